@@ -1,0 +1,1 @@
+"""A bench tool for robot arms."""

@@ -1,0 +1,1 @@
+"""What the loop drives: a simulation, an emulated bus or a real one."""

@@ -1,0 +1,78 @@
+"""What the loop needs of any arm, simulated or real. Everything here is in joint space."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from armbridge_controllers.arrays import Array, Mask
+
+Parting = Literal["hold", "damp", "release"]
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """What the drives can do, per joint (n,).
+
+    A `position_only` joint takes a goal for its own loop and nothing else. The others take a torque
+    and close a PD loop themselves up to `max_kp` and `max_kd`, which may be 0; the loop turns what is
+    beyond that into torque. `unaided` lists the partings that last once the host has gone.
+    """
+
+    position_only: Mask
+    max_kp: Array
+    max_kd: Array
+    unaided: frozenset[Parting]
+
+
+@dataclass
+class BusHealth:
+    """Running counts of what went wrong on the wire and was survived."""
+
+    corrupt: int = 0
+    timeouts: int = 0
+    retries: int = 0
+    dropped: int = 0
+
+    @property
+    def errors(self) -> int:
+        return self.corrupt + self.timeouts + self.dropped
+
+
+class Backend(Protocol):
+    """An arm. Making one powers nothing. Calls come from one thread at a time."""
+
+    @property
+    def modes(self) -> Modes: ...
+
+    @property
+    def health(self) -> BusHealth: ...
+
+    @property
+    def powered(self) -> bool:
+        """Whether the motors carried the arm at the last read, as they may from an earlier program."""
+
+    def enable(self, rate: float) -> None:
+        """Power the motors without moving them or changing the torque that they give.
+
+        Raises InputError or BusError, with nothing newly powered, if the arm is not calibrated or not
+        where it can be, or if the bus cannot carry `rate` ticks a second.
+        """
+
+    def read(self, reading: Array) -> None:
+        """Fill `reading` (6, n), whose rows are READING_ROWS, with NaN for what is not measured.
+
+        A joint that did not answer keeps its last values and shows its age. Raises BusError if the port
+        is lost. While enabled, raises Fault, after filling `reading`, the first time that a servo shows
+        an error or is found with its torque off.
+        """
+
+    def write(self, command: Array) -> None:
+        """Send a guarded command (5, n), whose rows are COMMAND_ROWS. Raises BusError."""
+
+    def stop(self, parting: Parting) -> None:
+        """Leave every motor that can be reached in this state, which `modes.unaided` lists.
+
+        Raises BusError, after trying them all, if one did not confirm it.
+        """
+
+    def close(self) -> None:
+        """Let go of the port or the simulation, and change nothing on the arm."""

@@ -1,0 +1,22 @@
+"""Errors that come from the arm and its bus, and not from the user's input."""
+
+from typing import TYPE_CHECKING
+
+from armbridge_urdf.errors import ArmbridgeError
+
+if TYPE_CHECKING:
+    from armbridge.loop.ticks import Ticks
+
+
+class BusError(ArmbridgeError):
+    """The port is lost, or the servos on it do not answer as they must."""
+
+
+class Fault(ArmbridgeError):
+    """The run was stopped. `cause` is one word for why, and `ticks` holds the last ticks before it."""
+
+    def __init__(self, message: str, *, cause: str, joint: str | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.joint = joint
+        self.ticks: Ticks | None = None

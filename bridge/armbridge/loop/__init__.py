@@ -1,0 +1,1 @@
+"""The one control loop, with its guard, its stop policies and its record."""

@@ -1,0 +1,94 @@
+"""The record of the loop: one flat row of float64 per tick, and events between the rows."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Protocol
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array
+
+# `t` is when the state was read and `sent_at` when the command had been written, in seconds since the
+# bridge opened. `late` is how long after its deadline the tick began. `bus_errors` is a running count.
+SCALARS = ("t", "sent_at", "phase", "late", "bus_errors")
+
+# The five rows of a command, wherever one travels as a (5, n) array.
+COMMAND_ROWS = ("position", "velocity", "kp", "kd", "torque")
+POSITION, VELOCITY, KP, KD, TORQUE = range(5)
+
+# The six rows of a reading. `age` is how long before `t` each joint was sampled.
+READING_ROWS = ("q", "qd", "effort", "age", "temperature", "voltage")
+Q, QD, EFFORT, AGE, TEMPERATURE, VOLTAGE = range(6)
+
+# `request_*` is what the controller returned and `sent_*` what passed the guard. `request` and
+# `command` are the whole torque of each at the measured state. What is absent is NaN.
+VECTORS = (
+    *READING_ROWS,
+    *("target_q", "target_qd", "target_qdd"),
+    *(f"request_{row}" for row in COMMAND_ROWS),
+    *(f"sent_{row}" for row in COMMAND_ROWS),
+    *("request", "command"),
+)
+
+
+class Phase(IntEnum):
+    """Who was in charge during a tick. The numbers are stored in logs."""
+
+    WATCH = 0  # only reading: nothing was sent
+    RAMP = 1  # the first torque is ramping in
+    HOLD = 2  # the bridge's own controller holds the arm, or takes it to the start of a motion
+    RUN = 3  # the user's controller
+    STOP = 4  # the stop policy
+
+
+@dataclass(frozen=True, eq=False)
+class Ticks:
+    """Rows (N, width) for n joints. `ticks["t"]` is (N,) and `ticks["q"]` is (N, n); both are views."""
+
+    rows: Array
+
+    @staticmethod
+    def width(joints: int) -> int:
+        return len(SCALARS) + len(VECTORS) * joints
+
+    @classmethod
+    def blank(cls, count: int, joints: int) -> "Ticks":
+        return cls(np.full((count, cls.width(joints)), np.nan))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Array:
+        if name in SCALARS:
+            return self.rows[:, SCALARS.index(name)]
+        n = (self.rows.shape[1] - len(SCALARS)) // len(VECTORS)
+        start = len(SCALARS) + VECTORS.index(name) * n
+        return self.rows[:, start : start + n]
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened at `t`. `details` holds only what JSON can.
+
+    backend   {name, rate, position_only}: the ticks that follow come from this backend
+    run       {controller, settings, state}: a controller was reset from `state` (the fields of State);
+              `controller` is a built-in's name, with `settings` its keyword arguments, or a class name
+    fault     {cause, joint, message}
+    stop      {policy, outcome, bus}: `bus` holds the counts of BusHealth
+    gap       {ticks}: this many ticks were not recorded
+    note      {message}
+    """
+
+    t: float
+    kind: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Sink(Protocol):
+    """Takes the record in order, in batches about 20 ms apart, on a thread that is not the loop's."""
+
+    def add_ticks(self, ticks: Ticks) -> None: ...
+
+    def add_event(self, event: Event) -> None: ...
+
+    def close(self) -> None: ...

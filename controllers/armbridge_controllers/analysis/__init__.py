@@ -1,0 +1,1 @@
+"""Recorded runs, and what the model predicts for them."""

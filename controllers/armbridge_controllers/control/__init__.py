@@ -1,0 +1,1 @@
+"""Control laws, and the values that pass in and out of them."""

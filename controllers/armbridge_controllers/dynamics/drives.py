@@ -1,0 +1,49 @@
+"""What stands between a torque command and a joint: rotor, gearbox friction and calibration."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.description import Description
+
+
+@dataclass(frozen=True, eq=False)
+class Drives:
+    """One drive per independent joint. Every array is (n,) in joint units, but `coupling`, (n, n).
+
+    Drive i turns at `v = coupling[i] @ qd`: its row of the motor matrix G over its own gear, so the
+    identity unless a belt or differential joins two joints. With `load` the rigid-body torque on it,
+
+        friction = (coulomb + load_friction * |load|) * tanh(v / friction_speed) + viscous * v
+        delivered = torque_scale * (reported - offset)
+
+    where a `friction_speed` of 0 means sign(v), with sticking. `joint_coulomb` and `joint_viscous`
+    act on qd instead of v, which differs only for coupled drives. `counterbalance` is the constant
+    effort of a spring or counterweight towards positive q; it is taken off the gravity torques.
+    """
+
+    rotor_inertia: Array
+    coulomb: Array
+    viscous: Array
+    load_friction: Array
+    friction_speed: Array
+    joint_coulomb: Array
+    joint_viscous: Array
+    torque_scale: Array
+    offset: Array
+    counterbalance: Array
+    coupling: Array
+
+    @classmethod
+    def from_urdf(cls, description: Description) -> "Drives":
+        """Ideal drives with the file's own damping and friction, a mimic's folded into its leader."""
+        n, matrix = len(description.independent), description.unfolding[0]
+        values = {each.name: np.zeros(n) for each in fields(cls)}
+        values.update(
+            coulomb=np.array([joint.friction for joint in description.moving]) @ np.abs(matrix),
+            viscous=np.array([joint.damping for joint in description.moving]) @ matrix**2,
+            torque_scale=np.ones(n),
+            coupling=np.eye(n),
+        )
+        return cls(**values)

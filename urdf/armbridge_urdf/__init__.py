@@ -1,0 +1,1 @@
+"""Reads, checks and writes robot descriptions, and holds the built-in arms."""

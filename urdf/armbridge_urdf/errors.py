@@ -1,0 +1,24 @@
+"""The root of every error that the product raises. It lives here because all else may import this."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_NAMES_LISTED = 16
+
+
+class ArmbridgeError(Exception):
+    """Anything that armbridge raises on purpose. The message is meant for the user."""
+
+
+class InputError(ArmbridgeError, ValueError):
+    """A file, name or value that cannot be used. Nothing has moved."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """A sentence for a name that is not among `known`: the likely meaning, or else the choices."""
+    names = list(known)
+    by_lower = {each.lower(): each for each in names}
+    if close := get_close_matches(name.lower(), by_lower, n=1):
+        return f"unknown {kind} {name!r}; did you mean {by_lower[close[0]]!r}?"
+    listed = ", ".join(names[:_MOST_NAMES_LISTED]) + (", ..." if len(names) > _MOST_NAMES_LISTED else "")
+    return f"unknown {kind} {name!r}; known: {listed or 'none'}"
