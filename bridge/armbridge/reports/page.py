@@ -1,0 +1,77 @@
+"""The blocks of a report, and the page that holds them: one file, no script, nothing fetched.
+
+Every function escapes the text that it is given. Only what is already `Html` passes through unchanged.
+"""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from typing import Literal
+
+Tone = Literal["good", "warn", "bad", "plain"]
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+class Html(str):
+    """Markup that is safe as it stands."""
+
+
+def element(tag: str, *content: object, **attributes: object) -> Html:
+    """One HTML or SVG element. In attribute names `_` stands for `-`, and a trailing one is dropped."""
+    pairs = "".join(
+        f' {name.rstrip("_").replace("_", "-")}="{escape(str(value))}"' for name, value in attributes.items()
+    )
+    inside = "".join(each if isinstance(each, Html) else _text(each) for each in content)
+    return Html(f"<{tag}{pairs}>{inside}</{tag}>")
+
+
+def page(title: str, subtitle: str, *blocks: Html) -> str:
+    """The whole document."""
+    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    header = element("header", element("h1", title), element("p", subtitle))
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f"{element('title', title)}<style>{style}</style></head>\n"
+        f"{element('body', element('main', header, *blocks))}</html>\n"
+    )
+
+
+def section(title: str, *blocks: Html) -> Html:
+    return element("section", element("h2", title), *blocks)
+
+
+def paragraph(text: str) -> Html:
+    return element("p", text)
+
+
+def bullets(items: Iterable[str]) -> Html:
+    return element("ul", *(element("li", item) for item in items))
+
+
+def code(text: str) -> Html:
+    return element("pre", text)
+
+
+def card(title: str, *blocks: Html, tone: Tone = "plain") -> Html:
+    """A box with a coloured edge, for a verdict or a finding."""
+    return element("div", element("h3", title), *blocks, class_=f"card {tone}")
+
+
+def columns(*blocks: Html) -> Html:
+    """Blocks side by side, as many as fit."""
+    return element("div", *blocks, class_="columns")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
+    """The first column is set left and the others right."""
+    head = element("tr", *(element("th", each) for each in headers))
+    body = (element("tr", *(element("td", cell) for cell in row)) for row in rows)
+    return element("div", element("table", element("thead", head), element("tbody", *body)), class_="table")
+
+
+def _text(value: object) -> str:
+    printable = "".join(each if each.isprintable() or each == "\n" else " " for each in str(value))
+    return escape(printable)
