@@ -1,0 +1,1 @@
+"""The Feetech serial protocol, and the memory table of the STS series."""
