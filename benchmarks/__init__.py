@@ -1,0 +1,1 @@
+"""Measurements beside a peer, and campaigns that are too long for the tests."""

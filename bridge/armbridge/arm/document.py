@@ -1,0 +1,65 @@
+"""Edits an arm file and keeps its comments and order."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomlkit
+from tomlkit.items import InlineTable
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.load import beside
+from armbridge.arm.validation import MOST_BYTES
+from armbridge_urdf.text import read_text
+
+
+class ArmDocument:
+    """The text of an arm file whose relative paths start from the folder of `path`."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        self._document = tomlkit.parse(text)
+        self._path = path
+        self._own_urdf = False
+
+    @classmethod
+    def of(cls, arm: Arm) -> "ArmDocument":
+        """The arm's own file; for an arm that has none, a new one that says the same."""
+        if arm.path:
+            return cls(read_text(arm.path, most_bytes=MOST_BYTES), arm.path)
+        document = cls(arm.snapshot()[1], arm.urdf_path or Path(arm.name))
+        document._document["urdf"] = arm.file.urdf
+        return document
+
+    def set(self, *keys: str, value: Any) -> None:
+        """Sets a key, making its tables if need be. None removes it. A new `urdf` is written as given."""
+        table: Any = self._document
+        for depth, key in enumerate(keys[:-1], start=2):
+            if key not in table:
+                inline = isinstance(table, InlineTable)
+                table[key] = tomlkit.inline_table() if inline else tomlkit.table(depth < len(keys))
+            table = table[key]
+        self._own_urdf |= keys == ("urdf",)
+        if value is None:
+            table.pop(keys[-1], None)
+        else:
+            table[keys[-1]] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+    def text(self, folder: Path) -> str:
+        """The file as it should read in `folder`, with its paths still leading to the same places."""
+        document: Any = tomlkit.parse(tomlkit.dumps(self._document))
+        if folder.resolve() != self._path.parent.resolve():
+            packages = document.get("packages", {})
+            paths = [(packages, name) for name in packages] + [(document, "urdf")] * (not self._own_urdf)
+            for table, key in paths:
+                table[key] = path_from(folder, beside(self._path, table[key]))
+        return tomlkit.dumps(document)
+
+
+def path_from(folder: Path, target: Path) -> str:
+    """`target` as an arm file in `folder` should name it: relative if it is near, else absolute."""
+    try:
+        relative = Path(os.path.relpath(target.resolve(), folder.resolve()))
+    except ValueError:  # on another drive
+        return target.resolve().as_posix()
+    return (relative if relative.parts.count("..") <= 2 else target.resolve()).as_posix()

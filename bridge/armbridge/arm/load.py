@@ -1,0 +1,73 @@
+"""Opens an arm from a built-in name, a description, an arm file or a log's own copy."""
+
+from pathlib import Path
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.schema import FORMAT, ArmFile
+from armbridge.arm.validation import MOST_BYTES, parse_toml, validate
+from armbridge_controllers.dynamics.model import Model
+from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.parse import parse_urdf
+from armbridge_urdf.read import built_in_arms, read_description
+from armbridge_urdf.text import read_text
+
+
+def load_model(arm: str | Path) -> Model:
+    """The dynamic model of a built-in arm, a `.urdf` or `.xacro` file, or a `.toml` arm file."""
+    return load_arm(arm).model
+
+
+def load_arm(arm: str | Path | Arm) -> Arm:
+    if isinstance(arm, Arm):
+        return arm
+    path = built_in_arms().get(str(arm)) or Path(arm).expanduser()
+    suffix = path.suffix.lower()
+    if suffix == ".toml":
+        return arm_from_text(read_text(path, most_bytes=MOST_BYTES), path)
+    if suffix in (".urdf", ".xacro", ".xml"):
+        name = path.stem.removesuffix(".urdf")
+        return Arm(name, ArmFile(urdf=path.name), read_description(path), urdf_path=path.absolute())
+    if suffix or path.exists():
+        raise InputError(
+            f"{path}: an arm is a .urdf, .xacro or .toml file, or one of {', '.join(built_in_arms())}"
+        )
+    raise InputError(
+        f"{unknown('arm', str(arm), built_in_arms())} (a .urdf, .xacro or .toml file will do too)"
+    )
+
+
+def arm_from_text(text: str, path: Path) -> Arm:
+    """The arm in an arm file that is, or will be, at `path`."""
+    file = _parse_arm_file(text, str(path))
+    urdf = beside(path, file.urdf)
+    if not urdf.exists():
+        raise InputError(
+            f"{path}: urdf = {file.urdf!r}, but there is no {urdf}; correct the path or copy it there"
+        )
+    arguments = {
+        key: str(value).lower() if isinstance(value, bool) else str(value)
+        for key, value in file.xacro.items()
+    }
+    packages = {name: beside(path, folder) for name, folder in file.packages.items()}
+    return Arm(path.stem, file, read_description(urdf, packages=packages, xacro_args=arguments), path, urdf)
+
+
+def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:
+    """The arm that `Arm.snapshot` wrote. No file is opened, whatever the text names, so it has no meshes."""
+    file = _parse_arm_file(arm_toml, "the log's arm file")
+    return Arm(Path(file.urdf).stem, file, parse_urdf(urdf_xml, source="the log's URDF"))
+
+
+def beside(arm_file: Path, written: str) -> Path:
+    """The file that an arm file means by the path `written`."""
+    path = Path(written.replace("\\", "/"))
+    return arm_file.absolute().parent / (path.expanduser() if path.parts[:1] == ("~",) else path)
+
+
+def _parse_arm_file(text: str, source: str) -> ArmFile:
+    values = parse_toml(text, source)
+    if values.get("format", FORMAT) != FORMAT:
+        raise InputError(
+            f"{source}: format = {values['format']!r}, but this armbridge reads {FORMAT}; upgrade it"
+        )
+    return validate(ArmFile, values, source)

@@ -1,0 +1,53 @@
+"""Poses as users write them: values in joint order or by joint name, SI unless suffixed."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from math import isfinite, pi
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.description import Joint
+from armbridge_urdf.errors import InputError, unknown
+
+PoseLike = str | Iterable[float | str] | Mapping[str, float | str]
+
+_UNITS = {
+    "rad": {"": 1.0, "rad": 1.0, "deg": pi / 180, "°": pi / 180},
+    "m": {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3},
+}
+_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\D*)")
+
+
+def joint_value(written: float | str, joint: Joint) -> float:
+    """A position of `joint` in SI units."""
+    units = _UNITS[joint.unit]
+    found = _QUANTITY.fullmatch(str(written).strip().lower().replace("\N{MINUS SIGN}", "-"))
+    if not found or found[2] not in units or not isfinite(float(found[1])):
+        suffixes = ", ".join(filter(None, units))
+        raise InputError(
+            f"{joint.name} cannot be {str(written)!r}; give a number, in {joint.unit} or with {suffixes}"
+        )
+    return float(found[1]) * units[found[2]]
+
+
+def parse_pose(written: PoseLike, joints: Sequence[Joint], rest: Array) -> Array:
+    """The pose (n,). Where joints are given by name, the others stay as in `rest`."""
+    names = [joint.name for joint in joints]
+    if isinstance(written, str):
+        words = written.strip("[]() ").split(",")
+        pairs = [word.rpartition("=") for word in words]
+        written = {name.strip(): value for name, _, value in pairs} if "=" in written else words
+    if isinstance(written, Mapping):
+        pose = rest.copy()
+        for name, value in written.items():
+            if name not in names:
+                raise InputError(unknown("joint", name, names))
+            pose[names.index(name)] = joint_value(value, joints[names.index(name)])
+        return pose
+    values = list(written)
+    if len(values) != len(joints):
+        raise InputError(
+            f"a pose needs {len(joints)} values ({', '.join(names)}), but {len(values)} were given"
+        )
+    return np.array([joint_value(value, joint) for value, joint in zip(values, joints, strict=True)])

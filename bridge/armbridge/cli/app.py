@@ -1,0 +1,94 @@
+"""The `armbridge` command: finds the subcommand, and turns errors into a message and an exit status."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from armbridge.cli.common import warn
+from armbridge_urdf.errors import ArmbridgeError, InputError
+
+COMMANDS = {
+    "Start here": ("demo", "check", "init"),
+    "On the bench": ("scan", "configure", "calibrate", "emulate", "mirror", "run", "plan"),
+    "With logs": ("compare", "identify", "replay", "export"),
+}
+_INTERRUPTED = 130
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"armbridge {version('armbridge')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+    traceback: Annotated[bool, typer.Option("--traceback", help="Show where an error came from.")] = False,
+) -> None:
+    """A bench tool for robot arms: mirror, control, compare, identify and plan, from a URDF."""
+
+
+def build(only: str | None = None) -> typer.Typer:
+    """The command with all its subcommands, or with just one, which starts sooner."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for panel, names in COMMANDS.items():
+        for name in names:
+            if only in (None, name):
+                app.command(name, rich_help_panel=panel)(import_module(f"armbridge.cli.{name}").command)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs a command line and returns its exit status."""
+    words = [word for word in arguments if word != "--traceback"]
+    known = [word for word in words[:1] if any(word in names for names in COMMANDS.values())]
+    logger, notices = logging.getLogger("armbridge"), _Notices()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notices)
+    try:
+        build(*known)(words, prog_name="armbridge")
+    except SystemExit as exit_:
+        return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        if len(words) < len(arguments):
+            raise
+        warn(f"error: {_explain(error)}")
+        return 2 if isinstance(error, InputError) else 1
+    finally:
+        logger.removeHandler(notices)
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ArmbridgeError):
+        return "\n".join([str(error), *getattr(error, "__notes__", ())])
+    return f"{type(error).__name__}: {error}\nRun it again with --traceback to see where."
+
+
+def main() -> None:
+    # The matrices here are small, and idle BLAS threads spin on the cores that the loop needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))

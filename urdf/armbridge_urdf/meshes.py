@@ -1,0 +1,86 @@
+"""Finds ROS packages and mesh files on disk, with no ROS installed."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from armbridge_urdf.description import Description, Flaw, Shape
+
+# Nothing else is opened on a URDF's say-so.
+MESH_SUFFIXES = (".stl", ".obj", ".dae", ".ply", ".glb", ".gltf", ".off")
+MOST_MESH_BYTES = 200_000_000
+_LEVELS_UP = 5
+
+
+def package_folders(package: str, folder: Path, packages: Mapping[str, Path]) -> Iterator[Path]:
+    """Where `package` may be, likeliest first, for a file in `folder`."""
+    if package in packages:
+        yield packages[package]
+    for above in _nearby(folder):
+        yield above if above.name == package else above / package
+    for variable, inner in (("ROS_PACKAGE_PATH", "."), ("AMENT_PREFIX_PATH", "share")):
+        for prefix in filter(None, os.environ.get(variable, "").split(os.pathsep)):
+            yield Path(prefix, inner, package)
+
+
+def with_meshes(description: Description, folder: Path, packages: Mapping[str, Path]) -> Description:
+    """The robot with each mesh's `path` set, and one flaw for each link that lacks some."""
+    links, flaws = {}, list(description.flaws)
+
+    def locate(shape: Shape) -> Shape:
+        if shape.kind != "mesh":
+            return shape
+        return replace(shape, path=next(filter(_is_mesh, _places(shape.filename, folder, packages)), None))
+
+    for name, link in description.links.items():
+        visuals, collisions = tuple(map(locate, link.visuals)), tuple(map(locate, link.collisions))
+        links[name] = replace(link, visuals=visuals, collisions=collisions)
+        lost = [
+            shape.filename for shape in (*visuals, *collisions) if shape.kind == "mesh" and not shape.path
+        ]
+        if lost:
+            tried = ", ".join(map(str, _places(lost[0], folder, packages)))
+            problem = f"mesh not found: {', '.join(dict.fromkeys(lost))} (tried {tried})"
+            mend = (
+                "Dynamics are unaffected. To see it and check its collisions, put the mesh there (a Git LFS "
+                "pointer will not do), or name its package's folder under [packages] in an arm file."
+            )
+            flaws.append(Flaw("warning", "missing_mesh", name, problem, mend))
+    return replace(description, links=links, flaws=tuple(flaws))
+
+
+def _nearby(folder: Path) -> list[Path]:
+    return [folder, *folder.parents][:_LEVELS_UP]
+
+
+def _places(filename: str, folder: Path, packages: Mapping[str, Path]) -> list[Path]:
+    name = filename.replace("\\", "/").replace("file://$(find ", "$(find ")
+    if name.startswith("$(find "):
+        name = "package://" + name.removeprefix("$(find ").replace(")", "", 1)
+    scheme, _, rest = name.rpartition("://")
+    if scheme in ("package", "model"):
+        package, _, inner = rest.partition("/")
+        places = [each / inner for each in package_folders(package, folder, packages)]
+        places += [above / inner for above in _nearby(folder)[:3]]  # the package's folder was renamed
+    else:
+        places = [folder / rest, folder / unquote(rest), Path(os.path.expanduser(rest))]  # noqa: PTH111
+        places = [place for place in places if place.is_absolute()]
+    # A path into its author's own workspace: look for its tail beside the file.
+    parts = PurePosixPath(rest).parts[1:] if scheme == "file" or rest.startswith("/") else ()
+    places += [above.joinpath(*parts[start:]) for start in range(len(parts)) for above in _nearby(folder)[:2]]
+    return list(dict.fromkeys(places))
+
+
+def _is_mesh(path: Path) -> bool:
+    try:
+        if path.suffix.lower() not in MESH_SUFFIXES or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            head = file.read(32)
+        return (
+            bool(head) and not head.startswith(b"version https://") and path.stat().st_size <= MOST_MESH_BYTES
+        )
+    except (OSError, ValueError):
+        return False
