@@ -40,7 +40,7 @@ def expand_xacro(text: str, path: Path, packages: Mapping[str, Path], arguments:
             raise InputError(f"{path}: the xacro cannot be expanded: {reason}\n{hint}") from error
     if macros and not document.getElementsByTagName("link"):
         raise InputError(
-            f"{path}: the xacro only defines the macro {macros[0]!r} and never calls it, so it has no links.\n"
+            f"{path}: the xacro only defines the macro {macros[0]!r} and never calls it.\n"
             "Open the xacro that includes this one and calls the macro."
         )
     return document.toxml()

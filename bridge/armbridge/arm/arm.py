@@ -129,9 +129,8 @@ class Arm:
         for joint, value, low, high in zip(joints, pose, lower, upper, strict=True):
             if not low - _ROUNDING <= value <= high + _ROUNDING:
                 hint = f"; for degrees, write {value:g}deg" if joint.unit == "rad" and abs(value) > 7 else ""
-                raise InputError(
-                    f"{joint.name} = {value:g} {joint.unit} is outside its limits, {low:.4g} to {high:.4g}{hint}"
-                )
+                limits = f"its limits, {low:.4g} to {high:.4g}"
+                raise InputError(f"{joint.name} = {value:g} {joint.unit} is outside {limits}{hint}")
         return np.clip(pose, lower, upper)
 
     def changed(self, **keys: Any) -> "Arm":
