@@ -3,7 +3,7 @@
 Everything here is in motor space: SI at each servo's output shaft, in the order of `Setup.motors`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar, cast
 
@@ -163,8 +163,9 @@ class Family(Generic[LinkT]):
     """`bitrate` is the default, and `bitrates` those that a scan tries, the likeliest first.
 
     `rotary` is False if motor units may be joint units, metres included. `default_rate(joints)` is a
-    loop rate with room to spare at the default bit rate. `find(link)` lists the servos that answer at the
-    link's bit rate. `configure(link, servo, settings)` is None if only the firmware can set such things.
+    loop rate with room to spare at the default bit rate. `find(link, ids)` lists the servos that answer at
+    the link's bit rate, trying at least those ids. `configure(link, servo, settings)` is None if only the
+    firmware can set such things.
     """
 
     name: str
@@ -176,7 +177,7 @@ class Family(Generic[LinkT]):
     rotary: bool = True
     default_rate: Callable[[int], float]
     driver: Callable[[LinkT, Setup], Driver]
-    find: Callable[[LinkT], list[Found]]
+    find: Callable[[LinkT, Sequence[int]], list[Found]]
     configure: Callable[[LinkT, Found, Settings], None] | None = None
 
 
