@@ -1,11 +1,13 @@
 """What stands between a torque command and a joint: rotor, gearbox friction and calibration."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.description import Description
+from armbridge_urdf.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Drives:
     def from_urdf(cls, description: Description) -> "Drives":
         """Ideal drives with the file's own damping and friction, a mimic's folded into its leader."""
         n, matrix = len(description.independent), description.unfolding[0]
-        values = {each.name: np.zeros(n) for each in fields(cls)}
+        values: dict[str, Array] = {each.name: np.zeros(n) for each in fields(cls)}
         values.update(
             coulomb=np.array([joint.friction for joint in description.moving]) @ np.abs(matrix),
             viscous=np.array([joint.damping for joint in description.moving]) @ matrix**2,
@@ -47,3 +49,15 @@ class Drives:
             coupling=np.eye(n),
         )
         return cls(**values)
+
+    def check(self, joint_names: Sequence[str]) -> None:
+        """Raises InputError unless these can be the drives of those joints."""
+        n = len(joint_names)
+        for each in fields(self):
+            values, shape = getattr(self, each.name), (n, n) if each.name == "coupling" else (n,)
+            if np.shape(values) != shape or not np.isfinite(values).all():
+                raise InputError(f"the drives' {each.name} must be finite, with shape {shape}")
+        if (self.torque_scale == 0).any():
+            raise InputError(f"torque_scale of {joint_names[list(self.torque_scale).index(0)]} is 0")
+        if np.linalg.matrix_rank(self.coupling) < n:
+            raise InputError("the drives' coupling is singular: some joint motion turns no motor")
