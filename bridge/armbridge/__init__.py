@@ -1,1 +1,67 @@
-"""A bench tool for robot arms."""
+"""A bench tool for robot arms. These names are the whole public interface; the modules are not.
+
+They load on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from armbridge.arm.load import load_model
+    from armbridge.errors import BusError, Fault
+    from armbridge.loop.bridge import Bridge
+    from armbridge_controllers.control.laws import (
+        PID,
+        ComputedTorque,
+        GravityCompensation,
+        Impedance,
+        Position,
+    )
+    from armbridge_controllers.control.signals import Command, State, Target
+    from armbridge_controllers.dynamics.model import Model
+    from armbridge_urdf.errors import ArmbridgeError, InputError
+
+__all__ = [
+    "PID",
+    "ArmbridgeError",
+    "Bridge",
+    "BusError",
+    "Command",
+    "ComputedTorque",
+    "Fault",
+    "GravityCompensation",
+    "Impedance",
+    "InputError",
+    "Model",
+    "Position",
+    "State",
+    "Target",
+    "load_model",
+]
+
+_HOMES = {
+    "armbridge.arm.load": ("load_model",),
+    "armbridge.errors": ("BusError", "Fault"),
+    "armbridge.loop.bridge": ("Bridge",),
+    "armbridge_controllers.control.laws": (
+        "PID",
+        "ComputedTorque",
+        "GravityCompensation",
+        "Impedance",
+        "Position",
+    ),
+    "armbridge_controllers.control.signals": ("Command", "State", "Target"),
+    "armbridge_controllers.dynamics.model": ("Model",),
+    "armbridge_urdf.errors": ("ArmbridgeError", "InputError"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'armbridge' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

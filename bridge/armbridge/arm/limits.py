@@ -11,7 +11,13 @@ from armbridge_urdf.check import credible_effort, credible_velocity
 from armbridge_urdf.description import Joint
 
 _DEFAULT_VELOCITY = {"rad": 2.0, "m": 0.25}
+_POSITION_MARGIN = {"rad": 0.05, "m": 0.01}
 _SECONDS_TO_FULL_SPEED = 0.25
+
+
+def position_margins(joints: tuple[Joint, ...]) -> Array:
+    """How far past its limits each joint may stray before the guard trips."""
+    return np.array([_POSITION_MARGIN[joint.unit] for joint in joints])
 
 
 def travel(joints: tuple[Joint, ...], sections: tuple[JointSection, ...]) -> tuple[Array, Array]:

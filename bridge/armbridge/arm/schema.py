@@ -112,6 +112,7 @@ class ArmFile(Section):
     tool: str | None = None
     rate: Annotated[float, Field(ge=1, le=MOST_RATE)] = 500.0
     delay: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    kick: tuple[float, ...] | None = None
     mounting: MountingSection = MountingSection()
     payload: PayloadSection = PayloadSection()
     bus: BusSection = BusSection()

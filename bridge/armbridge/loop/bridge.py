@@ -1,0 +1,318 @@
+"""The public face of the loop: open an arm, run controllers on it, and switch between backends."""
+
+import atexit
+import gc
+import logging
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
+from math import inf
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.load import load_arm
+from armbridge.arm.poses import PoseLike
+from armbridge.arm.runnable import repairs, runnable
+from armbridge.backends.base import Backend
+from armbridge.backends.open import choose_clock, open_backend
+from armbridge.clock import Clock
+from armbridge.loop.controllers import check_controller, identity, refuse_unfit
+from armbridge.loop.interrupts import Interrupts
+from armbridge.loop.motions import make_motion
+from armbridge.loop.recorder import Recorder
+from armbridge.loop.session import Session
+from armbridge.loop.ticks import Phase, Sink
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import Controller, State
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.motion.base import Motion
+from armbridge_controllers.motion.glide import Hold
+from armbridge_urdf.errors import ArmbridgeError, InputError
+
+if TYPE_CHECKING:
+    from armbridge.planning.router import Router
+    from armbridge.view.window import Window
+
+_SETTLE_SECONDS = 0.5
+
+_log = logging.getLogger("armbridge")
+
+
+class Bridge:
+    """An arm on one backend at a time: "sim", "emulated" or "hardware". Opening it powers nothing.
+
+    Use it in a `with` block: leaving it, in any way, runs the arm's stop policy. `start` is where a
+    simulated or emulated arm begins, and where a real one glides before its first run. `clock` is
+    "real" or "stepped"; by default only a simulation with no window is stepped.
+    """
+
+    def __init__(
+        self,
+        arm: str | Path | Arm,
+        backend: str | Backend = "sim",
+        *,
+        log: str | Path | None = None,
+        port: str | None = None,
+        rate: float | None = None,
+        start: PoseLike | None = None,
+        clock: str | Clock | None = None,
+        view: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        loaded = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
+        self._arm = runnable(loaded)
+        self._port, self._clock, self._viewed = port, clock, view
+        self._start = None if start is None else self._arm.pose(start)
+        self._approach: Array | None = None
+        self._recorder, self._interrupts = Recorder(), Interrupts()
+        self._session: Session | None = None
+        self._router: Router | None = None
+        self._window: Window | None = None
+        self._t = 0.0
+        self._cleanup = ExitStack()
+        for note in repairs(loaded):
+            _log.warning(note)
+        try:
+            self._prepare(None if log is None else Path(log).expanduser(), overwrite, backend)
+        except BaseException:
+            self._shut(quietly=True)
+            raise
+
+    @property
+    def model(self) -> Model:
+        return self._arm.model
+
+    @property
+    def state(self) -> State:
+        """The arm as last measured."""
+        session = self._open_session()
+        if not session.enabled and session.loop.clock.real:
+            session.loop.look()
+        return session.loop.state()
+
+    @property
+    def arm(self) -> Arm:
+        return self._arm
+
+    def run(
+        self,
+        controller: Controller,
+        seconds: float | None = None,
+        *,
+        to: PoseLike | None = None,
+        motion: str | Path | Motion | None = None,
+        until: Callable[[], bool] | None = None,
+    ) -> State:
+        """Runs `controller` on a move `to` a pose, or on a `motion`, or else on holding still.
+
+        A motion is "hold", "kick", "sweep", "excite" or a file; the arm goes slowly to its start first.
+        The run lasts `seconds`, or as long as the motion and a moment to settle, or `until()` is true.
+        Afterwards the arm is held. Returns the last state; raises Fault, once the arm is stopped.
+        """
+        session = self._open_session()
+        check_controller(controller)
+        if to is not None and motion is not None:
+            raise InputError("give a pose to go to or a motion, not both")
+        if seconds is not None and not seconds >= 0:
+            raise InputError(f"seconds = {seconds}; it must be 0 or more")
+        if seconds is None and to is None and motion in (None, "hold") and until is None:
+            raise InputError("a run that holds still has no end; give it seconds")
+        goal = None if to is None else self._arm.pose(to)
+        refuse_unfit(controller, self._arm, session.backend.modes, self.state)
+        here = self._anchor(session)
+        if isinstance(motion, str | Path):
+            motion = make_motion(
+                motion, self._arm, here, seconds, self._router.is_free if self._router else None
+            )
+        first = self._approach if motion is None else motion.sample(0.0).q
+        if goal is not None and self._router is not None:
+            motion = self._router.route(here, goal, speed=1.0).result()
+            first = motion.sample(0.0).q
+        self._approach = None
+        if first is not None and not session.mover.is_at(first, session.loop.anchor):
+            with session.driving():
+                session.mover.go(first)
+        self._follow(session, controller, motion, goal, seconds, until)
+        return session.loop.state()
+
+    def watch(self, seconds: float | None = None, *, until: Callable[[], bool] | None = None) -> State:
+        """Mirrors and logs the arm while sending only reads, as when it is moved by hand."""
+        session = self._open_session()
+        if session.enabled:
+            raise InputError(
+                "the arm is enabled, so it cannot just be watched; switch backend or open it again"
+            )
+        with self._interrupts.deferred():
+            session.loop.pause()
+            session.loop.watch(inf if seconds is None else seconds, self._while_viewed(until))
+        self._recorder.settle()
+        return session.loop.state()
+
+    def switch(self, backend: str, *, port: str | None = None, start: PoseLike | None = None) -> None:
+        """Runs the old backend's stop policy, then opens the new one, which also clears a fault.
+
+        `start="measured"` begins a simulated or emulated arm where the old one is now. A real arm is
+        never sent to a simulation's pose.
+        """
+        choose_clock(backend, None)
+        if isinstance(start, str) and start == "measured":
+            if backend == "hardware":
+                raise InputError('a real arm starts where it is, and never from "measured"; leave start out')
+            self._start = np.clip(self.state.q, self._arm.limits.lower, self._arm.limits.upper)
+        elif start is not None or backend == "hardware":
+            self._start = None if start is None else self._arm.pose(start)
+        self._port = port or self._port
+        self._end_session()
+        self._begin_session(backend, "real" if backend == "hardware" else self._clock)
+
+    def attach(self, sink: Sink) -> None:
+        """Gives `sink` every tick and event from now on, and closes it with the bridge."""
+        self._recorder.attach(sink)
+
+    def close(self) -> None:
+        """Runs the stop policy and closes the log. Raises any failure that has not been raised yet."""
+        self._shut(quietly=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._shut(quietly=error is not None)
+
+    def _prepare(self, log: Path | None, overwrite: bool, backend: str | Backend) -> None:
+        arm, cleanup = self._arm, self._cleanup
+        if log is not None:
+            from armbridge.outputs import refuse_overwrite
+
+            refuse_overwrite(log, overwrite)
+        if self._viewed:
+            from armbridge.view.window import Window
+
+            self._window = Window(arm)
+            self.attach(self._window)
+        arm.model.warm_up()
+        if arm.file.scene is not None:
+            from armbridge.planning.router import Router
+
+            self._router = Router(arm)
+            cleanup.callback(self._router.close)
+        self._interrupts.install()
+        cleanup.callback(self._interrupts.remove)
+        atexit.register(self.close)
+        cleanup.callback(atexit.unregister, self.close)
+        self._begin_session(backend, self._clock, log, overwrite)
+
+    def _begin_session(
+        self,
+        backend: str | Backend,
+        clock: str | Clock | None,
+        log: Path | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        name = backend if isinstance(backend, str) else "hardware"
+        if clock is None or isinstance(clock, str):
+            clock = choose_clock(name, "real" if clock is None and self._viewed else clock)
+        if isinstance(backend, str):
+            start = self._arm.home if self._start is None else self._start
+            backend = open_backend(name, self._arm, clock, port=self._port, start=start)
+        try:
+            if log is not None:  # only now, so that a port that will not open leaves no empty log behind
+                from armbridge.logs.writer import LogWriter
+
+                self.attach(LogWriter(log, self._arm, started_ns=time.time_ns(), overwrite=overwrite))
+            self._session = Session(
+                name, self._arm, backend, clock, self._router, self._recorder, self._interrupts, self._t
+            )
+        except BaseException:
+            backend.close()
+            raise
+        self._approach = self._start if name == "hardware" else None
+        self._recorder.serve_in_background(clock.real)
+        if clock.real:
+            # By default another thread keeps the interpreter for 5 ms, and a full collection takes 50.
+            self._cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
+            self._cleanup.callback(gc.unfreeze)
+            sys.setswitchinterval(2e-4)
+            gc.freeze()
+
+    def _end_session(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            try:
+                session.close()
+            finally:
+                self._t = session.loop.now() + session.loop.dt
+
+    def _shut(self, *, quietly: bool) -> None:
+        """With `quietly`, a failure is only logged, so that it does not hide the error on its way out."""
+        try:
+            with self._cleanup, self._interrupts.deferred():
+                try:
+                    self._end_session()
+                finally:
+                    self._recorder.close()
+            if self._recorder.failures:
+                raise self._recorder.failures.pop()
+        except ArmbridgeError as error:
+            if not quietly:
+                raise
+            _log.error("%s", error)
+
+    def _open_session(self) -> Session:
+        if self._session is None:
+            raise InputError("the bridge is closed; open a new one")
+        return self._session
+
+    def _anchor(self, session: Session) -> Array:
+        """Where a motion made now will start."""
+        here = session.loop.anchor if self._approach is None else self._approach
+        return np.clip(here, self._arm.limits.lower, self._arm.limits.upper)
+
+    def _while_viewed(self, until: Callable[[], bool] | None) -> Callable[[], bool] | None:
+        """`until`, or the closing of the window."""
+        if (window := self._window) is None:
+            return until
+        return lambda: not window.is_open or (until is not None and until())
+
+    def _follow(
+        self,
+        session: Session,
+        controller: Controller,
+        motion: Motion | None,
+        goal: Array | None,
+        seconds: float | None,
+        until: Callable[[], bool] | None,
+    ) -> None:
+        loop = session.loop
+        with session.driving():
+            pass  # enables the arm, so that the controller starts from the torque that carries it
+        state = loop.state()
+        name, settings = identity(controller)
+        details = {key: np.asarray(value).tolist() for key, value in asdict(state).items()}
+        try:
+            controller.reset(state)  # the attendant holds the arm meanwhile, so this may take its time
+        except InputError:
+            raise
+        except BaseException:
+            with session.driving():
+                raise
+        with session.driving():
+            if motion is None:
+                motion = Hold(loop.anchor) if goal is None else session.mover.route(goal, 1.0)
+            if seconds is None:
+                moving = motion.duration > 0
+                settling = _SETTLE_SECONDS * (motion.sample(0.0).push is None)
+                seconds = motion.duration + settling if moving or until is None else inf
+            follows = getattr(controller, "follows_target", motion.duration > 0)
+            loop.event("run", controller=name, settings=settings, state=details)
+            loop.follow(
+                controller, motion, seconds, Phase.RUN, tracking=follows, until=self._while_viewed(until)
+            )

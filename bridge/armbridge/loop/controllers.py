@@ -1,0 +1,107 @@
+"""Makes a controller from its name or a user's file, and says what one is, for the log."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.backends.base import Modes
+from armbridge.loop.requests import fill_request
+from armbridge.loop.ticks import KP
+from armbridge_controllers.control.laws import BUILT_IN, Law
+from armbridge_controllers.control.signals import Controller, State, Target
+from armbridge_urdf.errors import InputError, unknown
+
+
+def make_controller(name: str, arm: Arm, settings: Mapping[str, Any] | None = None) -> Controller:
+    """A built-in controller, with the arm file's gains unless `settings` has others, or `file.py:Class`."""
+    settings = dict(settings or {})
+    if (law := BUILT_IN.get(name)) is None:
+        if ".py" not in name:
+            raise InputError(unknown("controller", name, [*BUILT_IN, "file.py:Class"]))
+        return _from_file(name, arm, settings)
+    keys = [field.name for field in fields(law)[1:]]
+    for key in settings.keys() - keys:
+        raise InputError(f"{name}: {unknown('setting', key, keys)}")
+    for key in {"kp", "ki", "kd"}.intersection(keys):
+        if any(
+            (gains := [getattr(joint, key) for joint in arm.joints])[i] is not None
+            for i in range(arm.model.n)
+        ):
+            settings.setdefault(key, gains)
+    return law(arm.model, **settings)
+
+
+def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
+    file, _, class_name = name.rpartition(":")
+    path = Path(file).expanduser()
+    if not file.endswith(".py"):
+        raise InputError(f"controller {name!r} needs its class too, as in {name}:MyController")
+    spec = spec_from_file_location(f"armbridge_user_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{path}: no such file, for the controller {class_name}")
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(path.absolute().parent))  # so that it can import its neighbours
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
+    classes = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
+    if class_name not in classes:
+        raise InputError(f"{path}: {unknown('class', class_name, classes)}")
+    try:
+        parameters = inspect.signature(classes[class_name]).parameters
+        required = [
+            key for key, each in parameters.items() if each.default is each.empty and key not in settings
+        ]
+        if "model" in parameters:
+            controller = classes[class_name](model=arm.model, **settings)
+        else:
+            controller = classes[class_name](*[arm.model][: len(required)], **settings)
+    except Exception as error:
+        raise InputError(f"{path}: {class_name} cannot be made: {type(error).__name__}: {error}") from error
+    check_controller(controller)
+    made: Controller = controller
+    return made
+
+
+def check_controller(controller: object) -> None:
+    if inspect.isclass(controller):
+        raise InputError(f"give a controller and not its class, as in {controller.__name__}(bridge.model)")
+    for method in ("reset", "update"):
+        if not callable(getattr(controller, method, None)):
+            kind = type(controller).__name__
+            raise InputError(
+                f"{kind} has no {method}(); a controller needs reset(state) and update(state, target)"
+            )
+
+
+def identity(controller: Controller) -> tuple[str, dict[str, Any]]:
+    """The name and settings that the log keeps. A subclass of a built-in is the user's own."""
+    if isinstance(controller, Law) and type(controller) in BUILT_IN.values():
+        return controller.name, controller.settings()
+    return type(controller).__name__, {}
+
+
+def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -> None:
+    """Refuses a pure torque controller if no joint can take a torque. One that does not say is tried."""
+    if not modes.position_only.all():
+        return
+    needs_torque = getattr(controller, "needs_torque", None)
+    if needs_torque is None:
+        request, target = np.zeros((5, arm.model.n)), Target.at_rest(state.q)
+        controller.reset(state)
+        fill_request(controller.update(state, target), target, request)
+        needs_torque = not request[KP].any()
+    if needs_torque:
+        raise InputError(
+            f"the {identity(controller)[0]} controller commands torque, but these {arm.file.bus.driver} servos are "
+            "position-only: they have no torque mode.\n"
+            "Use impedance, which cancels sag by shifting the goal, or position."
+        )

@@ -1,0 +1,149 @@
+"""One opened backend, from enabling to the stop policy. Every way out of a drive passes through here."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.backends.base import Backend
+from armbridge.clock import Clock
+from armbridge.errors import BusError, Fault
+from armbridge.loop.attendant import Attendant
+from armbridge.loop.guard import Guard
+from armbridge.loop.interrupts import Interrupts
+from armbridge.loop.loop import Loop
+from armbridge.loop.moves import Mover
+from armbridge.loop.ramp import ramp_in
+from armbridge.loop.recorder import Recorder
+from armbridge.loop.stopping import refuse_impossible, run_policy
+from armbridge.loop.ticks import EFFORT
+from armbridge_controllers.arrays import Array
+
+if TYPE_CHECKING:
+    from armbridge.planning.router import Router
+
+_log = logging.getLogger("armbridge")
+
+
+class Session:
+    """A fault latches: the arm is stopped, and each later drive raises it again."""
+
+    def __init__(
+        self,
+        name: str,
+        arm: Arm,
+        backend: Backend,
+        clock: Clock,
+        router: "Router | None",
+        recorder: Recorder,
+        interrupts: Interrupts,
+        t: float,
+    ) -> None:
+        self.name, self.arm, self.backend = name, arm, backend
+        self.enabled = False
+        self.outcome: str | None = None
+        self._fault: Fault | None = None
+        self._unreported: Exception | None = None
+        self._rest: Array | None = None
+        self._stopping = threading.Lock()
+        guard = Guard(arm, backend.modes, router.collision_ahead if router else None)
+        self.loop = Loop(arm, backend, clock, guard, recorder, interrupts, t)
+        self.loop.event(
+            "backend", name=name, rate=arm.rate, position_only=backend.modes.position_only.tolist()
+        )
+        self.loop.look()
+        self.mover = Mover(self.loop, router)
+        self._attendant = Attendant(self.loop, self.mover.hold, self._rescue)
+
+    @contextmanager
+    def driving(self) -> Iterator[None]:
+        """Inside, the caller has the loop of an enabled arm. If it raises, the arm is stopped first."""
+        with self.loop.interrupts.deferred(), self._attendant.relieved(lambda: self.enabled):
+            if self._fault:
+                self._unreported = None
+                raise self._fault
+            try:
+                if not self.enabled:
+                    self._enable()
+                yield
+            except BaseException as error:
+                failure = (
+                    Fault(str(error), cause="bus") if isinstance(error, BusError) and self.enabled else error
+                )
+                self._stop(failure)
+                if failure is error:
+                    raise
+                raise failure from error
+            finally:
+                self.loop.recorder.settle()
+
+    def close(self) -> None:
+        """Runs the stop policy and lets go. Raises what went wrong and has not been raised yet."""
+        try:
+            with self.loop.interrupts.deferred(), self._attendant.relieved(lambda: False):
+                self._stop(None)
+        finally:
+            self._attendant.dismiss()
+            self.backend.close()
+        if self._unreported:
+            raise self._unreported
+
+    def _enable(self) -> None:
+        arm, loop, backend = self.arm, self.loop, self.backend
+        refuse_impossible(arm.file.stop.policy, backend.modes, arm.file.bus.driver)
+        loop.guard.warm_up()
+        loop.look()
+        was_carried = backend.powered
+        park = None if arm.file.stop.pose is None else arm.pose(arm.file.stop.pose)
+        # A pose in which the arm lay unpowered is one in which it can be let go again.
+        self._rest = park if park is not None or was_carried else loop.anchor
+        backend.enable(arm.rate)
+        self.enabled = True
+        loop.look()
+        loop.pause()
+        if not was_carried:
+            self._rest = loop.anchor if park is None else park
+            ramp_in(loop, self.mover.gains)
+        elif self.name == "sim":
+            loop.take_over(None)
+        else:
+            still = np.zeros(arm.model.n)
+            expected, effort = arm.model.expected_effort(loop.anchor, still, still), loop.reading[EFFORT]
+            loop.take_over(np.where(np.isnan(effort), expected, effort))
+
+    def _rescue(self, error: Exception) -> None:
+        """The attendant's way to stop the arm. The program hears of it at its next call."""
+        fault = error if isinstance(error, Fault) else Fault(str(error), cause="bus")
+        self._unreported = None if fault.cause == "hang" else fault
+        self._stop(fault)
+
+    def _stop(self, error: BaseException | None) -> None:
+        loop, policy = self.loop, self.arm.file.stop.policy
+        with self._stopping:
+            if not self.enabled:
+                return
+            if isinstance(error, Fault):
+                self._fault, error.ticks = error, loop.recorder.recent()
+                loop.event("fault", cause=error.cause, joint=error.joint, message=str(error))
+            elif isinstance(error, Exception):
+                loop.event("fault", cause="exception", joint=None, message=repr(error))
+            if self.name == "sim" and policy == "park" and self._rest is None and error is None:
+                # A simulation has nowhere that it rests, and nothing to drop.
+                self.backend.stop("hold")
+                self.outcome, done = "left where it was", True
+            else:
+                self.outcome, done = run_policy(policy, loop, self.mover, self._rest)
+            self.enabled = False
+            loop.interrupts.pending = None
+            loop.event("stop", policy=policy, outcome=self.outcome, bus=asdict(self.backend.health))
+            if isinstance(error, Exception):
+                error.add_note(f"The arm was {self.outcome}{'.' * (not self.outcome.endswith('.'))}")
+            elif not done:
+                self._unreported = Fault(f"the arm was {self.outcome}", cause="stop")
+            elif error is not None:
+                _log.info("Interrupted. The arm was %s.", self.outcome)

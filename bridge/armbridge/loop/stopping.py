@@ -1,0 +1,82 @@
+"""The stop policies: park, hold, damp and release. None lets go of a raised arm unless told to."""
+
+import numpy as np
+
+from armbridge.arm.schema import StopPolicy
+from armbridge.backends.base import Modes, Parting
+from armbridge.errors import BusError
+from armbridge.loop.loop import Loop
+from armbridge.loop.moves import Mover
+from armbridge.loop.ramp import ramp_out
+from armbridge.loop.ticks import Phase, Q
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.laws import Position
+from armbridge_controllers.motion.glide import Hold
+from armbridge_urdf.errors import ArmbridgeError, InputError
+
+_LONGEST_SINKING = 20.0
+_PARKED_SLACK = 8.0  # sticking joints stop short of a pose
+_LEFT = {"hold": "left holding its pose", "damp": "left damped", "release": "released"}
+
+
+def refuse_impossible(policy: StopPolicy, modes: Modes, driver: str) -> None:
+    if policy == "hold" and "hold" not in modes.unaided:
+        raise InputError(
+            f'stop.policy = "hold", but these {driver} servos cannot hold without the host; use "park"'
+        )
+    if policy == "damp" and "damp" not in modes.unaided and modes.position_only.any():
+        raise InputError(f'stop.policy = "damp", but position-only {driver} servos cannot damp; use "park"')
+
+
+def run_policy(policy: StopPolicy, loop: Loop, mover: Mover, rest: Array | None) -> tuple[str, bool]:
+    """Stops the arm. Returns what became of it, in words, and whether the policy was carried out.
+
+    `rest` is a pose in which the arm can be let go, if one is known. If the policy fails, the servos
+    are left in the safest state that they keep without the host.
+    """
+    unaided = loop.backend.modes.unaided
+    partings: tuple[Parting, ...] = ("hold", "damp", "release")
+    safest = next(parting for parting in partings if parting in unaided)
+    try:
+        if policy == "park" and rest is not None:
+            _park(loop, mover, rest)
+            return _part(loop, "release", "parked and ")
+        if policy == "hold" or (policy == "park" and safest == "hold"):
+            mover.brake()
+            return _part(loop, "hold")
+        if policy != "release" and "damp" not in unaided:
+            _sink(loop, mover)
+            return _part(loop, "release", "let down under damping and ")
+        return _part(loop, "release" if policy == "release" else "damp")
+    except Exception as error:  # whatever went wrong, the servos must still be told
+        reason = str(error) if isinstance(error, ArmbridgeError) else repr(error)
+        outcome, _ = _part(loop, safest)
+        return f"{outcome}, since it could not {policy}: {reason}", False
+
+
+def _park(loop: Loop, mover: Mover, rest: Array) -> None:
+    mover.brake()
+    mover.go(rest, stopping=True)
+    if not mover.is_at(rest, loop.reading[Q], _PARKED_SLACK):
+        name = loop.arm.joint_names[int(np.argmax(np.abs(rest - loop.reading[Q])))]
+        raise ArmbridgeError(f"{name} did not reach the park pose.")
+    ramp_out(loop, mover.gains, loop.anchor)
+
+
+def _sink(loop: Loop, mover: Mover) -> None:
+    """Damps from the host, with no gravity compensation, until the arm has come down."""
+    damper = Position(loop.arm.model, kp=0.0, kd=mover.gains.kd)
+    damper.reset(loop.state())
+    pose = Hold(loop.reading[Q].copy())
+    loop.follow(damper, pose, 0.5, Phase.STOP, tracking=False, stopping=True)
+    loop.follow(
+        damper, pose, _LONGEST_SINKING, Phase.STOP, tracking=False, until=loop.is_still, stopping=True
+    )
+
+
+def _part(loop: Loop, parting: Parting, before: str = "") -> tuple[str, bool]:
+    try:
+        loop.backend.stop(parting)
+    except BusError as error:
+        return f"not confirmed to be {_LEFT[parting]} ({error})", False
+    return before + _LEFT[parting], True

@@ -1,0 +1,31 @@
+"""What an emulated arm lies on while its motors are off."""
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array, Mask
+
+_KEPT_FOR = 0.5  # seconds of power before a joint's support is taken away
+_NEAR = {"rad": 0.15, "m": 0.02}
+_SLOW = {"rad": 0.5, "m": 0.1}
+
+
+class Stand:
+    """Supports each joint until it has been powered for a while.
+
+    It catches a joint again only if the arm is let go at rest near one of `poses`. Anywhere else an
+    unpowered arm falls, so that a host which drops the arm is seen to.
+    """
+
+    def __init__(self, poses: list[Array], units: list[str]) -> None:
+        self.poses = poses
+        self.under: Mask = np.ones(len(units), dtype=bool)
+        self._near = np.array([_NEAR[unit] for unit in units])
+        self._slow = np.array([_SLOW[unit] for unit in units])
+        self._powered_for = np.zeros(len(units))
+
+    def update(self, powered: Mask, q: Array, qd: Array, dt: float) -> None:
+        self._powered_for = (self._powered_for + dt) * powered
+        self.under &= self._powered_for < _KEPT_FOR
+        if not (powered | self.under).all() and (np.abs(qd) < self._slow).all():
+            near = any((np.abs(q - pose) < self._near).all() for pose in self.poses)
+            self.under |= ~powered & near

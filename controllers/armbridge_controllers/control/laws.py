@@ -1,0 +1,221 @@
+"""The built-in controllers. Gains are one number or one per joint; None takes the default."""
+
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.gains import bandwidth, chosen, joint_gains
+from armbridge_controllers.control.signals import Command, State, Target
+from armbridge_controllers.dynamics.model import Model
+
+_HANDOVER_SECONDS = 0.25
+_CREEP = 0.05  # rad/s below which friction compensation from a measured speed fades out
+
+
+@dataclass(eq=False)
+class Law:
+    """What the built-in controllers share: each starts from the torque in force and eases to its own.
+
+    `follows_target` tells the guard to watch the tracking error. `needs_torque` marks a law that a
+    position-only servo cannot run.
+    """
+
+    model: Model
+    name: ClassVar[str]
+    follows_target: ClassVar[bool] = True
+    needs_torque: ClassVar[bool] = False
+
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that make this controller again, as JSON can hold them."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {name: np.asarray(value).tolist() for name, value in values.items() if value is not None}
+
+    def reset(self, state: State) -> None:
+        self._inherited = None if state.command is None else state.command.copy()
+        self._step: Array | None = None
+        self._since = state.t
+        self._start(state)
+
+    def update(self, state: State, target: Target) -> Command:
+        command = self._command(state, target)
+        if self._inherited is not None:
+            self._step = self._inherited - whole_torque(command, state, target)
+            self._inherited, self._since = None, state.t
+        if self._step is not None:
+            if (left := 1 - (state.t - self._since) / _HANDOVER_SECONDS) > 0:
+                command.torque = np.add(command.torque, left * self._step)
+            else:
+                self._step = None
+        return command
+
+    def _start(self, state: State) -> None:
+        raise NotImplementedError
+
+    def _command(self, state: State, target: Target) -> Command:
+        raise NotImplementedError
+
+    def _to_ask(self, delivered: Array) -> Array:
+        """What to ask of the drives so that they deliver these joint torques."""
+        return self.model.reported_effort(delivered)
+
+
+def whole_torque(command: Command, state: State, target: Target) -> Array:
+    """The torque (n,) that `command` amounts to at `state`."""
+    position = target.q if command.position is None else command.position
+    velocity = target.qd if command.velocity is None else command.velocity
+    spring = np.multiply(command.kp, np.subtract(position, state.q))
+    torque: Array = spring + np.multiply(command.kd, np.subtract(velocity, state.qd)) + command.torque
+    return torque
+
+
+@dataclass(eq=False)
+class GravityCompensation(Law):
+    """Cancels gravity, so that the arm floats: tau = g(q) + friction * F(qd) - damping * qd.
+
+    `friction` is the share, from 0 to 1, of the model's friction to cancel. Keep it below 1: cancelling
+    more than there is makes the arm run away.
+    """
+
+    _: KW_ONLY
+    friction: ArrayLike | None = None
+    damping: ArrayLike | None = None
+    name = "gravity"
+    follows_target = False
+    needs_torque = True
+
+    def _start(self, state: State) -> None:
+        self._still = np.zeros(self.model.n)
+        self._share = np.minimum(chosen("friction", self.friction, self._still), 1.0)
+        self._kd = chosen("damping", self.damping, self._still)
+        self._cancels_friction = bool(self._share.any())
+
+    def _command(self, state: State, target: Target) -> Command:
+        torque = self.model.gravity_torques(state.q)
+        if self._cancels_friction:
+            moving = np.tanh(np.abs(state.qd) / _CREEP) ** 2
+            torque += self._share * moving * self.model.friction_torques(state.q, state.qd)
+        return Command(self._to_ask(torque), target.q, self._still, self._still, self._kd)
+
+
+@dataclass(eq=False)
+class Position(Law):
+    """A plain PD loop on each joint, or the servo's own. With no feed-forward, it sags under load."""
+
+    _: KW_ONLY
+    kp: ArrayLike | None = None
+    kd: ArrayLike | None = None
+    name = "position"
+
+    def _start(self, state: State) -> None:
+        self._defaults = joint_gains(self.model, state.dt)
+        self._kp, self._kd = (
+            chosen("kp", self.kp, self._defaults.kp),
+            chosen("kd", self.kd, self._defaults.kd),
+        )
+
+    def _command(self, state: State, target: Target) -> Command:
+        return Command(0.0, target.q, target.qd, self._kp, self._kd)
+
+
+@dataclass(eq=False)
+class Impedance(Position):
+    """A spring and damper on each joint, with the model's torque for the target's motion fed forward."""
+
+    name = "impedance"
+
+    def _command(self, state: State, target: Target) -> Command:
+        torque = self.model.expected_effort(state.q, target.qd, target.qdd)
+        return Command(torque, target.q, target.qd, self._kp, self._kd)
+
+
+@dataclass(eq=False)
+class PID(Position):
+    """PID on each joint. It uses the model only to choose default gains.
+
+    The I term starts from the torque in force, and stops growing while the guard clips the command.
+    """
+
+    _: KW_ONLY
+    ki: ArrayLike | None = None
+    name = "pid"
+    needs_torque = True
+
+    def _start(self, state: State) -> None:
+        super()._start(state)
+        self._ki = chosen("ki", self.ki, self._defaults.ki)
+        self._integral = np.zeros(self.model.n)
+        self._asked: Array | None = None
+
+    def _feed_forward(self, state: State, target: Target) -> Array | float:
+        return 0.0
+
+    def _command(self, state: State, target: Target) -> Command:
+        error = target.q - state.q
+        rest = self._feed_forward(state, target) + self._kp * error + self._kd * (target.qd - state.qd)
+        if self._inherited is not None:
+            # What damps a moving arm is no steady load, so it is eased out and not kept.
+            self._integral = self._inherited - self._feed_forward(state, target) - self._kp * error
+        elif self._asked is not None and state.command is not None:
+            clipped = (self._asked - state.command) * np.sign(error) > 1e-9 + 1e-6 * np.abs(self._asked)
+            self._integral = self._integral + self._ki * error * state.dt * ~clipped
+        else:
+            self._integral = self._integral + self._ki * error * state.dt
+        self._asked = rest + self._integral if self._step is None and self._inherited is None else None
+        return Command(
+            self._integral + self._feed_forward(state, target), target.q, target.qd, self._kp, self._kd
+        )
+
+
+@dataclass(eq=False)
+class Holding(PID):
+    """Impedance with an I term: what the bridge itself holds and parks with, even if the model is wrong."""
+
+    name = "holding"
+    needs_torque = False
+
+    def _feed_forward(self, state: State, target: Target) -> Array:
+        return self.model.expected_effort(state.q, target.qd, target.qdd)
+
+
+@dataclass(eq=False)
+class ComputedTorque(Law):
+    """tau = M(q) (qdd* + w^2 (q* - q) + 2 w (qd* - qd)) + h(q, qd) + F(qd*), with w the `bandwidth`.
+
+    Friction is taken at the target's speed: from a measured one it would feed delay and noise back.
+    """
+
+    _: KW_ONLY
+    bandwidth: ArrayLike | None = None
+    name = "computed-torque"
+    needs_torque = True
+
+    def _start(self, state: State) -> None:
+        omega = chosen("bandwidth", self.bandwidth, np.full(self.model.n, bandwidth(state.dt)))
+        self._kp, self._kd = omega**2, 2 * omega
+        drives = self.model.drives
+        self._has_friction = bool(
+            np.any(
+                [
+                    drives.coulomb,
+                    drives.viscous,
+                    drives.load_friction,
+                    drives.joint_coulomb,
+                    drives.joint_viscous,
+                ]
+            )
+        )
+
+    def _command(self, state: State, target: Target) -> Command:
+        qdd = target.qdd + self._kp * (target.q - state.q) + self._kd * (target.qd - state.qd)
+        torque = self.model.inverse_dynamics(state.q, state.qd, qdd)
+        if self._has_friction:
+            torque += self.model.friction_torques(state.q, target.qd, target.qdd)
+        return Command(self._to_ask(torque))
+
+
+BUILT_IN: dict[str, type[Law]] = {
+    law.name: law for law in (GravityCompensation, PID, ComputedTorque, Impedance, Position)
+}

@@ -1,0 +1,65 @@
+"""Every joint swings to and fro at a pace of its own: a motion to look at and to diagnose with."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.control.signals import Target
+from armbridge_controllers.motion.base import Limits
+from armbridge_controllers.motion.glide import PEAK_CURVATURE, PEAK_SLOPE, smooth_step
+from armbridge_urdf.errors import InputError
+
+_WIDEST = 0.6
+_SHARE_OF_LIMITS = 0.7
+_GOLDEN = 0.6180339887  # spaces the frequencies so that no two joints stay in step
+_LONGEST_CHECKED = 120.0
+
+
+class Sweep:
+    """Starts and ends at rest at `start`, and keeps well within the limits."""
+
+    def __init__(self, start: Array, limits: Limits, seconds: float, size: float = 1.0) -> None:
+        self.duration, self._start = seconds, start.copy()
+        self._rise = min(seconds / 2, 1.5)
+        self._omega = 2 * np.pi * (0.22 + 0.25 * (np.arange(1, len(start) + 1) * _GOLDEN % 1))
+        amplitude = np.minimum(0.3 * (limits.upper - limits.lower), _WIDEST)
+        shift = np.clip(start, limits.lower + 1.2 * amplitude, limits.upper - 1.2 * amplitude) - start
+        reach, swing = np.abs(shift) + amplitude, amplitude * self._omega
+        slope, curvature = PEAK_SLOPE / self._rise, PEAK_CURVATURE / self._rise**2
+        speed = slope * reach + swing
+        acceleration = curvature * reach + 2 * slope * swing + swing * self._omega
+        strain = np.maximum(speed / limits.velocity, acceleration / limits.acceleration) / _SHARE_OF_LIMITS
+        scale = size / np.maximum(strain, 1.0)
+        self._shift, self._amplitude = scale * shift, scale * amplitude
+
+    def sample(self, t: float) -> Target:
+        rising = t < self.duration / 2
+        envelope, slope, curvature = smooth_step((t if rising else self.duration - t) / self._rise)
+        slope, curvature = (slope if rising else -slope) / self._rise, curvature / self._rise**2
+        sine = self._amplitude * np.sin(self._omega * t)
+        wave, wave_speed = self._shift + sine, self._amplitude * self._omega * np.cos(self._omega * t)
+        return Target(
+            self._start + envelope * wave,
+            slope * wave + envelope * wave_speed,
+            curvature * wave + 2 * slope * wave_speed - envelope * self._omega**2 * sine,
+        )
+
+
+def free_sweep(
+    start: Array, limits: Limits, seconds: float, is_free: Callable[[Array], Mask] | None
+) -> Sweep:
+    """The widest sweep that hits nothing. `is_free` takes poses (N, n)."""
+    for size in 0.7 ** np.arange(8):
+        sweep = Sweep(start, limits, seconds, size)
+        if is_free is None:
+            return sweep
+        if seconds > _LONGEST_CHECKED:
+            raise InputError(
+                f"a sweep among obstacles may last {_LONGEST_CHECKED:g} s at most, not {seconds:g}"
+            )
+        if is_free(np.array([sweep.sample(t).q for t in np.arange(0, seconds, 0.01)])).all():
+            return sweep
+    raise InputError(
+        "there is no room to sweep about this pose; give a --start that is further from obstacles"
+    )
