@@ -1,0 +1,1 @@
+"""Tables and ROS recordings, brought into joint space through a mapping."""

@@ -1,0 +1,111 @@
+"""A table's header: where it is, what separates its cells, and which column has which name."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from armbridge.logs.foreign.units import spelled
+from armbridge_urdf.errors import InputError
+
+# A space stands for any run of blanks.
+_DELIMITERS = (",", ";", "\t", "|", " ")
+_BRACKETED_UNIT = re.compile(r"(.+?)\s*[\[(]([^\[(]*)[\])]")
+_SUFFIXED_UNIT = re.compile(r"(.+?)[._ ]+([^._ ]+(?:_s)?)")
+_NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d")
+
+
+def split(lines: Iterable[str], delimiter: str) -> Iterable[list[str]]:
+    """The cells of each row. Raises csv.Error."""
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+@dataclass(frozen=True)
+class Header:
+    """`lines` is how many lines of the file come before the data."""
+
+    path: Path
+    delimiter: str
+    names: tuple[str, ...]
+    units: tuple[str, ...]
+    lines: int
+
+    def has(self, name: str) -> bool:
+        return _key(name) in self._readings
+
+    def find(self, name: str) -> tuple[int, str | None] | None:
+        """The column with this name, in any case and with any unit after it, and that unit."""
+        exact = [
+            (index, unit) for index, unit in self._readings.get(_key(name), ()) if self.names[index] == name
+        ]
+        found = exact or self._readings.get(_key(name), [])
+        if len(found) > 1:
+            first, second = (self.label(index) for index, _ in found[:2])
+            raise InputError(
+                f"{self.path}: row {self.lines}: {first} and {second} could both be {name!r}; rename one"
+            )
+        return found[0] if found else None
+
+    def label(self, index: int) -> str:
+        return f"column {index + 1} ({self.names[index]!r})"
+
+    @cached_property
+    def _readings(self) -> dict[str, list[tuple[int, str | None]]]:
+        readings: dict[str, list[tuple[int, str | None]]] = {}
+        for index, name in enumerate(self.names):
+            stem, unit = name, self.units[index] or None
+            if match := _BRACKETED_UNIT.fullmatch(name):
+                stem, unit = match[1], match[2].strip() or unit
+            elif (match := _SUFFIXED_UNIT.fullmatch(name)) and spelled(suffix := match[2].replace("_", "/")):
+                stem, unit = match[1], suffix
+            for key in {_key(name), _key(stem)}:
+                readings.setdefault(key, []).append((index, unit))
+        return readings
+
+
+def find_header(path: Path, lines: Sequence[str], wanted: Callable[[Header], int]) -> Header:
+    """The line, among the first of a file, in which `wanted` finds the most columns.
+
+    If it finds none, the last line of words before the numbers, so that an error can list its names.
+    """
+    candidates = []
+    for number, line in enumerate(lines):
+        ways = [
+            _as_header(path, line, delimiter, number + 1) for delimiter in _DELIMITERS if delimiter in line
+        ]
+        ways = [way for way in ways if way.names and not _mostly_numbers(way.names)]
+        if ways and not (_NUMBER.match(line) and not any(map(wanted, ways))):
+            candidates += ways
+    if not candidates:
+        raise InputError(
+            f"{path}: has no header in its first {len(lines)} rows; add one: time,<joint>.position,..."
+        )
+    header = max(candidates, key=lambda way: (wanted(way), way.delimiter != " ", len(way.names), -way.lines))
+    below = _as_header(path, "".join(lines[header.lines : header.lines + 1]), header.delimiter, 0).names
+    if len(below) == len(header.names) and any(map(spelled, below)) and not any(map(_NUMBER.match, below)):
+        stated = tuple(cell.strip("[]()-") for cell in below)
+        return replace(header, units=stated, lines=header.lines + 1)
+    return header
+
+
+def _as_header(path: Path, line: str, delimiter: str, number: int) -> Header:
+    try:
+        cells = next(iter(split([line.lstrip("#% ").rstrip("\n")], delimiter)), [])
+    except csv.Error:
+        cells = []
+    return Header(path, delimiter, tuple(cell.strip() for cell in cells), ("",) * len(cells), number)
+
+
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2
+
+
+@lru_cache(maxsize=4096)
+def _key(name: str) -> str:
+    """A name without what people vary: case, separators, and the quote that keeps it from being a formula."""
+    return re.sub(r"[\s._/:-]+", ".", unicodedata.normalize("NFKC", name).casefold().strip("' \ufeff\u200b"))

@@ -1,0 +1,234 @@
+"""The chosen columns of a table's body, as numbers.
+
+The body is read in blocks. numpy parses a regular block; any other is taken cell by cell, which also
+finds the row and column of whatever is wrong.
+"""
+
+import csv
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from armbridge.logs.foreign import cells
+from armbridge.logs.foreign.header import Header, split
+from armbridge_controllers.arrays import Array, Indices
+from armbridge_urdf.errors import InputError
+from armbridge_urdf.text import marked_encoding
+
+MOST_BYTES = 4 * 10**9
+MOST_LINE = 100_000
+
+_BLOCK = 2000
+_HEAD_LINES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """`values` (N, columns asked), the file's row number (N,) of each, and whether time was a clock's."""
+
+    values: Array
+    rows: Indices
+    clock: bool
+    notes: list[str]
+
+
+def first_lines(path: Path) -> list[str]:
+    with _open(path) as file:
+        return list(islice(_lines(path, file), _HEAD_LINES))
+
+
+def read_body(header: Header, columns: Sequence[int], *, timed: bool, decimal: str | None) -> Body:
+    """If `timed`, the first of `columns` is the time."""
+    parser = _Parser(header, list(columns), timed, decimal)
+    blocks: list[tuple[Array, Indices]] = []
+    with _open(header.path) as file:
+        lines, row = islice(_lines(header.path, file), header.lines, None), header.lines + 1
+        while block := list(islice(lines, _BLOCK)):
+            # A quoted cell may run over several lines.
+            open_quote = "".join(block).count('"') % 2
+            while open_quote and len(block) < 2 * _BLOCK and (line := next(lines, None)):
+                block.append(line)
+                open_quote ^= line.count('"') % 2
+            try:
+                blocks.append(parser.parse(block, row))
+            except csv.Error as error:
+                raise InputError(
+                    f"{header.path}: from row {row} on: {error}; look for an open quote"
+                ) from error
+            row += len(block)
+    if not sum(len(rows) for _, rows in blocks):
+        raise parser.problem or InputError(f"{header.path}: has a header in row {header.lines}, but no data")
+    values, rows = (np.concatenate(part) for part in zip(*blocks, strict=True))
+    return Body(values, rows, parser.clock, parser.notes())
+
+
+def _open(path: Path) -> TextIO:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if (size := path.stat().st_size) > MOST_BYTES:
+        raise InputError(f"{path}: is {size / 1e9:.1f} GB; the limit is {MOST_BYTES / 1e9:g} GB")
+    with path.open("rb") as file:
+        head = file.read(2**16)
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise InputError(f"{path}: is a spreadsheet or an archive; save or unpack it as CSV")
+    if (encoding := marked_encoding(head)) is None:
+        if b"\x00" in head[:1024].rstrip(b"\x00"):
+            raise InputError(f"{path}: is not a log: neither MCAP, a ROS bag nor a text table")
+        encoding = "cp1252" if "\ufffd" in head.decode(errors="replace")[:-1] else "utf-8"
+    return path.open(encoding=encoding, errors="replace")
+
+
+def _lines(path: Path, file: TextIO) -> Iterator[str]:
+    for row, line in enumerate(iter(lambda: file.readline(MOST_LINE), ""), 1):
+        if len(line) == MOST_LINE and line.strip("\x00"):
+            raise InputError(f"{path}: row {row} is over the limit of {MOST_LINE} characters")
+        yield line
+
+
+@dataclass
+class _Parser:
+    """`problem` is the error for a row of words. It is raised only if data follows; else that was a footer."""
+
+    header: Header
+    columns: list[int]
+    timed: bool
+    decimal: str | None
+    clock: bool = False
+    problem: InputError | None = None
+    footer: int = 0
+    cut: list[int] = field(default_factory=list)
+
+    def parse(self, lines: list[str], first_row: int) -> tuple[Array, Indices]:
+        if self.decimal is None:
+            self.decimal = self._decimal(lines, first_row)
+        if not lines[-1].endswith("\n") and self._is_cut(lines):
+            self.cut.append(first_row + len(lines) - 1)
+            lines = lines[:-1]
+        if (values := self._regular(lines)) is not None:
+            return values, np.arange(first_row, first_row + len(lines))
+        kept = {}
+        for row, texts in self._rows(lines, first_row):
+            if (numbers := self._row(row, texts)) is not None:
+                kept[row] = numbers
+        return np.array(list(kept.values())).reshape(-1, len(self.columns)), np.array(list(kept), np.int64)
+
+    def notes(self) -> list[str]:
+        notes = [f"the rows from {self.footer} on hold no data and are left out"] if self.footer else []
+        if self.cut:
+            more = f", as are {len(self.cut) - 1} more" if len(self.cut) > 1 else ""
+            notes.append(f"row {min(self.cut)} is cut short and left out{more}")
+        return notes
+
+    def _rows(self, lines: list[str], first_row: int) -> Iterator[tuple[int, list[str]]]:
+        row = first_row - 1
+
+        def counted() -> Iterator[str]:
+            nonlocal row
+            for line in lines:
+                row += 1
+                if not line.startswith("#") or line.startswith(("#N", "#V", "#D", "#R", "##")):
+                    yield line
+
+        for texts in split(counted(), self.header.delimiter):
+            if any(map(cells.tidy, texts)):
+                yield row, texts
+
+    def _decimal(self, lines: list[str], first_row: int) -> str:
+        used = [
+            (row, column, texts[column])
+            for row, texts in self._rows(lines[:: max(1, len(lines) // 200)], first_row)
+            for column in self.columns
+            if column < len(texts)
+        ]
+        if mark := cells.decimal_mark(text for _, _, text in used):
+            return mark
+        if not any("," in text for _, _, text in used):
+            return "."
+        if self.header.delimiter == ";":
+            return ","
+        for row, texts in self._rows(lines, first_row):
+            for column in self.columns:
+                if column < len(texts) and "," in texts[column] and ":" not in texts[column]:
+                    raise self._error(
+                        row,
+                        column,
+                        texts[column],
+                        "could be a decimal or thousands; say which with --map decimal=, or decimal=.",
+                    )
+        return "."
+
+    def _is_cut(self, lines: list[str]) -> bool:
+        """Whether a last line with no line end has lost cells, or digits that all rows above it have."""
+        *above, last = [texts for _, texts in self._rows(lines[-20:], 0)] or [[]]
+        if not above or not lines[-1].strip("\x00\x1a \t"):
+            return False
+        if len(last) != len(above[-1]):
+            return len(last) < min(map(len, above))
+        digits = min(len(texts[-1].strip(" -")) for texts in above)
+        return len(last) - 1 in self.columns and len(last[-1].strip(" -")) < digits - 2
+
+    def _regular(self, lines: list[str]) -> Array | None:
+        delimiter, gaps = self.header.delimiter, len(self.header.names) - 1
+        if self.problem or not lines or any(line.count(delimiter) != gaps for line in lines):
+            return None
+        if self.decimal == ",":
+            if delimiter == ",":
+                return None
+            lines = [line.replace(".", "?").replace(",", ".") for line in lines]
+        try:
+            values = np.loadtxt(
+                lines, delimiter=delimiter, usecols=self.columns, comments=None, quotechar='"', ndmin=2
+            )
+        except ValueError:
+            return None
+        return values if len(values) == len(lines) else None
+
+    def _row(self, row: int, texts: list[str]) -> list[float] | None:
+        names = self.header.names
+        if tuple(text.strip() for text in texts) == names:
+            return None
+        first = self.columns[0]
+        try:
+            numbers = [self._first_cell(texts[first] if first < len(texts) else texts[0])]
+        except ValueError:
+            self.footer = self.footer or row
+            text = texts[first] if first < len(texts) else texts[0]
+            self.problem = self.problem or self._error(
+                row, first, text, "is not a number; mend or delete the row"
+            )
+            return None
+        if len(texts) <= max(self.columns):
+            self.cut.append(row)
+            return None
+        if self.problem and not np.isnan(numbers[0]):
+            raise self.problem
+        if len(texts) > len(names) and cells.tidy(texts[len(names)]).lstrip("+-")[:1].isdigit():
+            raise InputError(
+                f"{self.header.path}: row {row} has {len(texts)} cells and the header {len(names)}, so its "
+                f"columns cannot be told apart; look for a stray {self.header.delimiter!r}"
+            )
+        for column in self.columns[1:]:
+            try:
+                numbers.append(cells.number(texts[column], self.decimal or "."))
+            except ValueError:
+                if np.isnan(numbers[0]):
+                    return None
+                remedy = f"is not a number with {self.decimal!r} as its decimal mark; mend or empty the cell"
+                raise self._error(row, column, texts[column], remedy) from None
+        return numbers
+
+    def _first_cell(self, text: str) -> float:
+        if self.timed and ":" in text:
+            seconds = cells.clock_seconds(text)
+            self.clock = True
+            return seconds
+        return cells.number(text, self.decimal or ".")
+
+    def _error(self, row: int, column: int, text: str, problem: str) -> InputError:
+        return InputError(
+            f"{self.header.path}: row {row}, {self.header.label(column)}: {text[:40]!r} {problem}"
+        )

@@ -1,0 +1,208 @@
+"""From the columns of another program's log to a Recording: units, gearing, signs and trimming."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.import_section import ImportSection
+from armbridge.logs.foreign import units
+from armbridge.logs.foreign.mapping import for_joint
+from armbridge.logs.log import Log
+from armbridge.logs.samples import is_powered, missing_notes, present, within
+from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.arrays import Array, Indices, Mask
+from armbridge_urdf.description import Joint
+from armbridge_urdf.errors import InputError
+
+POSITIONS = ("position", "target")
+TORQUES = ("effort", "command", "request")
+SIGNALS = ("position", "velocity", "effort", "command", "target", "request")
+
+_TURN = 2 * np.pi
+# Efforts this many times what the arm can give and must carry are in some other unit.
+_IMPLAUSIBLE = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Values (N,) as logged. `label` says where they came from, and `unit` is the log's own word."""
+
+    values: Array
+    label: str
+    unit: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Columns by (joint, signal) at the times `t` (N,), which are in seconds and never fall."""
+
+    path: Path
+    mapping: ImportSection
+    t: Array
+    columns: dict[tuple[str, str], Column]
+    phase: Array | None = None
+    segment: Array | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def to_log(series: Series, arm: Arm, start: float, end: float) -> Log:
+    """The series in joint space, with times from 0 at its first sample, trimmed to `start` and `end`."""
+    notes = list(series.notes)
+    signals = {signal: _in_si(series, arm, signal, notes) for signal in SIGNALS}
+    position = signals["position"]
+    if position is None:
+        raise InputError(f"{series.path}: holds no position of any joint of {arm.name}")
+    measured = np.asarray(~np.isnan(position).all(axis=0))
+    rows = _sound_rows(series, position[:, measured], notes)
+    t = series.t[rows] - series.t[rows[0]]
+    if not (inside := within(t, start, end)).any():
+        raise InputError(f"{series.path}: has no sample from {start:g} to {end:g} s; it lasts {t[-1]:g} s")
+    rows, t = rows[inside], t[inside]
+
+    for signal, values in signals.items():
+        if values is not None:
+            kept = values if len(rows) == len(values) else values[rows]
+            signals[signal] = present(_in_joint_space(series.mapping, arm, signal, kept, measured))
+    q = signals["position"]
+    assert q is not None
+    q[:, ~measured] = 0.0
+    _unwrap(arm, t, q, notes)
+    _refuse_impossible_positions(series, arm, q)
+    if _efforts_are_implausible(series, arm, q, signals["effort"], notes):
+        signals.update(dict.fromkeys(TORQUES))
+
+    segment = np.zeros(1) if series.segment is None else series.segment[rows]
+    phase = None if series.phase is None else series.phase[rows]
+    recording = Recording(
+        joint_names=arm.joint_names,
+        t=t,
+        q=q,
+        measured=measured,
+        qd=signals["velocity"],
+        effort=signals["effort"],
+        command=signals["command"],
+        target=signals["target"],
+        powered=None if phase is None else is_powered(phase),
+        breaks=tuple(int(row) + 1 for row in np.flatnonzero(np.diff(segment) > 0)),
+        notes=(*dict.fromkeys(notes), *missing_notes(arm.joint_names, measured, signals["effort"])),
+    )
+    return Log(arm, recording, request=signals["request"], path=series.path, phase=phase)
+
+
+def _unit(series: Series, joint: Joint, signal: str) -> str | None:
+    """The unit stated by the joint's mapping, else by the general one, else by the log."""
+    mapping = series.mapping
+    key = "effort_unit" if signal in TORQUES else "position_unit" if signal in POSITIONS else "velocity_unit"
+    if own := getattr(mapping.joints.get(joint.name), key, None):
+        return str(own)
+    # A general unit of angle says nothing of a sliding joint, nor one of length of a turning one.
+    general = getattr(mapping, key)
+    if general and (
+        signal in TORQUES
+        or mapping.motor_side
+        or (general.removesuffix("/s") in units.LENGTHS) == (joint.kind == "prismatic")
+    ):
+        return str(general)
+    if (column := series.columns.get((joint.name, signal))) and column.unit:
+        return units.spelled(column.unit) or column.unit
+    return None if signal in (*TORQUES, "position") else _unit(series, joint, "position")
+
+
+def _in_si(series: Series, arm: Arm, signal: str, notes: list[str]) -> Array | None:
+    """(N, n), with NaN for what is absent."""
+    values = None
+    for index, joint in enumerate(arm.description.independent):
+        if not (column := series.columns.get((joint.name, signal))):
+            continue
+        keys, unit = for_joint(series.mapping, joint.name), _unit(series, joint, signal)
+        if unit in units.CURRENTS and signal in TORQUES and keys.torque_constant is None:
+            notes.append(f"currents in {unit} are left out where there is no torque_constant (N m per A)")
+            continue
+        if signal in TORQUES and unit is None and keys.torque_constant is not None:
+            raise InputError(f"{series.path}: torque_constant is given, so say if effort_unit is A or mA")
+        try:
+            scale = 1.0 if unit is None else units.factor(signal, unit, keys)
+        except ValueError as error:
+            raise InputError(f"{series.path}: {column.label}: {error}") from error
+        if values is None:
+            values = np.full((len(series.t), len(arm.joint_names)), np.nan)
+        values[:, index] = np.where(np.isfinite(column.values), column.values * scale, np.nan)
+    return present(values)
+
+
+def _sound_rows(series: Series, positions: Array, notes: list[str]) -> Indices:
+    rows = np.flatnonzero(~np.isnan(positions).any(axis=1))
+    if lacking := len(positions) - len(rows):
+        notes.append(f"{lacking} of {len(positions)} samples lack a position and are left out")
+    fresh = np.diff(series.t[rows], prepend=-np.inf) > 0
+    if repeated := np.count_nonzero(~fresh):
+        notes.append(f"{repeated} of {len(positions)} samples repeat the time before and are left out")
+    if not fresh.any():
+        raise InputError(f"{series.path}: no sample has the positions of all its joints")
+    return rows[fresh]
+
+
+def _in_joint_space(mapping: ImportSection, arm: Arm, signal: str, values: Array, measured: Mask) -> Array:
+    """With `motor = G q + zero`, torques go as `tau = G^T motor_torque`. Then each joint's own sign."""
+    values[:, ~measured] = np.nan
+    if mapping.motor_side:
+        gears = arm.gears[np.ix_(measured, measured)]
+        matrix = gears.T if signal in TORQUES else np.linalg.pinv(gears)
+        motor = values[:, measured] - (arm.zeros[measured] if signal in POSITIONS else 0.0)
+        lacking = np.isnan(motor) @ (np.abs(matrix.T) > 1e-12)
+        values[:, measured] = np.where(lacking, np.nan, np.nan_to_num(motor) @ matrix.T)
+    for index, name in enumerate(arm.joint_names):
+        if keys := mapping.joints.get(name):
+            values[:, index] = keys.sign * values[:, index] + (keys.offset if signal in POSITIONS else 0.0)
+    return values
+
+
+def _unwrap(arm: Arm, t: Array, q: Array, notes: list[str]) -> None:
+    """Undo steps of a whole turn, which no joint makes between two close samples."""
+    for index, joint in enumerate(arm.description.independent):
+        steps = np.diff(q[:, index])
+        wraps = (np.abs(np.abs(steps) - _TURN) < 0.1 * _TURN) & (np.diff(t) < 0.1)
+        # Among steps that are large as a rule, as in a log of degrees, one of this size is chance.
+        if joint.kind == "prismatic" or not wraps.any() or (np.abs(steps[~wraps]) > np.pi / 2).any():
+            continue
+        q[1:, index] -= _TURN * np.cumsum(np.sign(steps) * wraps)
+        if np.isfinite(joint.lower + joint.upper):
+            q[:, index] -= _TURN * np.round((q[:, index].mean() - (joint.lower + joint.upper) / 2) / _TURN)
+        notes.append(f"{joint.name} wraps round by a turn in the log, and was made continuous")
+
+
+def _refuse_impossible_positions(series: Series, arm: Arm, q: Array) -> None:
+    for index, joint in enumerate(arm.description.independent):
+        slack = _TURN if joint.kind != "prismatic" else 1.0 + joint.upper - joint.lower
+        beyond = np.maximum(joint.lower - q[:, index], q[:, index] - joint.upper)
+        column = series.columns.get((joint.name, "position"))
+        if column and beyond.max() > slack and _unit(series, joint, "position") is None:
+            raise InputError(
+                f"{series.path}: {column.label} reaches {q[beyond.argmax(), index]:g}, but {joint.name} goes "
+                f"from {joint.lower:.3g} to {joint.upper:.3g} {joint.unit}.\nState the unit, such as "
+                f"--map position_unit={'mm' if joint.kind == 'prismatic' else 'deg'}, or motor_side=true"
+            )
+
+
+def _efforts_are_implausible(
+    series: Series, arm: Arm, q: Array, effort: Array | None, notes: list[str]
+) -> bool:
+    """ROS drivers often put milliamperes where N m belong, and scoring those would only mislead."""
+    joints = arm.description.independent
+    if effort is None or any(_unit(series, joint, "effort") for joint in joints):
+        return False
+    step = max(1, len(q) // 1000)
+    typical = np.quantile(np.nan_to_num(np.abs(effort[::step])), 0.95, axis=0)
+    bound = _IMPLAUSIBLE * arm.limits.effort
+    if (typical > bound).any():
+        bound = np.maximum(bound, _IMPLAUSIBLE * np.abs(arm.model.gravity_torques(q[::step])).max())
+    if not (typical > bound).any():
+        return False
+    worst = int(np.argmax(typical / bound))
+    notes.append(
+        f"efforts are left out: {joints[worst].name} reads {typical[worst]:.0f}, too much for "
+        f"{joints[worst].effort_unit} on this arm; state effort_unit, and torque_constant for a current"
+    )
+    return True

@@ -1,0 +1,35 @@
+"""A log that has been read, whatever its format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from armbridge.arm.arm import Arm
+from armbridge.loop.ticks import Event
+from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    """The loop's own columns (N,), for the rows of the recording. `t` is the time of the tick."""
+
+    t: Array
+    late: Array
+    bus_errors: Array
+    phase: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """`request` (N, n) is the torque asked for, before the guard.
+
+    Only our own logs have `timing`; they and the tables exported from them have `phase` (N,).
+    """
+
+    arm: Arm
+    recording: Recording
+    events: tuple[Event, ...] = ()
+    timing: Timing | None = None
+    request: Array | None = None
+    path: Path | None = None
+    phase: Array | None = None

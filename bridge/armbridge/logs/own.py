@@ -1,0 +1,144 @@
+"""Opens one of our own logs, and streams its ticks and events as the loop recorded them."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from mcap import records
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.load import arm_from_snapshot
+from armbridge.logs import messages
+from armbridge.logs.mcap.input import Damage, Message, read_mcap
+from armbridge.loop.ticks import SCALARS, VECTORS, Event, Ticks
+from armbridge_controllers.arrays import Indices
+from armbridge_urdf.errors import InputError, unknown
+
+
+@dataclass(frozen=True, eq=False)
+class OwnLog:
+    """`stream` gives ticks for the joints of `arm`; those that are not `logged` hold NaN."""
+
+    path: Path
+    arm: Arm
+    logged: tuple[str, ...]
+
+    def stream(self) -> Iterator[Ticks | Event]:
+        """Everything sound, in order.
+
+        Where something is not, there is an event `damage {offset, to_end, ticks}`: the byte at which it
+        begins, whether the log ends there, and how many ticks came before it.
+        """
+        decoder = _Decoder(self.logged, self.arm.joint_names)
+        t, count = 0.0, 0
+        for item in read_mcap(self.path):
+            if isinstance(item, Damage):
+                yield Event(t, "damage", {"offset": item.offset, "to_end": item.to_end, "ticks": count})
+                continue
+            try:
+                if isinstance(item, records.Schema | records.Channel):
+                    decoder.declare(item)
+                decoded = decoder.decode(item) if isinstance(item, list) else []
+            except (ValueError, KeyError, RecursionError) as error:
+                raise InputError(
+                    f"{self.path}: is not a log of format {messages.FORMAT} ({error})"
+                ) from error
+            for each in decoded:
+                if isinstance(each, Ticks):
+                    t, count = float(each["t"][-1]), count + len(each)
+                yield each
+
+
+def open_own(path: Path, arm: Arm | None) -> OwnLog | None:
+    """The MCAP file as our own log, or None if another program wrote it. No other file is opened."""
+    facts, files = None, {}
+    for item in read_mcap(path):
+        if isinstance(item, records.Metadata) and item.name == messages.METADATA:
+            facts = item.metadata
+        elif isinstance(item, records.Attachment):
+            files[item.name] = item.data.decode(errors="replace")
+        elif isinstance(item, list):
+            break
+    if facts is None:
+        return None
+    if (found := facts.get("format")) != str(messages.FORMAT):
+        raise InputError(
+            f"{path}: has log format {found!r}, and this release reads {messages.FORMAT}; upgrade armbridge"
+        )
+    logged = _joint_names(path, facts.get("joints", ""))
+    if arm is None:
+        try:
+            arm = arm_from_snapshot(files[messages.URDF_ATTACHMENT], files[messages.ARM_ATTACHMENT])
+        except KeyError as error:
+            raise InputError(f"{path}: its copy of {error} is damaged; name the arm with --arm") from error
+        except InputError as error:
+            raise InputError(
+                f"{path}: the arm inside cannot be used; name one with --arm\n{error}"
+            ) from error
+    if not set(logged) & set(arm.joint_names):
+        raise InputError(
+            f"{path}: is not a log of {arm.name}: {unknown('joint', logged[0], arm.joint_names)}"
+        )
+    return OwnLog(path, arm, logged)
+
+
+def _joint_names(path: Path, text: str) -> tuple[str, ...]:
+    try:
+        names = json.loads(text)
+    except (ValueError, RecursionError):
+        names = None
+    if not (isinstance(names, list) and names and all(isinstance(name, str) for name in names)):
+        raise InputError(f"{path}: its list of joints is damaged, so no tick can be read")
+    return tuple(names)
+
+
+class _Decoder:
+    """Turns messages into ticks in this release's layout, whichever columns the file has."""
+
+    def __init__(self, logged: tuple[str, ...], wanted: tuple[str, ...]) -> None:
+        self._logged, self._wanted = logged, wanted
+        self._schemas: dict[int, bytes] = {}
+        self._ticks = self._events = -1
+        self._width = 0
+        self._sources: Indices | None = None
+
+    def declare(self, record: records.Schema | records.Channel) -> None:
+        if isinstance(record, records.Schema):
+            self._schemas[record.id] = record.data
+        elif record.topic == messages.EVENTS_TOPIC:
+            self._events = record.id
+        elif record.topic == messages.TICKS_TOPIC:
+            self._ticks = record.id
+            self._lay_out(messages.tick_columns(self._schemas[record.schema_id].decode()))
+
+    def decode(self, batch: list[Message]) -> list[Ticks | Event]:
+        decoded: list[Ticks | Event] = []
+        payloads: list[memoryview] = []
+        ticks, events = self._ticks, self._events
+        for channel, _, payload in batch:
+            if channel == ticks:
+                payloads.append(payload)
+            elif channel == events:
+                decoded += [*self._rows(payloads), messages.decode_event(payload)]
+                payloads = []
+        return decoded + self._rows(payloads)
+
+    def _lay_out(self, columns: dict[str, Indices]) -> None:
+        self._width = sum(map(len, columns.values()))
+        if not {"t", "q"} <= columns.keys():
+            raise ValueError("its ticks have no time or no position")
+        sources = [columns[name][0] if name in columns else -1 for name in SCALARS]
+        for name in VECTORS:
+            places = dict(zip(self._logged, columns[name], strict=True)) if name in columns else {}
+            sources += [places.get(joint, -1) for joint in self._wanted]
+        self._sources = None if sources == list(range(self._width)) else np.array(sources)
+
+    def _rows(self, payloads: list[memoryview]) -> list[Ticks | Event]:
+        if not payloads:
+            return []
+        rows = messages.decode_ticks(payloads, self._width)
+        if self._sources is None:
+            return [Ticks(rows.copy())]
+        return [Ticks(np.where(self._sources < 0, np.nan, rows[:, self._sources]))]

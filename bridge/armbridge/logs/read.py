@@ -1,0 +1,118 @@
+"""Reads any log: tells the format from the content, trims by time, and gives joint space."""
+
+from collections.abc import Iterator
+from math import inf
+from pathlib import Path
+
+from mcap.writer import MCAP0_MAGIC
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.load import load_arm
+from armbridge.logs.foreign.mapping import Overrides, mapping_for
+from armbridge.logs.foreign.series import Series, to_log
+from armbridge.logs.foreign.table import read_table
+from armbridge.logs.log import Log
+from armbridge.logs.own import OwnLog, open_own
+from armbridge.logs.samples import Gatherer
+from armbridge.loop.ticks import Event
+from armbridge_urdf.errors import InputError
+
+_BAG_MAGICS = (MCAP0_MAGIC, b"#ROSBAG", b"SQLite format 3")
+
+
+def read_log(
+    path: str | Path,
+    arm: str | Path | Arm | None = None,
+    *,
+    mapping: Overrides | None = None,
+    start: float | None = None,
+    end: float | None = None,
+) -> Log:
+    """One of our logs, a CSV table, a ROS 1 bag, or a ROS 2 bag or MCAP file, whole.
+
+    Only our own logs need no `arm`. `mapping` adds to the arm file's `[import]` table. `start` and `end`
+    are in seconds after the first sample.
+    """
+    (log,) = read_pieces(path, arm, mapping=mapping, start=start, end=end, rows=inf)
+    return log
+
+
+def read_pieces(
+    path: str | Path,
+    arm: str | Path | Arm | None = None,
+    *,
+    mapping: Overrides | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    rows: float = 600_000,
+) -> Iterator[Log]:
+    """As `read_log`, but our own logs come in consecutive pieces of about `rows`, so memory is bounded."""
+    path = Path(path).expanduser()
+    start, end = 0.0 if start is None else start, inf if end is None else end
+    if not 0 <= start < end:
+        raise InputError(f"--from {start:g} --to {end:g}: give seconds after the log's start, in that order")
+    given = None if arm is None else load_arm(arm)
+    if own := own_log(path, given):
+        if mapping:
+            raise InputError(f"{path}: is armbridge's own log, already in joint space; leave out --map")
+        yield from _own_pieces(own, start, end, rows)
+    elif given is None:
+        raise InputError(f"{path}: is not armbridge's own log, so it holds no arm; name one with --arm")
+    else:
+        try:
+            series = _foreign_series(path, given, mapping)
+        except OSError as error:
+            raise InputError(f"{error.filename or path}: cannot be read ({error.strerror})") from error
+        yield to_log(series, given, start, end)
+
+
+def own_log(path: Path, arm: Arm | None = None) -> OwnLog | None:
+    """The file as our own log, or None if it is any other."""
+    return open_own(path, arm) if _head(path).startswith(MCAP0_MAGIC) else None
+
+
+def _head(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            return b""
+        if not path.is_file():
+            raise InputError(f"{path}: {'is not a regular file' if path.exists() else 'no such file'}")
+        with path.open("rb") as file:
+            if head := file.read(16):
+                return head
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from error
+    raise InputError(f"{path}: is empty")
+
+
+def _foreign_series(path: Path, arm: Arm, overrides: Overrides | None) -> Series:
+    mapping = mapping_for(arm, overrides)
+    if path.is_dir() or _head(path).startswith(_BAG_MAGICS):
+        from armbridge.logs.foreign.bag import read_bag
+
+        return read_bag(path, arm, mapping)
+    return read_table(path, arm, mapping)
+
+
+def _own_pieces(log: OwnLog, start: float, end: float, rows: float) -> Iterator[Log]:
+    gatherer = Gatherer(log.arm, logged=log.logged, start=start, end=end, path=log.path)
+    taken = False
+    for item in log.stream():
+        if isinstance(item, Event):
+            gatherer.add_event(item)
+            continue
+        gatherer.add_ticks(item)
+        # With some held back, the last piece is never too short to analyse.
+        if gatherer.rows > 1.25 * rows + len(item):
+            taken = True
+            yield gatherer.take(rows)
+        if gatherer.elapsed > end:
+            break
+    if gatherer.rows:
+        yield gatherer.take()
+    elif not gatherer.elapsed:
+        raise InputError(f"{log.path}: holds no ticks; the run ended before its first, or it is damaged")
+    elif not taken:
+        raise InputError(
+            f"{log.path}: has no sample from {start:g} to {end:g} s; it lasts {gatherer.elapsed:g} s"
+        )

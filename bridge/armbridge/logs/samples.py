@@ -1,0 +1,149 @@
+"""From the loop's ticks to a Recording: one row for each fresh measurement, at the time it was made."""
+
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.logs.log import Log, Timing
+from armbridge.loop.ticks import COMMAND_ROWS, SCALARS, Event, Phase, Ticks
+from armbridge_controllers.analysis.recording import DriveCommands, Recording
+from armbridge_controllers.arrays import Array, Mask
+
+_SENT = tuple(f"sent_{row}" for row in COMMAND_ROWS)
+_KEPT = (*SCALARS, "q", "qd", "effort", "target_q", "request", "command", *_SENT)
+_BREAKING = ("backend", "gap", "damage")
+# A repeated sample has the same time but for rounding.
+_LEAST_STEP = 1e-6
+
+
+def measured_times(ticks: Ticks) -> Array:
+    """Each tick's time less the median age of its joints' samples, (N,)."""
+    ages = np.sort(ticks["age"], axis=1)
+    known = np.count_nonzero(ages == ages, axis=1)
+    rows = np.arange(len(ages))
+    typical = (ages[rows, (known - 1) // 2] + ages[rows, known // 2]) / 2
+    return ticks["t"] - np.where(known > 0, typical, 0.0)
+
+
+def is_powered(phase: Array) -> Mask:
+    """Whether the motors alone carried the arm."""
+    return np.asarray((phase != Phase.WATCH) & (phase != Phase.RAMP))
+
+
+def present(signal: Array | None) -> Array | None:
+    """The signal, unless it holds no value at all."""
+    return None if signal is None or np.isnan(signal).all() else signal
+
+
+def missing_notes(names: tuple[str, ...], measured: Mask, effort: Array | None) -> list[str]:
+    """What a reader must be told of joints that a log does not wholly cover."""
+    no_effort = measured if effort is None else measured & np.isnan(effort).all(axis=0)
+    sentences = (("no position for {}: held at zero", ~measured), ("no effort for {}: not scored", no_effort))
+    return [text.format(", ".join(np.array(names)[mask])) for text, mask in sentences if mask.any()]
+
+
+class Gatherer:
+    """A Sink that keeps what a Log needs, and hands it over piece by piece.
+
+    Only samples from `start` to `end`, in seconds after the first, are kept. `logged` names the joints
+    that the ticks cover, if not all.
+    """
+
+    def __init__(
+        self,
+        arm: Arm,
+        *,
+        logged: Iterable[str] | None = None,
+        start: float = 0.0,
+        end: float = np.inf,
+        path: Path | None = None,
+    ) -> None:
+        self._arm, self._path, self._start, self._end = arm, path, start, end
+        self._measured = np.isin(arm.joint_names, list(arm.joint_names if logged is None else logged))
+        self._kept: deque[dict[str, Array] | Event] = deque()
+        self._first: float | None = None
+        self._latest = -np.inf
+        self.rows = 0
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds from the first sample seen to the latest."""
+        return 0.0 if self._first is None else self._latest - self._first
+
+    def add_ticks(self, ticks: Ticks) -> None:
+        t = measured_times(ticks)
+        t[~(np.isfinite(t) & np.isfinite(ticks["q"][:, self._measured]).all(axis=1))] = -np.inf
+        keep = t > np.maximum.accumulate(np.append(self._latest, t))[:-1] + _LEAST_STEP
+        if not keep.any():
+            return
+        self._latest = float(t[keep][-1])
+        if self._first is None:
+            self._first = float(t[keep][0])
+        keep &= within(t - self._first, self._start, self._end)
+        if not keep.all():
+            ticks, t = Ticks(ticks.rows[keep]), t[keep]
+        if len(t):
+            self._kept.append({"measured": t, **{name: ticks[name].copy() for name in _KEPT}})
+            self.rows += len(t)
+
+    def add_event(self, event: Event) -> None:
+        self._kept.append(event)
+
+    def close(self) -> None:
+        """Nothing is open."""
+
+    def take(self, rows: float = np.inf) -> Log:
+        """The oldest rows, about this many, with their events. There must be at least one."""
+        blocks, events, breaks, count = [], [], set(), 0
+        # Pieces are never parted at an event, which would hide a break from both.
+        while self._kept and (count < rows or count in breaks or isinstance(self._kept[0], Event)):
+            if isinstance(item := self._kept.popleft(), Event):
+                events.append(item)
+                breaks.update([count] if item.kind in _BREAKING else [])
+            else:
+                blocks.append(item)
+                count += len(item["t"])
+        self.rows -= count
+        columns = {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}
+        columns["q"][:, ~self._measured] = 0.0
+        sent_at = np.where(np.isnan(columns["sent_at"]), columns["t"], columns["sent_at"])
+        sent = [columns[name] for name in _SENT]
+        notes = [note for event in events if (note := loss_note(event, self._first or 0.0))]
+        recording = Recording(
+            joint_names=self._arm.joint_names,
+            t=columns["measured"],
+            q=columns["q"],
+            measured=self._measured,
+            qd=present(columns["qd"]),
+            effort=present(columns["effort"]),
+            command=present(columns["command"]),
+            target=present(columns["target_q"]),
+            drive=None if all(present(row) is None for row in sent) else DriveCommands(sent_at, *sent),
+            powered=is_powered(columns["phase"]),
+            breaks=tuple(sorted(breaks - {0, count})),
+            notes=(*notes, *missing_notes(self._arm.joint_names, self._measured, columns["effort"])),
+        )
+        timing = Timing(columns["t"], columns["late"], columns["bus_errors"], columns["phase"])
+        request = present(columns["request"])
+        return Log(self._arm, recording, tuple(events), timing, request, self._path, timing.phase)
+
+
+def within(t: Array, start: float, end: float) -> Mask:
+    """Which times lie from `start` to `end`, both included whatever the rounding."""
+    return (t >= start - 1e-9) & (t <= end + 1e-9)
+
+
+def loss_note(event: Event, origin: float) -> str | None:
+    """What is missing from the log at this event, if anything. Times count from `origin`."""
+    t, details = max(event.t - origin, 0.0), event.details
+    if event.kind == "gap":
+        return f"{details.get('ticks')} ticks were not recorded at {t:.2f} s"
+    if event.kind != "damage":
+        return None
+    if details.get("to_end"):
+        saved = f"{details.get('ticks')} ticks ({t:.2f} s) were saved"
+        return f"the log was not closed, or its end is damaged: {saved}"
+    return f"the log is damaged at byte {details.get('offset')}, after {t:.2f} s; the rest of it was saved"

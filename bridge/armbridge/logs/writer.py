@@ -1,0 +1,156 @@
+"""Writes the loop's record to a log that survives a killed process and a full disk."""
+
+import json
+import logging
+from pathlib import Path
+
+import numpy as np
+from mcap import records
+from numpy.typing import NDArray
+
+from armbridge.arm.arm import Arm
+from armbridge.logs import messages
+from armbridge.logs.mcap.output import McapOutput
+from armbridge.logs.samples import measured_times
+from armbridge.loop.ticks import Event, Ticks
+from armbridge.outputs import refuse_overwrite
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.errors import ArmbridgeError, InputError
+
+# What is not yet in the file is lost with the process. This leaves room for the recorder's own delay.
+_CHUNK_SECONDS = 0.2
+_MOST_CHUNK_TICKS = 1000
+_JOINT_STATES, _TICKS, _EVENTS = 1, 2, 3
+
+_logger = logging.getLogger(__name__)
+
+
+class LogWriter:
+    """A Sink. `started_ns` is the time since 1970 at which the loop's `t` was 0.
+
+    While the disk takes no more, ticks are dropped and events wait. Once it does again, the log goes on
+    after a `gap` event. If it never does, `close` raises and says how much was saved.
+    """
+
+    def __init__(self, path: str | Path, arm: Arm, *, started_ns: int, overwrite: bool = False) -> None:
+        self.path = Path(path).expanduser()
+        self._names = arm.joint_names
+        self._started_ns = started_ns
+        self._pending: list[Array] = []
+        self._waiting: list[Event] = []
+        self._due = 0.0
+        self._saved = self._lost = 0
+        self._warned = False
+        refuse_overwrite(self.path, overwrite)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("wb" if overwrite else "xb", buffering=0)
+            try:
+                self._output = self._begin(arm)
+            except OSError:
+                self._file.close()
+                raise
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be written ({error.strerror})") from error
+
+    def add_ticks(self, ticks: Ticks) -> None:
+        if len(ticks):
+            self._pending.append(ticks.rows.copy())
+            if (t := float(ticks["t"][-1])) >= self._due:
+                self._due = t + _CHUNK_SECONDS
+                self._flush()
+
+    def add_event(self, event: Event) -> None:
+        self._flush()
+        self._waiting.append(event)
+        self._flush()
+
+    def close(self) -> None:
+        if self._file.closed:
+            return
+        with self._file:
+            self._flush()
+            try:
+                self._write_events()
+                self._output.finish()
+            except OSError as error:
+                raise ArmbridgeError(
+                    f"{self.path}: the log is cut short ({error.strerror}); "
+                    f"{self._saved} ticks were saved and can be read, {self._lost} were lost"
+                ) from error
+
+    def _begin(self, arm: Arm) -> McapOutput:
+        topics = {
+            _JOINT_STATES: (
+                messages.JOINT_STATES_TOPIC,
+                messages.JOINT_STATE_TYPE,
+                messages.JOINT_STATE_SCHEMA,
+            ),
+            _TICKS: (messages.TICKS_TOPIC, "armbridge_msgs/msg/Tick", messages.tick_schema(len(self._names))),
+            _EVENTS: (messages.EVENTS_TOPIC, "std_msgs/msg/String", "string data\n"),
+        }
+        facts = {
+            "format": str(messages.FORMAT),
+            "started_ns": str(self._started_ns),
+            "joints": json.dumps(self._names),
+        }
+        urdf, arm_file = arm.snapshot()
+        files = (
+            (messages.URDF_ATTACHMENT, "application/xml", urdf),
+            (messages.ARM_ATTACHMENT, "application/toml", arm_file),
+        )
+        return McapOutput(
+            self._file,
+            [
+                records.Schema(id=key, name=name, encoding="ros2msg", data=schema.encode())
+                for key, (_, name, schema) in topics.items()
+            ],
+            [
+                records.Channel(key, topic, "cdr", {"offered_qos_profiles": ""}, schema_id=key)
+                for key, (topic, _, _) in topics.items()
+            ],
+            records.Metadata(messages.METADATA, facts),
+            [
+                records.Attachment(self._started_ns, self._started_ns, name, media_type, text.encode())
+                for name, media_type, text in files
+            ],
+        )
+
+    def _flush(self) -> None:
+        rows = np.concatenate(self._pending) if self._pending else np.empty((0, 1))
+        self._pending.clear()
+        try:
+            self._write_events()
+            while len(rows):
+                self._write_ticks(Ticks(rows[:_MOST_CHUNK_TICKS]))
+                rows = rows[_MOST_CHUNK_TICKS:]
+        except OSError as error:
+            if not self._warned:
+                _logger.warning(
+                    "%s: %s; the run goes on, and the log will have a gap", self.path, error.strerror
+                )
+                self._warned = True
+            if len(rows):
+                self._record_gap(Ticks(rows))
+
+    def _record_gap(self, lost: Ticks) -> None:
+        if not self._waiting or self._waiting[-1].kind != "gap":
+            self._waiting.append(Event(float(lost["t"][0]), "gap", {"ticks": 0}))
+        gap = self._waiting.pop()
+        self._waiting.append(Event(gap.t, "gap", {"ticks": gap.details["ticks"] + len(lost)}))
+        self._lost += len(lost)
+
+    def _write_events(self) -> None:
+        while self._waiting:
+            event = self._waiting[0]
+            self._output.add_chunk(self._epoch(np.array([event.t])), {_EVENTS: messages.encode_event(event)})
+            del self._waiting[0]
+
+    def _write_ticks(self, ticks: Ticks) -> None:
+        states = messages.encode_joint_states(ticks, self._names, self._epoch(measured_times(ticks)))
+        payloads = {_JOINT_STATES: states, _TICKS: messages.encode_ticks(ticks)}
+        self._output.add_chunk(self._epoch(ticks["t"]), payloads)
+        self._saved += len(ticks)
+
+    def _epoch(self, t: Array) -> NDArray[np.int64]:
+        return self._started_ns + np.rint(t * 1e9).astype(np.int64)
