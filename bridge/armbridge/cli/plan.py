@@ -1,0 +1,133 @@
+"""`armbridge plan`."""
+
+from collections.abc import Sequence
+from math import isfinite, radians
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from armbridge.cli.common import (
+    ArmArgument,
+    ForceOption,
+    JsonOption,
+    emit_json,
+    progress,
+    say,
+    table,
+    warn,
+)
+from armbridge_urdf.errors import InputError
+
+_SLOWEST = 0.01
+_LARGEST = 1e6
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+def command(
+    arm: ArmArgument,
+    start: Annotated[str, _option("--from", "POSE", "A named pose, or values. Default: home.")] = "home",
+    to: Annotated[str | None, _option("--to", "POSE", "The pose to reach.")] = None,
+    to_point: Annotated[str | None, _option("--to-point", "X,Y,Z", "Where the tool should be, in m.")] = None,
+    rpy: Annotated[
+        str | None, _option("--rpy", "R,P,Y", "With --to-point: how the tool should be turned, as in a URDF.")
+    ] = None,
+    out: Annotated[Path | None, _option("--out", "FILE.csv", "Write the move, at the arm's rate.")] = None,
+    report: Annotated[Path | None, _option("--report", "FILE.html", "Draw the move on one page.")] = None,
+    speed: Annotated[float, _option("--speed", "SHARE", "Of the limits. Default: 1, the quickest.")] = 1.0,
+    box: Annotated[
+        list[str] | None, _option("--box", "X,Y,Z,DX,DY,DZ", "Add an obstacle: centre and edges. Repeatable.")
+    ] = None,
+    floor: Annotated[float | None, _option("--floor", "Z", "The height of the floor or table, in m.")] = None,
+    clearance: Annotated[float | None, _option("--clearance", "M", "The least gap between bodies.")] = None,
+    json: JsonOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Plan the quickest move that hits nothing and keeps every limit."""
+    from dataclasses import asdict
+
+    import numpy as np
+
+    from armbridge.arm.load import load_arm
+    from armbridge.outputs import refuse_overwrite, write_text
+    from armbridge.planning.result import as_csv, summarise
+    from armbridge.planning.workspace import Workspace
+    from armbridge_controllers.planning.reaching import plan_to_point
+    from armbridge_urdf.frames import pose
+
+    if (to is None) == (to_point is None):
+        raise InputError("give one goal: --to POSE, or --to-point X,Y,Z")
+    if rpy is not None and to_point is None:
+        raise InputError("--rpy turns the tool at a point; give --to-point X,Y,Z too")
+    if not _SLOWEST <= speed <= 1:
+        raise InputError(f"--speed is {speed:g}; give a share of the limits from {_SLOWEST} to 1")
+    if out and report and out.resolve() == report.resolve():
+        raise InputError(f"--out and --report both name {out}; choose two files")
+    for path in filter(None, (out, report)):
+        refuse_overwrite(path, force)
+    loaded = load_arm(arm)
+    taken = [*loaded.source.links, *(loaded.file.scene.obstacles if loaded.file.scene else ())]
+    if scene := _scene(box or [], floor, clearance, taken):
+        loaded = loaded.changed(scene=scene)
+    first = loaded.pose(start)
+
+    with progress("Building the collision grid") as shown, Workspace(loaded, shown) as workspace:
+        for warning in workspace.collider.warnings:
+            warn(f"warning: {warning}")
+        planner = workspace.planner(speed)
+        if to is not None:
+            plan = planner.plan(first, loaded.pose(to))
+        else:
+            point = np.array(_numbers("--to-point", to_point or "", "X,Y,Z"))
+            turned = None if rpy is None else pose(rpy=_numbers("--rpy", rpy, "R,P,Y"))[:3, :3]
+            plan = plan_to_point(planner, first, point, turned)
+        summary = summarise(workspace, plan)
+        if out:
+            write_text(out, as_csv(loaded, plan.move), force=force)
+        if report:
+            from armbridge.planning.report import plan_report
+
+            write_text(report, plan_report(workspace, plan, summary), force=force)
+
+    if json:
+        emit_json(asdict(summary) | {"rate": loaded.rate, "out": out, "report": report})
+        return
+    say(summary.verdict)
+    table(*summary.joint_table(loaded))
+    for line in summary.omissions:
+        say(line)
+    for path in filter(None, (out, report)):
+        say(f"Wrote {path}")
+
+
+def _scene(
+    boxes: list[str], floor: float | None, clearance: float | None, taken: Sequence[str]
+) -> dict[str, Any]:
+    """The keys of `[scene]` that the options set. Boxes are named box1, box2 and so on."""
+    scene: dict[str, Any] = {"floor": floor, "clearance": clearance}
+    names = (f"box{i + 1}" for i in range(len(boxes) + len(taken)) if f"box{i + 1}" not in taken)
+    for name, text in zip(names, boxes, strict=False):
+        values = _numbers("--box", text, "X,Y,Z,DX,DY,DZ")
+        scene.setdefault("obstacles", {})[name] = {"xyz": values[:3], "box": values[3:]}
+    return {key: value for key, value in scene.items() if value is not None}
+
+
+def _numbers(option: str, text: str, form: str) -> list[float]:
+    """Values with commas between them. Angles may end in deg."""
+    try:
+        values = [
+            radians(float(part.removesuffix("deg")))
+            if option == "--rpy" and part.endswith("deg")
+            else float(part)
+            for part in map(str.strip, text.split(","))
+        ]
+    except ValueError:
+        values = []
+    if len(values) != len(form.split(",")) or not all(
+        isfinite(each) and abs(each) < _LARGEST for each in values
+    ):
+        raise InputError(f"{option} is {text!r}; write {form} as numbers with commas between them")
+    return values

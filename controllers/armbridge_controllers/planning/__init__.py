@@ -1,0 +1,1 @@
+"""Collision-free moves in the least time: search, smoothing, timing and inverse kinematics."""

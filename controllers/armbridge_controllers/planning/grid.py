@@ -1,0 +1,111 @@
+"""Joint space cut into cells, each of which counts as free only if every pose in it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array, Indices, Mask
+from armbridge_controllers.motion.base import Limits
+from armbridge_controllers.planning.space import FreeSpace
+
+MOST_JOINTS = 3
+
+_CELLS = {1: 2_000, 2: 30_000, 3: 200_000}
+_FINEST = 0.001  # m that a body may move across one cell
+_BATCH = 2_000
+_TURN = 2 * np.pi
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cell i covers `corner + i * cell` to `corner + (i + 1) * cell`. `free` has one axis a joint."""
+
+    corner: Array
+    cell: Array
+    free: Mask
+
+    def index_of(self, q: Array) -> Indices:
+        """The cell of each pose; the nearest, for one outside the grid."""
+        index = np.floor((q - self.corner) / self.cell).astype(np.int64)
+        return np.clip(index, 0, np.array(self.free.shape) - 1)
+
+    def centre_of(self, index: Indices) -> Array:
+        return np.asarray(self.corner + (index + 0.5) * self.cell)
+
+    def line_is_clear(self, start: Array, goal: Array) -> bool:
+        """Whether every cell that the line passes through is free."""
+        first, last = (start - self.corner) / self.cell, (goal - self.corner) / self.cell
+        crossings = [
+            (np.arange(np.ceil(min(a, b)), max(a, b)) - a) / (b - a)
+            for a, b in zip(first, last, strict=True)
+            if a != b
+        ]
+        cuts = np.sort(np.concatenate([[0.0, 1.0], *crossings]))
+        # A line through a corner only touches the cells beside it, where it is in a free cell too.
+        inside = ((cuts[:-1] + cuts[1:]) / 2)[np.diff(cuts) > 1e-9]
+        return bool(self.free[tuple(self.index_of(start + inside[:, None] * (goal - start)).T)].all())
+
+    def repeated(self, axis: int, lower: float, upper: float) -> "Grid":
+        """The grid continued from `lower` to `upper` along an axis on which it covers one whole turn."""
+        first, last = (int((end - self.corner[axis]) // self.cell[axis]) for end in (lower, upper))
+        corner = self.corner.copy()
+        corner[axis] += first * self.cell[axis]
+        return Grid(corner, self.cell, self.free.take(np.arange(first, last + 1), axis, mode="wrap"))
+
+
+def blank_grid(levers: Array, limits: Limits) -> Grid:
+    """No cell free yet. Cells are sized so that each joint moves the bodies equally far across one.
+
+    A joint with no limits gets one turn.
+    """
+    endless = ~np.isfinite(limits.upper - limits.lower)
+    corner = np.where(endless, -np.pi, limits.lower)
+    span = np.where(endless, _TURN, np.maximum(limits.upper - limits.lower, 1e-9))
+    travel = span * np.max(levers, axis=0, initial=0.0)
+    counts = np.ones(len(span), dtype=np.int64)
+    # From the joint that matters least, so that the cells which it does not need go to the others.
+    order = [joint for joint in np.argsort(travel) if travel[joint] > _FINEST]
+    for position, joint in enumerate(order):
+        rest = order[position:]
+        size = (np.prod(travel[rest]) * np.prod(counts) / _CELLS[len(order)]) ** (1 / len(rest))
+        counts[joint] = np.ceil(travel[joint] / max(size, _FINEST))
+    return Grid(corner, span / counts, np.zeros(counts, dtype=bool))
+
+
+def build_grid(space: FreeSpace, limits: Limits, progress: Callable[[int, int], None] | None = None) -> Grid:
+    """Settles whole blocks of cells from the distances at their centres, and halves the other blocks.
+
+    No pose in a block brings a pair closer than it is at the centre, less `levers @ half_size`.
+    """
+    levers = space.proximity.levers
+    grid = blank_grid(levers, limits)
+    sweep = np.max(levers, axis=0, initial=0.0) * grid.cell
+    pending = [(np.zeros((1, len(sweep)), dtype=np.int64), np.array([grid.free.shape]))]
+    settled = 0
+    while pending:
+        first, size = pending.pop()
+        slack = (size * grid.cell / 2) @ levers.T
+        centres = grid.corner + (first + size / 2) * grid.cell
+        horizon = space.clearance + slack.max(axis=0) + _FINEST
+        spare = space.proximity.distances(centres, horizon) - space.clearance
+        free = (spare >= slack).all(axis=1)
+        # No cell is free in a block whose every cell centre is too close by this measure.
+        hopeless = (spare + slack < levers @ grid.cell).any(axis=1)
+        for low, high in zip(first[free].tolist(), (first + size)[free].tolist(), strict=True):
+            grid.free[tuple(map(slice, low, high))] = True
+        done = free | hopeless | (size == 1).all(axis=1)
+        settled += int(size[done].prod(axis=1).sum())
+        if progress:
+            progress(settled, grid.free.size)
+        first, size = _halves(first[~done], size[~done], sweep)
+        pending += [(first[i : i + _BATCH], size[i : i + _BATCH]) for i in range(0, len(first), _BATCH)]
+    return grid
+
+
+def _halves(first: Indices, size: Indices, sweep: Array) -> tuple[Indices, Indices]:
+    """Each block cut in two across the joint that moves the bodies furthest in it."""
+    cut = np.eye(len(sweep), dtype=np.int64)[np.where(size > 1, size * sweep, -1.0).argmax(axis=1)]
+    upper_part = cut * (size // 2)
+    lower_size = size - upper_part
+    return np.vstack([first, first + cut * lower_size]), np.vstack([lower_size, size - cut * lower_size])

@@ -1,0 +1,61 @@
+"""Says when an arm must brake if it is to stop short of a known obstacle."""
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import Target
+from armbridge_controllers.motion.base import Limits
+from armbridge_controllers.planning.space import FreeSpace
+
+_SLACK = 0.002  # m
+_MOST_PROBES = 40
+
+
+class Lookout:
+    """The arm is taken to coast for `reaction` seconds, then brake along a line at its acceleration limits.
+
+    The alarm is for a stop that would come within a third of the clearance. A pair that is already that
+    close, as when the arm starts out lying on the table, only must not close in further.
+    """
+
+    def __init__(self, space: FreeSpace, limits: Limits, reaction: float) -> None:
+        self._space, self._limits, self._reaction = space, limits, reaction
+        self._levers = space.proximity.levers
+        self._berth = max(space.clearance / 3, _SLACK)
+        self._least = np.full(len(self._levers), -np.inf)
+
+    def collision_ahead(
+        self, q: Array, qd: Array, clear_target: Target | None = None
+    ) -> tuple[str, str] | None:
+        """The bodies that will meet unless braking starts now.
+
+        A quick move round a corner can be safe to finish and unsafe to abandon. So there is no alarm while
+        the arm keeps within the clearance of `clear_target`, the target of a motion known to be clear.
+        """
+        if not self._levers.size:
+            return None
+        proximity, step = self._space.proximity, self._stopping(qd)
+        if clear_target is not None:
+            astray = np.abs(q - clear_target.q + self._stopping(qd - clear_target.qd))
+            if (self._levers @ np.maximum(astray, np.abs(q - clear_target.q))).max() < self._space.clearance:
+                return None
+        travel = self._levers @ np.abs(step)
+        horizon = self._berth + _SLACK + travel
+        distances = here = proximity.distances(q[None], horizon)[0]
+        self._least = np.maximum(self._least, np.minimum(here - _SLACK, self._berth))
+        share = 0.0
+        for _ in range(_MOST_PROBES + 1):
+            spare = distances - self._least
+            if spare.min() < 0:
+                # From here on the arm may stand where it stops, and leave.
+                self._least = np.minimum(self._least, distances - 2 * _SLACK)
+                return proximity.pairs[int(spare.argmin())]
+            if (spare >= (1 - share) * travel).all():
+                break
+            safe = float(np.min((spare + _SLACK / 2) / np.maximum(travel, 1e-12)))
+            share = min(share + max(safe, 1 / _MOST_PROBES), 1.0)
+            distances = proximity.distances((q + share * step)[None], horizon)[0]
+        return None
+
+    def _stopping(self, qd: Array) -> Array:
+        return qd * (self._reaction + float((np.abs(qd) / self._limits.acceleration).max()) / 2)
