@@ -53,7 +53,8 @@ def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str)
     steps = [-(-len(each.x) // _MOST_PATH_POINTS) or 1 for each in series]
     lines = [(each, each.x[::step], each.y[::step]) for each, step in zip(series, steps, strict=True)]
     height = 280
-    x_range, y_range = (_range([line[axis] for line in lines], margin=0.06) for axis in (1, 2))
+    x_range = _range([x for _, x, _ in lines], margin=0.06)
+    y_range = _range([y for _, _, y in lines], margin=0.06)
     half_pixel = max(np.ptp(x_range) / _PLOT_WIDTH, np.ptp(y_range) / height) / 2
     x_range, y_range = (
         (float(np.mean(span) - pixels * half_pixel), float(np.mean(span) + pixels * half_pixel))

@@ -32,8 +32,9 @@ class Conditioned:
     `sound` (M,) is False near the ends of a piece and where the motors were off or the arm pressed on
     an obstacle. `usable` is where, besides, a joint has an effort and is not on its stop: the samples
     to fit and score. `still` is where a joint stands still, so that its friction may be anything up to
-    its Coulomb value, and `pressed` where it pushes on a stop. `noise` (n,) is the RMS that the filter
-    took off the positions. `gaps` holds (start, seconds). `notes` says what was left out, in sentences.
+    its Coulomb value. `pressed` is where it pushes on a stop, and `stopped` where one may be carrying it.
+    `noise` (n,) is the RMS that the filter took off the positions, and `period` the recording's own.
+    `gaps` holds (start, seconds). `omissions` says what else was left out, in sentences.
     """
 
     t: Array
@@ -47,12 +48,19 @@ class Conditioned:
     usable: Mask
     still: Mask
     pressed: Mask
+    stopped: Mask
     noise: Array
+    period: float
     rate: float
     cutoff: float
     pieces: tuple[slice, ...]
     gaps: tuple[tuple[float, float], ...]
-    notes: tuple[str, ...]
+    omissions: tuple[str, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The gaps and the omissions, in sentences."""
+        return (gap_note(list(self.gaps)), *self.omissions) if self.gaps else self.omissions
 
     def smooth(self, values: Array, cutoff: float | None = None) -> Array:
         """`values` (M, ...) through the signals' own filter, or one with a lower cut-off, piece by piece.
@@ -78,9 +86,11 @@ def unbroken(recording: Recording) -> tuple[list[slice], list[tuple[float, float
     return [slice(first, last) for first, last in pairwise(sorted(cuts))], gaps
 
 
-def condition(model: Model, recording: Recording, *, cutoff: float | None = None) -> Conditioned:
-    """Filter at `cutoff` Hz, by default chosen from the positions' spectrum and at most a quarter of the
-    sample rate. Raises InputError if no stretch of the recording is long enough."""
+def condition(
+    model: Model, recording: Recording, *, cutoff: float | None = None, lowest: float = 4.0
+) -> Conditioned:
+    """Filter at `cutoff` Hz, by default chosen from the positions' spectrum and no less than `lowest`.
+    It is at most a quarter of the sample rate. Raises InputError if no stretch is long enough."""
     runs, gaps = unbroken(recording)
     runs = [rows for rows in runs if rows.stop - rows.start >= _FEWEST_ROWS]
     if not runs:
@@ -95,14 +105,14 @@ def condition(model: Model, recording: Recording, *, cutoff: float | None = None
         grid = _grid(t, rate)
         q = _resampled(recording.q[longest], t, grid[-_MOST_SPECTRUM_ROWS:])[0]
         # A short log must keep something after its ends are trimmed.
-        cutoff = max(choose_cutoff(q, rate), 6 * SETTLING / float(t[-1] - t[0]))
+        cutoff = max(choose_cutoff(q, rate), lowest, 6 * SETTLING / float(t[-1] - t[0]))
     cutoff = min(cutoff, rate / 4)
     runs = [rows for rows in runs if np.ptp(recording.t[rows]) * cutoff >= 2.5 * SETTLING]
     if not runs:
         raise InputError(f"no stretch of the log lasts {2.5 * SETTLING / cutoff:.2g} s; record for longer")
     step = max(1, int(rate / (_ROWS_PER_CUTOFF * cutoff) + 1e-6))
     pieces = [_filtered(recording, rows, rate, cutoff, step) for rows in runs]
-    return _joined(model, pieces, rate / step, cutoff, gaps)
+    return _joined(model, pieces, 1 / rate, rate / step, cutoff, gaps)
 
 
 def gap_note(gaps: list[tuple[float, float]]) -> str:
@@ -171,7 +181,12 @@ def _filtered(recording: Recording, rows: slice, rate: float, cutoff: float, ste
 
 
 def _joined(
-    model: Model, pieces: list[_Piece], rate: float, cutoff: float, gaps: list[tuple[float, float]]
+    model: Model,
+    pieces: list[_Piece],
+    period: float,
+    rate: float,
+    cutoff: float,
+    gaps: list[tuple[float, float]],
 ) -> Conditioned:
     signals = {name: np.concatenate([piece.signals[name] for piece in pieces]) for name in pieces[0].signals}
     lengths = [len(piece.inside) for piece in pieces]
@@ -186,10 +201,10 @@ def _joined(
     at_limit = stops.at_limits(model.description, q, still)
     pressed = stops.pressing(effort, excess, still, valid)
     # A joint's own stop loads that joint alone, but an obstacle loads every joint that carries the link.
-    sound &= ~widened((pressed & ~at_limit).any(axis=1), edge)
-    usable = valid & sound[:, None] & ~widened(pressed | at_limit, edge)
+    sound &= ~widened(np.asarray((pressed & ~at_limit).any(axis=1)), edge)
+    stopped = widened(pressed | at_limit, edge)
 
-    notes = [gap_note(gaps)] if gaps else []
+    notes = []
     if unpowered.any():
         seconds = unpowered.sum() / rate
         notes.append(f"{seconds:.1f} s with the motors off or ramping in were left out.")
@@ -205,13 +220,15 @@ def _joined(
     return Conditioned(
         **signals,
         sound=sound,
-        usable=usable,
+        usable=valid & sound[:, None] & ~stopped,
         still=still,
         pressed=pressed,
+        stopped=stopped,
         noise=np.sqrt(np.average([piece.noise**2 for piece in pieces], axis=0, weights=lengths)),
+        period=period,
         rate=rate,
         cutoff=cutoff,
         pieces=tuple(slice(first, last) for first, last in pairwise(ends)),
         gaps=tuple(gaps),
-        notes=tuple(notes),
+        omissions=tuple(notes),
     )

@@ -7,7 +7,7 @@ from scipy import ndimage, signal
 
 from armbridge_controllers.arrays import Array, Mask
 
-LOWEST_CUTOFF, HIGHEST_CUTOFF = 4.0, 20.0
+HIGHEST_CUTOFF = 20.0
 
 # In periods of the cut-off: the filter's ringing is under 1 % after SETTLING, and gone after _PADDING.
 SETTLING = 1.5
@@ -52,7 +52,7 @@ def choose_cutoff(q: Array, rate: float) -> float:
     floor = np.median(power[above & (frequency <= 5 * HIGHEST_CUTOFF)], axis=0)
     clear = (power > _CLEAR_OF_NOISE * floor) & ~above[:, None]
     reaches = [frequency[column].max() for column in clear.T if column.any()]
-    return float(np.clip(1.5 * np.median(reaches or [0.0]), LOWEST_CUTOFF, HIGHEST_CUTOFF))
+    return min(1.5 * float(np.median(reaches or [0.0])), HIGHEST_CUTOFF)
 
 
 @lru_cache(maxsize=16)
