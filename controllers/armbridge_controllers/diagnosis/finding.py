@@ -1,0 +1,59 @@
+"""What a diagnosis consists of."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One likely cause of a difference, at one `joint` or of the whole arm. By `cause`, `value` is:
+
+    sign            -1
+    zero            the logged position less the true one
+    torque_scale    the torque delivered over the torque reported
+    payload         kg to add to the model's; `link_mass` is the same for a link short of the hand
+    friction        the Coulomb torque to add or, if only that differs, the viscous coefficient
+    delay           seconds, always positive; `details["late"]` names the signal that is behind
+    backlash        the whole play
+    saturation      the effort at which the drive gives no more
+    stop            the position at which the joint was held
+    offset          the effort that is reported when none is delivered
+    rotor_inertia   the inertia to add
+
+    `uncertainty` is one standard deviation of the value. `rivals` names explanations that fit as well.
+    `weight` orders findings: it is the share of the arm's torque that this one accounts for.
+    """
+
+    cause: str
+    joint: str | None
+    value: float
+    unit: str
+    message: str
+    weight: float
+    uncertainty: float | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    rivals: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`findings` has the most important first. A log is not `judged` if it has no torques or no motion.
+    `unexplained` names the joints at which much is left over, and
+    `blind_spots` says, in sentences, what this motion cannot show."""
+
+    findings: tuple[Finding, ...]
+    judged: bool
+    unexplained: tuple[str, ...]
+    blind_spots: tuple[str, ...]
+
+
+def figure(value: float) -> str:
+    """Three significant digits, without an exponent where it can be helped."""
+    return f"{float(f'{value:.3g}'):g}"
+
+
+def listed(names: Iterable[str], last: str = "and") -> str:
+    """Names as a sentence has them: a, b and c."""
+    *rest, final = names
+    return f"{', '.join(rest)} {last} {final}" if rest else final

@@ -1,0 +1,88 @@
+"""Faults that show in the signals themselves: a stop, a clipped effort, a joint astray from its target."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from armbridge_controllers.analysis.conditioning import Conditioned
+from armbridge_controllers.analysis.driving import Servos, logged
+from armbridge_controllers.analysis.following import Following
+from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.diagnosis.finding import Finding, figure
+from armbridge_controllers.diagnosis.wording import (
+    delay_finding,
+    saturation_finding,
+    sign_finding,
+    zero_finding,
+)
+from armbridge_controllers.dynamics.model import Model
+from armbridge_urdf.description import Joint
+
+_SHORTEST_CLIPPING = 0.1
+_LEAST_SHIFT = {"rad": 0.03, "m": 0.005}
+
+
+def stops(model: Model, signals: Conditioned) -> Iterator[Finding]:
+    """An obstacle loads several joints at once. The one that strains most for its size is named."""
+    if not signals.pressed.any():
+        return
+    excess = np.nan_to_num(signals.effort - model.expected_effort(signals.q, signals.qd, signals.qdd))
+    strain = np.abs(excess) * signals.pressed / (np.median(np.abs(excess[signals.sound]), axis=0) + 1e-9)
+    most = signals.pressed & (strain == strain.max(axis=1, keepdims=True))
+    for j, joint in enumerate(model.description.independent):
+        if most[:, j].sum() > signals.pressed[:, j].sum() / 2:
+            rows = signals.pressed[:, j]
+            position, effort = (float(np.median(each[rows, j])) for each in (signals.q, excess))
+            start, seconds = float(signals.t[rows][0]), float(rows.sum() / signals.rate)
+            message = (
+                f"{joint.name} pressed on a stop or an obstacle at {figure(position)} {joint.unit}, with "
+                f"about {figure(abs(effort))} {joint.effort_unit}, for {seconds:.1f} s from {start:.1f} s."
+            )
+            details = {"start": start, "seconds": seconds, "effort": effort}
+            yield Finding("stop", joint.name, position, joint.unit, message, 1.0, details=details)
+
+
+def clippings(model: Model, recording: Recording, servos: Servos, period: float) -> Iterator[Finding]:
+    """An effort that stays level while the command goes beyond it, or a command that sits at its limit."""
+    efforts, commands = logged(recording.effort, model.n), logged(recording.command, model.n)
+    fewest = max(5, round(_SHORTEST_CLIPPING / period))
+    for j, joint in enumerate(model.description.independent):
+        effort = recording.effort[:, j] if recording.effort is not None and efforts[j] else None
+        command = recording.command[:, j] if recording.command is not None and commands[j] else None
+        if effort is not None and command is not None and (level := _level(effort, command, fewest)):
+            yield saturation_finding(joint.name, level, joint.effort_unit, "delivered", 1.0)
+        elif (torque := effort if command is None else command) is not None:
+            fraction = np.abs(np.nan_to_num(torque)) / servos.limit[j]
+            if fraction.max() < 1.02 and np.sum(np.abs(fraction - 1) < 1e-4) >= fewest:
+                yield saturation_finding(joint.name, float(servos.limit[j]), joint.effort_unit, "limit", 1.0)
+
+
+def strayings(joint: Joint, following: Following, *, judged: bool, normal_delay: float) -> Iterator[Finding]:
+    """Only a reversal is looked for in a joint whose torque is `judged`, as that shows the rest better."""
+    if following.agreement < -0.8:
+        yield sign_finding(joint.name, "target")
+    elif not judged and following.misfit < 0.1 * following.travel:
+        if abs(following.shift) > max(_LEAST_SHIFT[joint.unit], 5 * following.misfit, 2 * following.sag):
+            yield zero_finding(
+                joint.name, following.shift, joint.unit, abs(following.shift) / following.travel
+            )
+        if following.dead_time > max(normal_delay, following.lag):
+            yield delay_finding(joint.name, following.dead_time, "target", following.dead_time)
+
+
+def _level(effort: Array, command: Array, fewest: int) -> float | None:
+    known = np.isfinite(effort + command)
+    effort, command = effort[known], command[known]
+    if len(effort) < 4 * fewest:
+        return None
+    top = np.partition(np.abs(effort), -fewest)[-fewest]
+    beyond, within = np.abs(command) > 1.1 * top, np.abs(command) < 0.8 * top
+    if beyond.sum() < fewest:
+        return None
+    given = effort[beyond] * np.sign(command[beyond])
+    level = float(np.median(given))
+    flat = level > 0 and np.median(np.abs(given - level)) < 0.05 * level
+    # A wrong gain also gives less than is asked, but does so at every level.
+    faithful = effort[within] @ command[within] > 0.9 * command[within] @ command[within]
+    return level if flat and faithful else None
