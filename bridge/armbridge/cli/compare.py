@@ -1,0 +1,85 @@
+"""`armbridge compare`."""
+
+from pathlib import Path
+from textwrap import fill, indent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from armbridge.cli.common import ArmOption, ForceOption, JsonOption, emit_json, say, table, warn
+from armbridge.cli.log_options import FromOption, LogArgument, MapOption, ToOption
+
+if TYPE_CHECKING:
+    from armbridge.comparison.comparison import Comparison
+
+_WIDTH = 100
+
+
+def command(
+    log: LogArgument,
+    arm: ArmOption = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")
+    ] = None,
+    tolerance: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VALUE",
+            help="Exit with 1 if a joint's RMS position error (0.01, 0.5deg, 2mm) or torque residual "
+            "(0.2Nm) is over this. May be repeated.",
+        ),
+    ] = None,
+    horizon: Annotated[float, typer.Option(metavar="SECONDS", help="How far ahead to predict.")] = 0.1,
+    start: FromOption = None,
+    end: ToOption = None,
+    mapping: MapOption = None,
+    as_json: JsonOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Compare a log with the arm's model, and name the likely causes of the difference."""
+    from armbridge.comparison.compare import PIECE_ROWS, compare
+    from armbridge.comparison.report import report as as_page
+    from armbridge.comparison.tolerance import Tolerance
+    from armbridge.logs.read import read_pieces
+    from armbridge.outputs import refuse_overwrite, write_text
+
+    bounds = [Tolerance.parse(written) for written in tolerance or []]
+    if report:
+        refuse_overwrite(report, force)
+    pieces = read_pieces(log, arm, mapping=mapping, start=start, end=end, rows=PIECE_ROWS)
+    comparison = compare(pieces, horizon=horizon, traces=report is not None)
+    breaches = [sentence for bound in bounds for sentence in bound.breaches(comparison)]
+    if report:
+        write_text(report, as_page(comparison, breaches), force=force)
+    if as_json:
+        emit_json(comparison.as_json() | {"over_tolerance": breaches})
+    else:
+        show(comparison)
+        if report:
+            say(f"\nWrote {report}")
+    for sentence in breaches:
+        warn(sentence)
+    if breaches:
+        raise typer.Exit(1)
+
+
+def show(comparison: "Comparison") -> None:
+    """Print the scores, the verdict with each finding and its mend, and what the log cannot show."""
+    table(*comparison.joint_table(), title=comparison.summary)
+    say(f"\n{_wrapped(comparison.verdict)}")
+    for number, (finding, mend) in enumerate(
+        zip(comparison.findings, comparison.mends, strict=True), start=1
+    ):
+        say(f"\n{_wrapped(f'{finding.cause}: {finding.message}', f'{number:2}. ')}")
+        say(_wrapped(mend.advice, "    "))
+        if mend.edit:
+            say(indent(mend.toml, "      "))
+    faults = comparison.health.faults if comparison.health else []
+    if remarks := [*faults, *comparison.blind_spots, *comparison.notes]:
+        say()
+    for remark in remarks:
+        say(_wrapped(remark, "- "))
+
+
+def _wrapped(text: str, lead: str = "") -> str:
+    return fill(text, _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)

@@ -1,0 +1,166 @@
+"""Compares a log with its arm's model, a piece at a time so that memory does not grow with its length."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from armbridge.arm.runnable import runnable
+from armbridge.comparison.comparison import Comparison
+from armbridge.comparison.health import LoopHealth
+from armbridge.comparison.mends import mend_of
+from armbridge.comparison.scores import Scores, Tally
+from armbridge.comparison.servos import servos_of, with_fitted_loops
+from armbridge.comparison.traces import Traces
+from armbridge.logs.log import Log
+from armbridge_controllers.analysis.conditioning import Conditioned, condition, gap_note, unbroken
+from armbridge_controllers.analysis.driving import Source, driving, logged
+from armbridge_controllers.analysis.efforts import expected_efforts
+from armbridge_controllers.analysis.following import Following, fit_following
+from armbridge_controllers.analysis.prediction import check_horizon, predict
+from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
+from armbridge_controllers.diagnosis.finding import listed
+from armbridge_urdf.errors import InputError
+
+PIECE_ROWS = 100_000
+
+_MOST_NOTES = 30
+
+
+def compare(log: Log | Iterable[Log], *, horizon: float = 0.1, traces: bool = False) -> Comparison:
+    """Score and diagnose a log, or the consecutive pieces of one. `traces` keeps the curves for a report.
+
+    Raises InputError if the log is too short to show anything.
+    """
+    check_horizon(horizon)
+    pieces = iter([log] if isinstance(log, Log) else log)
+    first = next(pieces)
+    totals = _Totals(first, horizon, traces)
+    for piece in chain([first], pieces):
+        totals.add(piece)
+    return totals.comparison()
+
+
+class _Totals:
+    def __init__(self, first: Log, horizon: float, traces: bool) -> None:
+        self._arm, self._path, self._horizon = first.arm, first.path, horizon
+        self._model, self._servos = first.arm.model, servos_of(first.arm)
+        self._effort, self._torque, self._position = (Tally(self._model.n) for _ in range(3))
+        self._traces = Traces(self._model) if traces else None
+        self._health = LoopHealth() if first.timing else None
+        self._measured = first.recording.measured
+        self._start = self._end = float(first.recording.t[0])
+        self._samples, self._cutoff = 0, 0.0
+        self._sources: list[Source | None] = [None] * self._model.n
+        self._clues: list[Clues] = []
+        self._gaps: list[tuple[float, float]] = []
+        self._notes: list[str] = []
+        self._refusal = ""
+
+    def add(self, log: Log) -> None:
+        self._end = float(log.recording.t[-1])
+        self._samples += len(log.recording.t)
+        self._notes += log.recording.notes
+        self._gaps += unbroken(log.recording)[1]
+        if self._health and log.timing:
+            self._health.add(log)
+            if self._traces:
+                self._traces.add_timing(log.timing)
+        for recording in _in_pieces(log.recording):
+            try:
+                signals = condition(self._model, recording, lowest=LOWEST_CUTOFF)
+            except InputError as error:
+                self._refusal = str(error)
+            else:
+                self._add_signals(recording, signals)
+
+    def comparison(self) -> Comparison:
+        if not self._clues:
+            raise InputError(f"{self._path}: {self._refusal}" if self._path else self._refusal)
+        names, diagnosis = np.array(self._model.joint_names), diagnose(self._model, self._clues)
+        notes = [gap_note(self._gaps)] if self._gaps else []
+        if any(self._sources) and np.isnan(self._position.rms).all():
+            notes.append(f"No powered stretch of the log is as long as the horizon, {self._horizon:g} s.")
+        own_log = self._health is not None
+        return Comparison(
+            **vars(Scores.of(self._horizon, self._torque, self._position)),
+            arm=self._arm,
+            path=self._path,
+            seconds=self._end - self._start,
+            samples=self._samples,
+            cutoff=self._cutoff,
+            effort_rms=self._effort.rms,
+            sources=tuple(self._sources),
+            held_at_zero=tuple(names[~self._measured].tolist()),
+            findings=diagnosis.findings,
+            mends=tuple(mend_of(finding, self._arm, own_log=own_log) for finding in diagnosis.findings),
+            judged=diagnosis.judged,
+            unexplained=diagnosis.unexplained,
+            blind_spots=diagnosis.blind_spots,
+            gaps=tuple(self._gaps),
+            notes=tuple(dict.fromkeys(notes + self._notes))[:_MOST_NOTES],
+            health=self._health,
+            traces=self._traces,
+        )
+
+    def _add_signals(self, recording: Recording, signals: Conditioned) -> None:
+        self._cutoff = max(self._cutoff, signals.cutoff)
+        self._notes += signals.omissions
+        expected = expected_efforts(self._model, signals)
+        self._effort.add(np.where(signals.usable, signals.effort, np.nan))
+        self._torque.add(np.where(signals.usable, signals.effort - expected, np.nan))
+        if self._traces:
+            self._traces.add_signals(signals, expected)
+        # In our own logs a joint under a torque command need not follow its target at all.
+        targeted = np.flatnonzero(
+            logged(recording.target, self._model.n) & (recording.drive is None)
+        ).tolist()
+        followings = {j: fit for j in targeted if (fit := fit_following(signals, expected, j))}
+        drive = driving(recording, self._servos)
+        self._clues.append(clues(self._model, recording, signals, drive, self._servos, followings))
+        unknown = {j: fit for j, fit in followings.items() if drive.sources[j] is None}
+        if unknown or any(drive.sources):
+            self._predict(recording, signals, unknown)
+
+    def _predict(
+        self, recording: Recording, signals: Conditioned, unknown_loops: dict[int, Following]
+    ) -> None:
+        servos = with_fitted_loops(self._arm, self._servos, unknown_loops)
+        if unknown_loops:
+            lag = np.median([fit.lag + fit.dead_time for fit in unknown_loops.values()])
+            self._notes.append(
+                f"The servo loops of {listed(self._model.joint_names[j] for j in unknown_loops)} were "
+                f"fitted to this log, in which they trail their targets by {round(1e3 * lag)} ms. Give "
+                "servo_stiffness and servo_damping in the arm file to have their torques judged."
+            )
+        try:
+            model = runnable(self._arm).model
+            prediction = predict(model, recording, horizon=self._horizon, servos=servos, signals=signals)
+        except InputError as error:
+            self._notes.append(f"Positions were not predicted: {error}")
+            return
+        self._sources = [new or old for new, old in zip(prediction.sources, self._sources, strict=True)]
+        self._position.add(prediction.error)
+        if self._traces:
+            self._traces.add_prediction(prediction)
+
+
+def _in_pieces(recording: Recording) -> Iterator[Recording]:
+    """Views of equal length, each of no more than one and a half times PIECE_ROWS."""
+    count = max(1, round(len(recording.t) / PIECE_ROWS))
+    for first, last in pairwise(np.linspace(0, len(recording.t), count + 1).astype(int).tolist()):
+        rows = slice(first, last)
+        signals = ("t", "q", "qd", "effort", "command", "target", "powered")
+        cut: dict[str, Any] = {
+            name: x[rows] for name in signals if (x := getattr(recording, name)) is not None
+        }
+        if drive := recording.drive:
+            cut["drive"] = replace(
+                drive, **{each.name: getattr(drive, each.name)[rows] for each in fields(drive)}
+            )
+        yield replace(
+            recording, **cut, breaks=tuple(row - first for row in recording.breaks if first < row < last)
+        )

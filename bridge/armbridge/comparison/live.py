@@ -1,0 +1,101 @@
+"""Predicted against measured while the arm runs.
+
+This shares the interpreter with a loop that may tick every millisecond, so it works once a horizon, in a
+few array operations, and leaves filtering and diagnosis to `compare`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.comparison.scores import Scores, Tally
+from armbridge.loop.ticks import COMMAND_ROWS, Event, Phase, Ticks
+from armbridge_controllers.analysis.prediction import STEP, check_horizon
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.dynamics.rollout import rollout
+from armbridge_urdf.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """Over the horizon that ended at `t`: the mean torque residual and the position error at its end.
+
+    Both are (n,), measured less predicted. The residual is NaN for a joint that measures no effort.
+    """
+
+    t: float
+    torque: Array
+    position: Array
+
+
+class LiveComparison:
+    """A Sink. `latest` and `predicted_q` are None while the motors are off. Any thread may read them."""
+
+    def __init__(self, arm: Arm, *, horizon: float = 0.1) -> None:
+        check_horizon(horizon)
+        self._model, self._horizon, self._delay = arm.model, horizon, arm.file.delay
+        self._torque, self._position = Tally(self._model.n), Tally(self._model.n)
+        self._batches: list[Array] = []
+        self._start: float | None = None
+        self.latest: Difference | None = None
+        self.predicted_q: Array | None = None
+        # Kernels are loaded now, and not while the loop is running.
+        rest = np.zeros((2, self._model.n))
+        rollout(self._model, arm.home, rest[0], STEP, rest)
+        self._model.expected_effort(rest, rest, rest)
+
+    def summary(self) -> Scores:
+        return Scores.of(self._horizon, self._torque, self._position)
+
+    def add_ticks(self, ticks: Ticks) -> None:
+        if not len(ticks):
+            return
+        if ticks["phase"].min() < Phase.HOLD:
+            self._restart()
+            return
+        t = ticks["t"]
+        self._batches.append(ticks.rows.copy())
+        if self._start is None:
+            self._start = float(t[0]) + self._delay
+        while t[-1] >= self._start + self._horizon - 1e-9:
+            kept = Ticks(np.concatenate(self._batches))
+            first, last = np.searchsorted(kept["t"], [self._start - 1e-9, self._start + self._horizon - 1e-9])
+            if first < last:
+                self._compare(kept, int(first), int(last))
+            self._start = float(kept["t"][last])
+            # The commands sent within the delay before the next start have yet to act.
+            self._batches = [
+                kept.rows[max(0, int(np.searchsorted(kept["t"], self._start - self._delay)) - 1) :]
+            ]
+
+    def add_event(self, event: Event) -> None:
+        if event.kind in ("backend", "gap", "stop"):
+            self._restart()
+
+    def close(self) -> None:
+        self._batches = []
+
+    def _restart(self) -> None:
+        self._batches, self._start = [], None
+        self.latest = self.predicted_q = None
+
+    def _compare(self, kept: Ticks, first: int, last: int) -> None:
+        ticks = Ticks(kept.rows[first : last + 1])
+        t, q, qd = ticks["t"], ticks["q"], ticks["qd"]
+        steps = max(1, round((t[-1] - t[0]) / STEP))
+        dt = float(t[-1] - t[0]) / steps
+        times = t[0] - self._delay + (np.arange(steps) + 0.5) * dt
+        sent = Ticks(kept.rows[(np.searchsorted(kept["sent_at"], times) - 1).clip(0)])
+        commands = {name: sent[f"sent_{name}"] for name in COMMAND_ROWS}
+        try:
+            predicted = rollout(self._model, q[0], qd[0], dt, **commands)[0][-1]
+            expected = self._model.expected_effort(q[:-1], qd[:-1], np.diff(qd, axis=0) / np.diff(t)[:, None])
+        except InputError:
+            # A reading or a command was missing. The guard deals with that; here it only leaves a hole.
+            return
+        # Averaged over the horizon, the noisy differences of velocity cancel but for the two at its ends.
+        torque = (ticks["effort"][1:] - expected).mean(axis=0)
+        self._torque.add(torque[None])
+        self._position.add((q[-1] - predicted)[None])
+        self.latest, self.predicted_q = Difference(float(t[-1]), torque, q[-1] - predicted), predicted

@@ -1,0 +1,135 @@
+"""The edit to the arm file, or the step at the bench, that mends each finding."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tomlkit
+
+from armbridge.arm.arm import Arm
+from armbridge_controllers.diagnosis.finding import Finding
+from armbridge_controllers.dynamics.bodies import attachments
+
+_FIT = "`armbridge identify` on an excitation run"
+
+
+@dataclass(frozen=True)
+class Mend:
+    """`edit` holds the arm file's keys with their new values, and is empty if no edit there will do."""
+
+    advice: str
+    edit: dict[str, Any]
+
+    @property
+    def toml(self) -> str:
+        return tomlkit.dumps(self.edit).strip()
+
+
+def mend_of(finding: Finding, arm: Arm, *, own_log: bool) -> Mend:
+    """A sign or a zero is mended in the wiring for our `own_log`, and in `[import]` for another's."""
+    name, value = finding.joint or "", finding.value
+    match finding.cause:
+        case "sign" | "zero":
+            return _rewired(finding, arm) if own_log else _reimported(finding, arm)
+        case "payload":
+            return _payload(finding, arm)
+        case "link_mass":
+            return Mend(f"Correct the link's inertial in the URDF; {_FIT} writes that for you.", {})
+        case "torque_scale":
+            return _scale(finding, arm)
+        case "friction":
+            added = {key: finding.details[key] for key in ("coulomb", "viscous") if finding.details[key]}
+            return _set({"joints": {name: {key: _sum(arm, name, key, added[key]) for key in added}}})
+        case "rotor_inertia":
+            return _set({"joints": {name: {"rotor_inertia": _sum(arm, name, "rotor_inertia", value)}}})
+        case "offset":
+            drives, j = arm.model.drives, arm.joint_names.index(name)
+            return _set(
+                {"joints": {name: {"offset": _rounded(drives.offset[j] + value / drives.torque_scale[j])}}}
+            )
+        case "delay":
+            return _delay(finding, arm)
+        case "saturation":
+            return Mend("Slow the motion or lighten the load, or raise the limit if the motor allows it.", {})
+        case "stop":
+            return Mend("Keep the motion clear of it, or narrow the joint's `lower` and `upper`.", {})
+    return Mend("Tighten the belt, gear or horn. The model has no play, so no edit takes it up.", {})
+
+
+def _set(edit: dict[str, Any]) -> Mend:
+    return Mend("Set in the arm file:", edit)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
+def _sum(arm: Arm, joint: str, key: str, added: float) -> float:
+    return _rounded(max(0.0, getattr(arm.model.drives, key)[arm.joint_names.index(joint)] + added))
+
+
+def _rewired(finding: Finding, arm: Arm) -> Mend:
+    j = arm.joint_names.index(finding.joint or "")
+    if finding.cause == "zero":
+        motors = np.flatnonzero(arm.gears[:, j])
+        zeros = arm.zeros + arm.gears[:, j] * finding.value
+        return _set({"joints": {arm.joint_names[i]: {"zero": _rounded(zeros[i])} for i in motors}})
+    if finding.details["reversed"] != "joint":
+        return Mend("Check the encoder's direction against the motor's, in the wiring or the firmware.", {})
+    edit = {"joints": {finding.joint: {"sign": -arm.joints[j].sign}}}
+    return Mend("Run `armbridge calibrate`, or set in the arm file:", edit)
+
+
+def _reimported(finding: Finding, arm: Arm) -> Mend:
+    table = arm.file.imports.joints.get(finding.joint or "")
+    sign, offset = (table.sign, table.offset) if table else (1, 0.0)
+    if finding.cause == "zero":
+        keys: dict[str, float] = {"offset": _rounded(offset - finding.value)}
+    elif finding.details["reversed"] == "joint":
+        keys = {"sign": -sign} | ({"offset": -offset} if offset else {})
+    else:
+        column = "effort" if finding.details["reversed"] in ("effort", "command") else "position"
+        return Mend(f"Negate this joint's {column} in the program that writes the log.", {})
+    advice = "Correct the joint on the arm or, to read this log as it is, set in the arm file:"
+    return Mend(advice, {"import": {"joints": {finding.joint: keys}}})
+
+
+def _payload(finding: Finding, arm: Arm) -> Mend:
+    """The arm file has one point mass, so what was found is merged with it, if both ride on one body."""
+    payload, attached = arm.file.payload, attachments(arm.description)
+    link = finding.details["link"]
+    old, new = attached[payload.link or arm.model.tool], attached[link]
+    mass = payload.mass + finding.value
+    if abs(mass) < 0.05 * payload.mass:
+        return _set({"payload": {"mass": 0.0}})
+    if mass <= 0 or (payload.mass > 0 and old.body != new.body):
+        return Mend(f"Correct the inertial of {link} in the URDF; {_FIT} writes that for you.", {})
+    before = (np.linalg.inv(new.pose) @ old.pose @ [*payload.com, 1.0])[:3]
+    com = (payload.mass * before + finding.details["first_moment"]) / mass
+    return _set({"payload": {"mass": _rounded(mass), "com": (com.round(4) + 0.0).tolist(), "link": link}})
+
+
+def _scale(finding: Finding, arm: Arm) -> Mend:
+    if finding.details["of"] == "response":
+        return Mend("Check the drive's torque constant or gains, and the joint's `gear` and `motor`.", {})
+    if not 0.1 < finding.value < 10:
+        return Mend("Give the log's `effort_unit` and `torque_constant`, with --map or under [import].", {})
+    edit = {}
+    for j, name in enumerate(arm.joint_names):
+        if finding.joint in (None, name):
+            edit[name] = {"torque_scale": _rounded(arm.model.drives.torque_scale[j] * finding.value)}
+    return _set({"joints": edit})
+
+
+def _delay(finding: Finding, arm: Arm) -> Mend:
+    if finding.details["late"] != "motion" or finding.details["early"] == "effort":
+        return Mend(
+            "The two are stamped at different times, or one is filtered: mend that in the logger.", {}
+        )
+    if finding.joint:
+        return Mend("Check this servo's own filters, ramps and return delay.", {})
+    # A lag behind the target is the whole of it; any other is what the arm's known delay leaves.
+    delay = finding.value + (0.0 if finding.details["early"] == "target" else arm.file.delay)
+    return Mend(
+        "Cut the latency of the adapter and the bus, or set in the arm file:", {"delay": _rounded(delay)}
+    )

@@ -1,0 +1,31 @@
+"""What is known of an arm's servos, for predicting what its commands will do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge_controllers.analysis.driving import Servos
+from armbridge_controllers.analysis.following import Following
+
+_STIFFEST = 2 * np.pi * 50.0
+_LEAST_LAG = 0.002
+
+
+def servos_of(arm: Arm) -> Servos:
+    """From the arm file. An effort limit that was only guessed from the model is none."""
+    stiffness = np.array([joint.servo_stiffness for joint in arm.joints], dtype=float)
+    damping = np.array([joint.servo_damping for joint in arm.joints], dtype=float)
+    pairs = zip(arm.joints, arm.description.independent, strict=True)
+    limit = np.array([section.effort or joint.effort or np.inf for section, joint in pairs])
+    return Servos(stiffness, damping, limit, arm.file.delay)
+
+
+def with_fitted_loops(arm: Arm, servos: Servos, followings: dict[int, Following]) -> Servos:
+    """With the loops that best match how these joints followed their targets."""
+    stiffness, damping = servos.stiffness.copy(), servos.damping.copy()
+    for j, following in followings.items():
+        inertia = max(arm.model.mass_matrix(arm.home)[j, j], 1e-4)
+        stiffness[j] = 1 / max(following.compliance, 1 / (inertia * _STIFFEST**2))
+        damping[j] = stiffness[j] * max(following.lag + following.dead_time - servos.delay, _LEAST_LAG)
+    return replace(servos, stiffness=stiffness, damping=damping)
