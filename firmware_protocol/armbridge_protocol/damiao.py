@@ -109,6 +109,12 @@ class RegisterMessage(NamedTuple):
     value: float = 0
 
 
+def link_bitrates(code: int) -> tuple[int, int | None]:
+    """The bit rate, and on CAN FD the data bit rate, for a value of the BITRATE register."""
+    bitrate = BITRATES[code]
+    return (bitrate, None) if bitrate in CLASSIC_BITRATES else (CLASSIC_BITRATES[-1], bitrate)
+
+
 def _code(value: float, low: float, high: float, bits: int) -> int:
     """Clamped first: a value past the range would otherwise wrap round to the opposite sign."""
     if isnan(value):

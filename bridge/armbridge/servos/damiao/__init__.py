@@ -1,0 +1,23 @@
+"""Damiao DM-J motors in MIT mode, as in the OpenArm and the YAM."""
+
+from armbridge.servos.damiao.bringup import configure, find
+from armbridge.servos.damiao.device import DamiaoDevice
+from armbridge.servos.damiao.driver import DamiaoDriver
+from armbridge.servos.damiao.models import MODELS
+from armbridge.servos.family import CanFamily
+from armbridge_protocol.damiao import FD_BITRATES, IDS
+
+FAMILY = CanFamily(
+    name="damiao",
+    motors={name: model.as_motor() for name, model in MODELS.items()},
+    default_motor="DM4340",
+    bitrate=1_000_000,
+    bitrates=(1_000_000, 500_000, 250_000, 200_000, 125_000),
+    data_bitrates=FD_BITRATES,
+    ids=IDS,
+    default_rate=lambda joints: 200.0 if joints <= 9 else 100.0,  # under half of a classic bus
+    driver=DamiaoDriver,
+    find=find,
+    configure=configure,
+    device=DamiaoDevice,
+)

@@ -1,0 +1,24 @@
+"""Feetech STS servos, as in the SO-100 and SO-101."""
+
+from armbridge.servos.chain.driver import default_rate
+from armbridge.servos.family import SerialFamily
+from armbridge.servos.feetech.bus import configure, find
+from armbridge.servos.feetech.device import FeetechDevice
+from armbridge.servos.feetech.driver import FeetechDriver
+from armbridge.servos.feetech.models import MODELS
+from armbridge_protocol.feetech.packets import IDS
+from armbridge_protocol.feetech.table import BITRATES
+
+FAMILY = SerialFamily(
+    name="feetech",
+    motors={name: model.as_motor() for name, model in MODELS.items()},
+    default_motor="STS3215",
+    bitrate=1_000_000,
+    bitrates=BITRATES,
+    ids=IDS,
+    default_rate=lambda joints: default_rate(joints) / 2,  # room for a return delay on every reply
+    driver=FeetechDriver,
+    find=find,
+    configure=configure,
+    device=FeetechDevice,
+)
