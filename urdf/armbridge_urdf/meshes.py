@@ -42,7 +42,7 @@ def with_meshes(description: Description, folder: Path, packages: Mapping[str, P
         ]
         if lost:
             tried = ", ".join(map(str, _places(lost[0], folder, packages)))
-            problem = f"mesh not found: {', '.join(dict.fromkeys(lost))} (tried {tried})"
+            problem = f"has a mesh that was not found: {', '.join(dict.fromkeys(lost))} (tried {tried})"
             mend = (
                 "Dynamics are unaffected. To see it and check its collisions, put the mesh there (a Git LFS "
                 "pointer will not do), or name its package's folder under [packages] in an arm file."

@@ -6,6 +6,7 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.backends.base import BusHealth, Modes, Parting
+from armbridge.backends.wiring import setup_of
 from armbridge.clock import Clock
 from armbridge.loop.ticks import AGE, EFFORT, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, Q
 from armbridge.physics.plant import Plant
@@ -22,7 +23,7 @@ class SimBackend:
         self.powered = True
         # A motor that serves two joints cannot run a PD loop on either.
         alone = np.count_nonzero(arm.gears, axis=0) + np.count_nonzero(arm.gears, axis=1) == 2
-        position_only = np.array([joint.mode == "position" for joint in arm.joints])
+        position_only = np.array([motor.position_only for motor in setup_of(arm).motors])
         most = np.where(alone | position_only, np.inf, 0.0)
         self.modes = Modes(position_only, most, most, frozenset({"hold", "damp", "release"}))
         self._arm, self._clock, self._gears = arm, clock, arm.gears

@@ -7,18 +7,20 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.arm.limits import position_margins
 from armbridge.backends.base import Modes
+from armbridge.backends.wiring import setup_of
 from armbridge.errors import Fault
 from armbridge.loop import clamps
 from armbridge.loop.ticks import AGE, COMMAND_ROWS, EFFORT, QD, TEMPERATURE, VOLTAGE, Q
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import joint_gains
+from armbridge_controllers.control.signals import Target
 
 _SPEED_MARGIN = 1.3
 _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
 _RESIDUAL_SECONDS = 0.05  # smooths the differenced velocity, and ignores one bad sample
 
-CollisionAhead = Callable[[Array, Array], tuple[str, str] | None]
+CollisionAhead = Callable[[Array, Array, Target | None], tuple[str, str] | None]
 
 
 class Guard:
@@ -57,9 +59,12 @@ class Guard:
                 f"{self._bounds[clamps.TRACKING, j]:.3g}. Check for an obstacle, its sign and its effort limit.",
             )
 
-    def check_surroundings(self, t: float, reading: Array) -> None:
-        """Trips before a known collision, and on a torque that the model cannot explain."""
-        if self._collision_ahead and (bodies := self._collision_ahead(reading[Q], reading[QD])):
+    def check_surroundings(self, t: float, reading: Array, clear_target: Target | None) -> None:
+        """Trips before a known collision, and on a torque that the model cannot explain.
+
+        `clear_target` is this tick's target if its motion is known to keep clear of everything.
+        """
+        if self._collision_ahead and (bodies := self._collision_ahead(reading[Q], reading[QD], clear_target)):
             raise Fault(
                 f"{bodies[0]} was about to hit {bodies[1]}. Plan a route round it.", cause="collision"
             )
@@ -138,6 +143,8 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     bounds[clamps.LEAST_VOLTS], bounds[clamps.MOST_VOLTS] = settings.voltage or (0.0, np.inf)
     bounds[clamps.POSITION_ONLY] = modes.position_only
     bounds[clamps.MOST_KP], bounds[clamps.MOST_KD] = modes.max_kp, modes.max_kd
-    bounds[clamps.SERVO_KP] = given("servo_stiffness", gains.kp)
-    bounds[clamps.SERVO_KD] = given("servo_damping", gains.kd)
+    for j, motor in enumerate(setup_of(arm).motors):
+        squared_gear = arm.gears[j, j] ** 2
+        bounds[clamps.SERVO_KP, j] = motor.stiffness * squared_gear if motor.stiffness else gains.kp[j]
+        bounds[clamps.SERVO_KD, j] = gains.kd[j] if motor.damping is None else motor.damping * squared_gear
     return bounds

@@ -56,6 +56,7 @@ class Loop:
         )
         self._decisions = vectors[6:]
         self._row[_T] = t
+        self.max_kd = np.minimum(np.where(backend.modes.position_only, 0.0, backend.modes.max_kd), 1e9)
         self.anchor: Array = np.zeros(n)
 
     @property
@@ -70,14 +71,8 @@ class Loop:
         q, qd, effort = self.reading[: EFFORT + 1].copy()
         command = self._totals[1]
         measured = effort[0] == effort[0] or not np.isnan(effort).all()
-        return State(
-            self.t,
-            q,
-            qd,
-            effort if measured else None,
-            self.dt,
-            command.copy() if command[0] == command[0] else None,
-        )
+        sent = command.copy() if command[0] == command[0] else None
+        return State(self.t, q, qd, effort if measured else None, self.dt, sent, self.max_kd)
 
     def event(self, kind: str, **details: Any) -> None:
         self.recorder.add_event(Event(self.t, kind, details))
@@ -114,8 +109,13 @@ class Loop:
         tracking: bool,
         until: Callable[[], bool] | None = None,
         stopping: bool = False,
+        clear: bool = False,
     ) -> None:
-        """Ticks under a controller that has been reset, for `seconds` or `until` it says so."""
+        """Ticks under a controller that has been reset, for `seconds` or `until` it says so.
+
+        With `tracking` the guard watches the tracking error. `clear` says that the motion is known to
+        hit nothing. While `stopping`, the guard lets off all that does not blind or block the arm.
+        """
         begun = None
         keeps_target = tracking and getattr(controller, "follows_target", False)
         while not self._finished(begun, seconds, until, Phase.STOP if stopping else phase):
@@ -123,11 +123,11 @@ class Loop:
             try:
                 self._sense(phase, stopping)
                 self.guard.check_reading(self.reading, all_trips=not stopping)
-                if not stopping and phase != Phase.RAMP:
-                    self.guard.check_surroundings(self.t, self.reading)
                 begun = self.t if begun is None else begun
                 target = motion.sample(self.t - begun)
                 self._target[0], self._target[1], self._target[2] = target.q, target.qd, target.qdd
+                if not stopping and phase != Phase.RAMP:
+                    self.guard.check_surroundings(self.t, self.reading, target if clear else None)
                 if tracking:
                     self.guard.check_tracking(self.reading, self._target[0])
             except Fault:

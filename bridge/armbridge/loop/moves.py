@@ -29,7 +29,7 @@ class Mover:
     def __init__(self, loop: Loop, router: "Router | None") -> None:
         self._loop, self._router = loop, router
         arm = loop.arm
-        self.gains = joint_gains(arm.model, loop.dt)
+        self.gains = joint_gains(arm.model, loop.dt, loop.max_kd)
         # A position-only servo carries its own load, and an I term would only hunt against its friction.
         ki = np.where(loop.backend.modes.position_only, 0.0, self.gains.ki)
         self._holding = Holding(arm.model, kp=self.gains.kp, ki=ki, kd=self.gains.kd)
@@ -54,10 +54,8 @@ class Mover:
         loop = self._loop
         if self._router is None:
             return Glide(loop.anchor, goal, loop.arm.limits, min(speed, 0.5))
-        start = np.clip(loop.anchor, loop.arm.limits.lower, loop.arm.limits.upper)
-        planned = self._router.route(
-            start, np.clip(goal, loop.arm.limits.lower, loop.arm.limits.upper), speed=speed
-        )
+        start, goal = np.clip([loop.anchor, goal], loop.arm.limits.lower, loop.arm.limits.upper)
+        planned = self._router.route(start, goal, speed=speed, to_rest=stopping)
         if loop.clock.real:
             self._follow(Hold(loop.anchor), inf, stopping, planned.done)
         return planned.result()
@@ -91,6 +89,4 @@ class Mover:
     ) -> None:
         self._holding.reset(self._loop.state())
         phase = Phase.STOP if stopping else Phase.HOLD
-        self._loop.follow(
-            self._holding, motion, seconds, phase, tracking=tracking, until=until, stopping=stopping
-        )
+        self._loop.follow(self._holding, motion, seconds, phase, tracking=tracking, until=until, stopping=stopping, clear=True)

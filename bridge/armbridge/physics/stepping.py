@@ -110,7 +110,8 @@ def step(
         low = -np.inf if support[i] == 2 or (support[i] == 1 and link_bias[i] < -1e-6) else 0.0
         high = np.inf if support[i] == 2 or (support[i] == 1 and link_bias[i] > 1e-6) else 0.0
         _set(rows, _STAND * n + i, 0.0, RIGID, low, high)
-        if (gap := constants[_GAP, i]) > 0:
+        gap = constants[_GAP, i]
+        if gap > 0:
             lead = _along(directions, _GAP_BELOW * n + i, x)
             _set_stops(rows, _GAP_BELOW * n + i, _GAP_ABOVE * n + i, gap + lead, gap - lead, dt)
         acceleration[i] = -v[i] / dt

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.control.survey import survey
+from armbridge_controllers.control.survey import Survey, survey
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError
 
@@ -15,6 +15,10 @@ _HIGHEST_BANDWIDTH = 30.0
 # The most of any mode's speed that the D term may remove in one tick. With three ticks of delay, the
 # loop oscillates at 0.45.
 _MOST_DAMPING_PER_TICK = 0.25
+# A drive's own loop runs at 1 kHz or more with no bus in it, which is as good as ticks of this length.
+_DRIVE_PERIOD = 0.0004
+# How far its full load may pull a joint from its target, if stability allows that stiff a spring.
+_SAG = {"rad": 0.04, "m": 0.004}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,26 +35,36 @@ def bandwidth(dt: float) -> float:
     return min(0.1 / dt, _HIGHEST_BANDWIDTH)
 
 
-def joint_gains(model: Model, dt: float) -> Gains:
-    """Gains for one PID per joint, stable even when the host, and not the drive, closes the loop.
+def joint_gains(model: Model, dt: float, max_kd: Array | None = None) -> Gains:
+    """Gains for one PID per joint. They are stiffer where the drive can close the loop, up to `max_kd`."""
+    loads = survey(model)
+    kp, kd = _spring_and_damper(model, loads, dt, np.full(model.n, np.inf))
+    if max_kd is not None:
+        drive_kp, drive_kd = _spring_and_damper(model, loads, min(dt, _DRIVE_PERIOD), max_kd)
+        kp, kd = np.where(drive_kd >= kd, drive_kp, kp), np.maximum(drive_kd, kd)
+    damped = np.maximum(kd + model.drives.viscous / 2, 1e-12)
+    settling = np.minimum(kp / damped, damped / np.maximum(np.diag(loads.coupling), 1e-12))
+    return Gains(kp, kp * np.minimum(settling, bandwidth(dt)) / 3, kd)
 
-    The lightest way in which a joint can move, with the others free, caps its damping; the heaviest
-    then caps its stiffness. Stiffness is raised, as far as delay allows, to stand up to gravity.
+
+def _spring_and_damper(model: Model, loads: Survey, dt: float, max_kd: Array) -> tuple[Array, Array]:
+    """The lightest way in which a joint can move, with the others free, caps its damping. The heaviest
+    then caps its stiffness, which is raised, as far as delay allows, to stand up to gravity and friction.
     """
-    loads, omega = survey(model), bandwidth(dt)
+    drives, omega = model.drives, bandwidth(dt)
     inverses = np.linalg.pinv(loads.masses, hermitian=True)
     inertias = np.diagonal(loads.masses, axis1=1, axis2=2)
     typical, heaviest = np.median(inertias, axis=0), np.maximum(inertias.max(axis=0), 1e-12)
     lightest = 1 / np.maximum(np.diagonal(inverses, axis1=1, axis2=2).max(axis=0), 1e-12)
-    wanted_kp = np.maximum(omega**2 * typical, 20 * loads.gravity_slope)
-    kd = np.minimum(2 * np.sqrt(wanted_kp * typical), _MOST_DAMPING_PER_TICK * lightest / dt)
+    sag = np.array([_SAG[joint.unit] for joint in model.description.independent])
+    against_loads = (loads.gravity + drives.coulomb) / sag
+    wanted = np.maximum(omega**2 * typical + omega * drives.viscous, against_loads)
+    kd = np.minimum(2 * np.sqrt(wanted * typical), np.minimum(_MOST_DAMPING_PER_TICK * lightest / dt, max_kd))
     quickest = np.abs(np.linalg.eigvals(inverses * kd)).max()
     kd *= min(1.0, _MOST_DAMPING_PER_TICK / max(quickest * dt, 1e-12))
-    damped = kd + model.drives.viscous / 2
-    kp = np.minimum(wanted_kp, np.maximum(damped**2 / heaviest, 3 * loads.gravity_slope))
-    kp = np.minimum(kp, damped / (6 * dt))
-    ki = kp * np.minimum(kp / np.maximum(3 * damped, 1e-12), damped / (3 * heaviest))
-    return Gains(kp, ki, kd)
+    damped = kd + drives.viscous / 2
+    kp = np.minimum(wanted, np.maximum(2 * damped**2 / heaviest, against_loads / 4))
+    return np.minimum(kp, damped / (6 * dt)), kd
 
 
 def chosen(name: str, given: ArrayLike | None, default: Array) -> Array:

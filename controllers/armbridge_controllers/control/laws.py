@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.asking import asking_for
 from armbridge_controllers.control.gains import bandwidth, chosen, joint_gains
 from armbridge_controllers.control.signals import Command, State, Target
 from armbridge_controllers.dynamics.model import Model
@@ -34,9 +35,11 @@ class Law:
         return {name: np.asarray(value).tolist() for name, value in values.items() if value is not None}
 
     def reset(self, state: State) -> None:
-        self._inherited = None if state.command is None else state.command.copy()
+        in_force = state.effort if state.command is None else state.command
+        self._inherited = None if in_force is None or np.isnan(in_force).any() else in_force.copy()
         self._step: Array | None = None
         self._since = state.t
+        self._to_ask = asking_for(self.model.drives)
         self._start(state)
 
     def update(self, state: State, target: Target) -> Command:
@@ -56,10 +59,6 @@ class Law:
 
     def _command(self, state: State, target: Target) -> Command:
         raise NotImplementedError
-
-    def _to_ask(self, delivered: Array) -> Array:
-        """What to ask of the drives so that they deliver these joint torques."""
-        return self.model.reported_effort(delivered)
 
 
 def whole_torque(command: Command, state: State, target: Target) -> Array:
@@ -110,7 +109,7 @@ class Position(Law):
     name = "position"
 
     def _start(self, state: State) -> None:
-        self._defaults = joint_gains(self.model, state.dt)
+        self._defaults = joint_gains(self.model, state.dt, state.max_kd)
         self._kp, self._kd = (
             chosen("kp", self.kp, self._defaults.kp),
             chosen("kd", self.kd, self._defaults.kd),

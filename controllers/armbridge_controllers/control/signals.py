@@ -14,7 +14,8 @@ class State:
     """The arm as measured at `t`, in seconds since the bridge opened.
 
     `effort` is None if no joint measures it, and NaN for single joints that do not. `dt` is the
-    loop's nominal period. `command` is the torque that the tick before asked of each joint.
+    loop's nominal period. `command` is the torque that the tick before asked of each joint. `max_kd`
+    is the most damping that each drive can apply itself; beyond it, the host closes the loop.
     """
 
     t: float
@@ -23,6 +24,7 @@ class State:
     effort: Array | None = None
     dt: float = 0.002
     command: Array | None = None
+    max_kd: Array | None = None
 
 
 @dataclass(slots=True)

@@ -12,13 +12,12 @@ _POSES = 64
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Largest values over seeded poses: holding torque (n,), its slope with position (n,), and |M| (n, n).
+    """Largest values over seeded poses: holding torque (n,) and |M| (n, n).
 
     `masses` (poses, n, n) are the mass matrices themselves.
     """
 
     gravity: Array
-    gravity_slope: Array
     coupling: Array
     masses: Array
 
@@ -29,6 +28,4 @@ def survey(model: Model) -> Survey:
     upper = np.array([min(joint.upper, max(joint.lower, -np.pi) + 2 * np.pi) for joint in joints])
     poses = np.random.default_rng(0).uniform(lower, upper, (_POSES, len(joints)))
     masses, gravity = model.mass_matrix(poses), np.abs(model.gravity_torques(poses)).max(axis=0)
-    # Gravity torque on a turning joint is a sinusoid of its angle; on a sliding joint it is constant.
-    slope = gravity * np.array([joint.kind != "prismatic" for joint in joints])
-    return Survey(gravity, slope, np.abs(masses).max(axis=0), masses)
+    return Survey(gravity, np.abs(masses).max(axis=0), masses)

@@ -3,6 +3,8 @@
 import numpy as np
 
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.asking import asking_for
+from armbridge_controllers.dynamics.rollout import rollout
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.motion.base import Limits
@@ -27,12 +29,10 @@ class Kick:
 
     def predict(self, model: Model) -> tuple[Array, Array]:
         """Times (N,) and poses (N, n) of the whole kick, with gravity cancelled afresh at each step."""
-        from armbridge_controllers.dynamics.rollout import rollout
-
         times = np.arange(round(self.duration / _PREDICTION_STEP) + 1) * _PREDICTION_STEP
-        poses, qd = [self.start], np.zeros(model.n)
+        poses, qd, to_ask = [self.start], np.zeros(model.n), asking_for(model.drives)
         for t in times[:-1]:
-            torque = model.reported_effort(model.gravity_torques(poses[-1])) + np.asarray(self.sample(t).push)
+            torque = to_ask(model.gravity_torques(poses[-1])) + np.asarray(self.sample(t).push)
             path, speeds = rollout(model, poses[-1], qd, _PREDICTION_STEP, torque[None])
             poses.append(path[-1])
             qd = speeds[-1]

@@ -1,0 +1,52 @@
+"""`armbridge init`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from armbridge.cli.common import ForceOption, JsonOption, emit_json, say, warn
+
+
+def command(
+    urdf: Annotated[str, typer.Argument(metavar="URDF", help="A .urdf or .xacro file.", show_default=False)],
+    driver: Annotated[
+        str, typer.Option(metavar="NAME", help="native, native-can, dynamixel, feetech or damiao.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .toml arm file to write.")],
+    motor: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="One model for all joints, or one for each, with commas.")
+    ] = None,
+    calibrated: Annotated[
+        bool, typer.Option("--calibrated", help="The motors' signs and zeros already match the URDF.")
+    ] = False,
+    force: ForceOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Write a commented arm file for a URDF and a family of servos."""
+    from armbridge.arm.load import arm_from_text, load_arm
+    from armbridge.arm.review import review
+    from armbridge.arm.template import arm_file_text
+    from armbridge.outputs import refuse_overwrite, write_text
+    from armbridge.servos.registry import family
+    from armbridge_urdf.errors import InputError
+
+    out = out.expanduser()
+    if out.suffix.lower() != ".toml":
+        raise InputError(f"--out {out}: an arm file's name ends in .toml")
+    refuse_overwrite(out, force)
+    source = load_arm(load_arm(urdf).urdf_path or urdf)
+    motors = [name.strip() for name in motor.split(",")] if motor else []
+    text = arm_file_text(source, family(driver), motors, out.parent, calibrated=calibrated)
+    write_text(out, text, force=force)
+    arm = arm_from_text(text, out)
+    flaws = [flaw for flaw in review(arm) if flaw.code != "missing_mesh" and flaw.severity != "note"]
+    for flaw in flaws:
+        warn(f"{flaw.severity}: {flaw.subject} {flaw.problem}")
+    if json:
+        joints = [{"name": name, "id": j.id, "motor": j.motor} for name, j in zip(arm.joint_names, arm.joints, strict=True)]
+        emit_json({"arm_file": out, "driver": driver, "calibrated": calibrated, "joints": joints, "flaws": flaws})
+        return
+    say(f"Wrote {out}: {len(arm.joint_names)} joints, with ids from 1 in the order {', '.join(arm.joint_names)}.")
+    step = f"run {out} --backend emulated --motion sweep" if calibrated else f"calibrate {out} --port PORT"
+    say(f"Check its ids and limits, then: armbridge {step}")
