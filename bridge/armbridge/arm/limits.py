@@ -28,6 +28,19 @@ def travel(joints: tuple[Joint, ...], sections: tuple[JointSection, ...]) -> tup
     )
 
 
+def written_efforts(model: Model, sections: tuple[JointSection, ...]) -> list[float | None]:
+    """Each joint's effort limit from the arm file or the URDF, or None if neither has one to believe.
+
+    One value for every joint of an arm that it cannot even hold up is an exporter's default.
+    """
+    values = [
+        joint.effort if credible_effort(joint.effort) else None for joint in model.description.independent
+    ]
+    if len(values) > 2 and len(set(values)) == 1 and (values[0] or np.inf) < survey(model).gravity.max():
+        values = [None] * len(values)
+    return [section.effort or value for section, value in zip(sections, values, strict=True)]
+
+
 def resolve_limits(model: Model, sections: tuple[JointSection, ...]) -> Limits:
     joints, drives = model.description.independent, model.drives
     pairs = list(zip(joints, sections, strict=True))
@@ -43,10 +56,7 @@ def resolve_limits(model: Model, sections: tuple[JointSection, ...]) -> Limits:
     brisk = velocity / _SECONDS_TO_FULL_SPEED
     ample = np.maximum(2 * (steady + drives.viscous * velocity + loads.coupling @ brisk), 0.1)
     effort = np.array(
-        [
-            section.effort or (joint.effort if credible_effort(joint.effort) else fallback)
-            for (joint, section), fallback in zip(pairs, ample, strict=True)
-        ]
+        [given or need for given, need in zip(written_efforts(model, sections), ample, strict=True)]
     )
     spare = np.maximum(effort - steady, 0.2 * effort)
     affordable = np.minimum(brisk, spare / np.maximum(np.diag(loads.coupling), 1e-12))

@@ -1,8 +1,11 @@
 """The flaws of a whole arm: its description's, less those that the arm file mends, and a weak joint."""
 
+from collections.abc import Iterator
+
 from armbridge.arm.arm import Arm
+from armbridge.arm.limits import written_efforts
 from armbridge_controllers.control.survey import survey
-from armbridge_urdf.check import find_flaws
+from armbridge_urdf.check import credible_effort, find_flaws
 from armbridge_urdf.description import Flaw
 
 
@@ -12,19 +15,22 @@ def review(arm: Arm) -> list[Flaw]:
         given = {"effort_limit": joint.effort, "velocity_limit": joint.velocity, "no_travel": joint.upper}
         mended |= {(code, name) for code, value in given.items() if value is not None}
     flaws = [flaw for flaw in find_flaws(arm.description) if (flaw.code, flaw.subject) not in mended]
-    return flaws + weak_joints(arm)
+    return flaws + list(_weak_joints(arm))
 
 
-def weak_joints(arm: Arm) -> list[Flaw]:
-    joints = zip(arm.description.independent, survey(arm.model).gravity, arm.limits.effort, strict=True)
-    return [
-        Flaw(
-            "warning",
-            "weak_joint",
-            joint.name,
-            f"needs up to {gravity:.3g} {joint.effort_unit} against gravity, over its effort limit of {effort:.3g}",
-            "Check the masses and the effort limit, or keep the arm out of such poses.",
-        )
-        for joint, gravity, effort in joints
-        if gravity > effort
-    ]
+def _weak_joints(arm: Arm) -> Iterator[Flaw]:
+    efforts = written_efforts(arm.model, arm.joints)
+    for joint, gravity, effort in zip(
+        arm.description.independent, survey(arm.model).gravity, efforts, strict=True
+    ):
+        if effort is None and credible_effort(joint.effort):
+            problem = (
+                f"has the effort limit {joint.effort:g}, as all do: a placeholder that cannot hold the arm up"
+            )
+            yield Flaw(
+                "warning", "effort_limit", joint.name, problem, "Write each motor's real limit in <limit>."
+            )
+        elif effort is not None and gravity > effort:
+            problem = f"needs up to {gravity:.3g} {joint.effort_unit} against gravity, over its limit of {effort:.3g}"
+            mend = "Check the masses and the effort limit, or keep the arm out of such poses."
+            yield Flaw("warning", "weak_joint", joint.name, problem, mend)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.arm.limits import written_efforts
 from armbridge_controllers.control.survey import survey
 from armbridge_urdf.check import carried_masses, moving_links
 from armbridge_urdf.errors import InputError
@@ -53,6 +54,11 @@ def repairs(arm: Arm) -> list[str]:
         for name, value in zip(arm.joint_names, added, strict=True)
         if value > 0
     ]
+    efforts = zip(arm.joint_names, written_efforts(arm.model, arm.joints), strict=True)
+    if guessed := [name for name, effort in efforts if effort is None]:
+        notes.append(
+            f"no real effort limit for {', '.join(guessed)}; simulation allows twice what the model needs"
+        )
     if not any(carried_masses(arm.description).values()):
         notes.append("no link has any mass, so the model knows nothing of gravity; give each an <inertial>")
     return notes

@@ -10,9 +10,10 @@ import tomlkit
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.document import path_from
+from armbridge.arm.limits import written_efforts
 from armbridge.arm.schema import FORMAT
 from armbridge.servos.family import Family, MotorModel
-from armbridge_urdf.check import credible_effort, credible_velocity
+from armbridge_urdf.check import credible_velocity
 from armbridge_urdf.description import Joint
 from armbridge_urdf.errors import InputError, unknown
 
@@ -47,24 +48,36 @@ def match_motor(name: str, models: Mapping[str, MotorModel]) -> str:
     ending = [key for key in models if bare(key).endswith(bare(name))]
     found = same or ending or [key for key in models if bare(name) in bare(key)]
     if len(found) != 1:
-        raise InputError(f"motor {name!r} could be {' or '.join(found)}" if found else unknown("motor", name, models))
+        raise InputError(
+            f"motor {name!r} could be {' or '.join(found)}" if found else unknown("motor", name, models)
+        )
     return found[0]
 
 
-def arm_file_text(arm: Arm, family: Family[Any], motors: Sequence[str], folder: Path, *, calibrated: bool) -> str:
+def arm_file_text(
+    arm: Arm, family: Family[Any], motors: Sequence[str], folder: Path, *, calibrated: bool
+) -> str:
     """The file for `folder`. `motors` names one model for every joint, one for each, or none."""
     joints = arm.description.independent
     if len(motors) not in (0, 1, len(joints)):
-        raise InputError(f"give one motor, or one for each of {', '.join(arm.joint_names)}; not {len(motors)}")
+        raise InputError(
+            f"give one motor, or one for each of {', '.join(arm.joint_names)}; not {len(motors)}"
+        )
     if len(joints) not in family.ids:
-        raise InputError(f"{arm.label}: has {len(joints)} joints, but {family.name} ids stop at {family.ids[-1]}")
+        raise InputError(
+            f"{arm.label}: has {len(joints)} joints, but {family.name} ids stop at {family.ids[-1]}"
+        )
     names = [match_motor(name, family.motors) for name in motors] or [family.default_motor]
     lines = [
         "# An armbridge arm file, in SI units. The manual's page on the arm file lists every key.",
         _line("format", FORMAT),
         _line("urdf", path_from(folder, arm.urdf_path or Path(arm.file.urdf))),
         _line("tool", arm.model.tool, "the link whose path is drawn, and that carries the payload"),
-        _line("rate", round(family.default_rate(len(joints))), "Hz; `armbridge scan` measures what the bus can do"),
+        _line(
+            "rate",
+            round(family.default_rate(len(joints))),
+            "Hz; `armbridge scan` measures what the bus can do",
+        ),
         "\n[bus]",
         _line("driver", family.name),
         _line("bitrate", family.bitrate),
@@ -76,7 +89,9 @@ def arm_file_text(arm: Arm, family: Family[Any], motors: Sequence[str], folder: 
             f"\n[joints.{tomlkit.key(joint.name).as_string()}]",
             _line("id", index + 1),
             _line("motor", name),
-            _line("calibrated", calibrated, "never enabled until true; `armbridge calibrate` sets sign and zero"),
+            _line(
+                "calibrated", calibrated, "never enabled until true; `armbridge calibrate` sets sign and zero"
+            ),
             *_drive_lines(arm, index, family.motors[name], _gear(joint) if family.rotary else 1.0),
         ]
     return "\n".join([*lines, "", _TAIL.format(home=[round(float(value), 3) for value in arm.home])])
@@ -98,7 +113,11 @@ def _drive_lines(arm: Arm, index: int, motor: MotorModel, gear: float) -> list[s
     if motor.effort is not None:
         lines.append(_line("effort", motor.effort * gear, f"{force}, from the motor table"))
     else:
-        source = "the URDF" if credible_effort(joint.effort) else "what the model needs; put the motor's limit here"
+        source = (
+            "the URDF"
+            if written_efforts(arm.model, arm.joints)[index]
+            else "what the model needs; put the motor's limit here"
+        )
         lines.append(_line("effort", arm.limits.effort[index], f"{force}, from {source}"))
     speed = float(arm.limits.velocity[index])
     if motor.speed is not None:
@@ -107,9 +126,17 @@ def _drive_lines(arm: Arm, index: int, motor: MotorModel, gear: float) -> list[s
     written = arm.model.drives
     lines += [
         _line("velocity", speed, f"{unit}/s"),
-        _line("rotor_inertia", motor.rotor_inertia * gear**2, "this and the friction are first guesses for `identify`"),
+        _line(
+            "rotor_inertia",
+            motor.rotor_inertia * gear**2,
+            "this and the friction are first guesses for `identify`",
+        ),
         _line("coulomb", (motor.effort is None and written.coulomb[index]) or motor.coulomb * gear, force),
-        _line("viscous", (motor.effort is None and written.viscous[index]) or motor.viscous * gear**2, f"{force} s/{unit}"),
+        _line(
+            "viscous",
+            (motor.effort is None and written.viscous[index]) or motor.viscous * gear**2,
+            f"{force} s/{unit}",
+        ),
     ]
     if motor.stiffness is not None:
         other = "this servo has no torque mode" if motor.position_only else 'or "position"'

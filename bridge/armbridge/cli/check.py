@@ -30,7 +30,10 @@ def command(arm: ArmArgument, json: JsonOption = False) -> None:
         mass = sum(link.inertial.mass for link in loaded.description.links.values())
         table(
             ["joint", "kind", "lower", "upper", "velocity", "effort", "gravity, at most"],
-            [[j.name, j.kind, *(f"{values[i]:.3g}" for values in columns.values())] for i, j in enumerate(joints)],
+            [
+                [j.name, j.kind, *(f"{values[i]:.3g}" for values in columns.values())]
+                for i, j in enumerate(joints)
+            ],
             f"{loaded.name}: {len(joints)} joints, {mass:.3g} kg, tool link {loaded.model.tool}. In SI units:",
         )
         for mend in dict.fromkeys(flaw.mend for flaw in flaws):

@@ -15,7 +15,8 @@ def command(
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .toml arm file to write.")],
     motor: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="One model for all joints, or one for each, with commas.")
+        str | None,
+        typer.Option(metavar="MODEL", help="One model for all joints, or one for each, with commas."),
     ] = None,
     calibrated: Annotated[
         bool, typer.Option("--calibrated", help="The motors' signs and zeros already match the URDF.")
@@ -44,9 +45,16 @@ def command(
     for flaw in flaws:
         warn(f"{flaw.severity}: {flaw.subject} {flaw.problem}")
     if json:
-        joints = [{"name": name, "id": j.id, "motor": j.motor} for name, j in zip(arm.joint_names, arm.joints, strict=True)]
-        emit_json({"arm_file": out, "driver": driver, "calibrated": calibrated, "joints": joints, "flaws": flaws})
+        joints = [
+            {"name": name, "id": j.id, "motor": j.motor}
+            for name, j in zip(arm.joint_names, arm.joints, strict=True)
+        ]
+        emit_json(
+            {"arm_file": out, "driver": driver, "calibrated": calibrated, "joints": joints, "flaws": flaws}
+        )
         return
-    say(f"Wrote {out}: {len(arm.joint_names)} joints, with ids from 1 in the order {', '.join(arm.joint_names)}.")
+    say(
+        f"Wrote {out}: {len(arm.joint_names)} joints, with ids from 1 in the order {', '.join(arm.joint_names)}."
+    )
     step = f"run {out} --backend emulated --motion sweep" if calibrated else f"calibrate {out} --port PORT"
     say(f"Check its ids and limits, then: armbridge {step}")

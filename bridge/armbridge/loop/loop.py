@@ -16,6 +16,7 @@ from armbridge.loop.recorder import Recorder
 from armbridge.loop.requests import fill_request
 from armbridge.loop.ticks import EFFORT, QD, SCALARS, Event, Phase, Q, Ticks
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.gains import IDEAL_DRIVE
 from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.motion.base import Motion
 
@@ -56,7 +57,9 @@ class Loop:
         )
         self._decisions = vectors[6:]
         self._row[_T] = t
-        self.max_kd = np.minimum(np.where(backend.modes.position_only, 0.0, backend.modes.max_kd), 1e9)
+        self.max_kd = np.minimum(
+            np.where(backend.modes.position_only, 0.0, backend.modes.max_kd), IDEAL_DRIVE
+        )
         self.anchor: Array = np.zeros(n)
 
     @property

@@ -89,4 +89,13 @@ class Mover:
     ) -> None:
         self._holding.reset(self._loop.state())
         phase = Phase.STOP if stopping else Phase.HOLD
-        self._loop.follow(self._holding, motion, seconds, phase, tracking=tracking, until=until, stopping=stopping, clear=True)
+        self._loop.follow(
+            self._holding,
+            motion,
+            seconds,
+            phase,
+            tracking=tracking,
+            until=until,
+            stopping=stopping,
+            clear=True,
+        )

@@ -17,6 +17,9 @@ _HIGHEST_BANDWIDTH = 30.0
 _MOST_DAMPING_PER_TICK = 0.25
 # A drive's own loop runs at 1 kHz or more with no bus in it, which is as good as ticks of this length.
 _DRIVE_PERIOD = 0.0004
+# The `max_kd` of a simulated drive, whose loop is continuous and stable at any gain.
+IDEAL_DRIVE = 1e9
+_IDEAL_PERIOD = 1e-6
 # How far its full load may pull a joint from its target, if stability allows that stiff a spring.
 _SAG = {"rad": 0.04, "m": 0.004}
 
@@ -40,7 +43,8 @@ def joint_gains(model: Model, dt: float, max_kd: Array | None = None) -> Gains:
     loads = survey(model)
     kp, kd = _spring_and_damper(model, loads, dt, np.full(model.n, np.inf))
     if max_kd is not None:
-        drive_kp, drive_kd = _spring_and_damper(model, loads, min(dt, _DRIVE_PERIOD), max_kd)
+        period = _IDEAL_PERIOD if (max_kd >= IDEAL_DRIVE).all() else min(dt, _DRIVE_PERIOD)
+        drive_kp, drive_kd = _spring_and_damper(model, loads, period, max_kd)
         kp, kd = np.where(drive_kd >= kd, drive_kp, kp), np.maximum(drive_kd, kd)
     damped = np.maximum(kd + model.drives.viscous / 2, 1e-12)
     settling = np.minimum(kp / damped, damped / np.maximum(np.diag(loads.coupling), 1e-12))

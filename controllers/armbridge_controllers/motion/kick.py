@@ -4,9 +4,9 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.asking import asking_for
-from armbridge_controllers.dynamics.rollout import rollout
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.rollout import rollout
 from armbridge_controllers.motion.base import Limits
 
 _PUSH_SECONDS = 0.2
