@@ -85,15 +85,15 @@ class MotorSpace:
         return q
 
     def motor_torques(self, joint_torques: Array) -> Array:
-        return joint_torques @ self._inverse
+        torques: Array = joint_torques @ self._inverse
+        return torques
 
     def travel(self, lower: Array, upper: Array) -> Array:
         """(2, n) The least and greatest count of each motor while the joints keep within these limits."""
         with np.errstate(invalid="ignore"):  # 0 times an infinite limit
             ends = np.where(self._gears != 0, self._gears * np.stack([lower, upper])[:, None, :], 0.0)
-        return (
-            np.stack([ends.min(axis=0).sum(axis=1), ends.max(axis=0).sum(axis=1)]) + self._zeros - self.turned
-        )
+        travel: Array = np.sort(ends, axis=0).sum(axis=2) + self._command_shift[POSITION]
+        return travel
 
     def fitting_turns(self, group: Indices, counted: Array, lower: Array, upper: Array) -> list[Array]:
         """Each value of `turned[group]` that puts the group within limits, the nearest to the present first.

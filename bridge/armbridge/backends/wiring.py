@@ -7,6 +7,7 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.servos import registry
 from armbridge.servos.family import CanFamily, Family, Motor, Setup
+from armbridge_controllers.control.gains import joint_gains
 from armbridge_urdf.errors import InputError, unknown
 
 
@@ -47,14 +48,21 @@ def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:
         raise InputError(
             f'{where}.mode = "torque", but the {model_name} takes only positions; remove the key'
         )
+    position_only = model.position_only or joint.mode == "position"
     squared_gear = float(arm.gears[index, index] ** 2)
+    stiffness = model.stiffness if joint.servo_stiffness is None else joint.servo_stiffness / squared_gear
+    damping = model.damping if joint.servo_damping is None else joint.servo_damping / squared_gear
+    if position_only and (stiffness is None or damping is None):
+        gains = joint_gains(arm.model, 1 / arm.rate)  # what the loop takes such a servo to have
+        stiffness = float(gains.kp[index]) / squared_gear if stiffness is None else stiffness
+        damping = float(gains.kd[index]) / squared_gear if damping is None else damping
     return Motor(
         joint=name,
         id=joint.id,
         model=model_name,
-        position_only=model.position_only or joint.mode == "position",
+        position_only=position_only,
         effort=effort,
         reply_id=joint.reply_id,
-        stiffness=model.stiffness if joint.servo_stiffness is None else joint.servo_stiffness / squared_gear,
-        damping=model.damping if joint.servo_damping is None else joint.servo_damping / squared_gear,
+        stiffness=stiffness,
+        damping=damping,
     )

@@ -1,5 +1,6 @@
 """The simulated arm behind an emulator's rig."""
 
+import weakref
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,7 @@ class EmulatedArm:
     def __init__(self, arm: Arm, start: Array, faults: Sequence[str] = (), seed: int | None = None) -> None:
         family, setup, options = family_of(arm), setup_of(arm), arm.file.emulator
         self.plant = Plant(arm.twin(), start, cradle=True)
+        weakref.finalize(self, self.plant.close)
         self._rig = Rig(len(start))
         self._delay = options.delay
         self._delayed: deque[tuple[float, Array]] = deque()
@@ -41,9 +43,6 @@ class EmulatedArm:
             "powered": (self._rig.drives[LIMIT] > 0).tolist(),
             "resting": bool(self.plant.resting),
         }
-
-    def close(self) -> None:
-        self.plant.close()
 
     def _run_to(self, time: float) -> None:
         """What the device has written since the last call takes effect `[emulator] delay` after that call."""

@@ -37,7 +37,7 @@ class MotorModel:
 class Motor:
     """One servo of an arm. `model` is a key of `Family.motors`; `effort` is the limit to put in the servo.
 
-    `stiffness` and `damping` are the arm file's, or else the model's.
+    `stiffness` and `damping` are the arm file's, or else the model's. A position-only motor has both.
     """
 
     joint: str

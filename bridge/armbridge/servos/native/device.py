@@ -1,10 +1,10 @@
 """The device's side of the native protocol, on an emulated rig. The C firmware follows the same rules."""
 
 from dataclasses import dataclass
-from math import isfinite, sqrt
+from math import isfinite
 
 from armbridge.emulation.device import Reply, Rig
-from armbridge.servos.family import Motor, Setup
+from armbridge.servos.family import Setup
 from armbridge_protocol import native
 from armbridge_protocol.can_frame import CanFrame
 from armbridge_protocol.native import LARGEST_HALF, LAYOUTS, Ability, Flag, Kind, Mode
@@ -13,7 +13,6 @@ ENCODER_STEP = 2.0**-16
 SUPPLY_VOLTAGE = 24.0
 HOTTEST = 80.0
 _REPLY_DELAY = 20e-6
-_FULL_EFFORT_ERROR = 0.1
 _REQUESTS = {int(kind): LAYOUTS[kind].unpack for kind in Kind if kind < Kind.INFO}
 
 
@@ -67,23 +66,23 @@ class _Drives:
 
     def _handle(self, index: int, kind: int, sequence: int, tag: int, data: list[float], now: float) -> bytes:
         joint, motor = self._joints[index], self._setup.motors[index]
-        if not all(map(isfinite, data)):
-            return b""
+        finite = all(map(isfinite, data))
         match kind:
             case Kind.TARGET:
-                joint.target, joint.target_sequence = tuple(data), sequence
-            case Kind.EFFORT if joint.target and joint.target_sequence == sequence:
-                if joint.mode is Mode.RUN and min(data[:2]) >= 0:
-                    joint.law, joint.fed_at = (*joint.target, *data), now
-                    self._drive(index)
+                joint.target, joint.target_sequence = tuple(data) if finite else None, sequence
+            case Kind.EFFORT:
+                target = joint.target if joint.target_sequence == sequence else None
                 joint.target = None
+                if target and joint.mode is Mode.RUN and finite and min(data[:2]) >= 0:
+                    joint.law, joint.fed_at = (*target, *data), now
+                    self._drive(index)
             case Kind.READ:
                 health = self._health(index, sequence, now) if tag == motor.id else b""
                 return health + self._state(index, sequence)
-            case Kind.FALLBACK if min(data[:2]) >= 0:
+            case Kind.FALLBACK if finite and min(data[:2]) >= 0:
                 joint.fallback = tuple(data)
                 return self._state(index, sequence) if tag & 1 else b""
-            case Kind.LIMITS if min(data) > 0:
+            case Kind.LIMITS if finite and min(data) > 0:
                 joint.limit, joint.watchdog = data[0], data[1] / 1000
                 joint.flags &= ~int(Flag.NO_LIMITS)
                 self._drive(index)
@@ -117,7 +116,9 @@ class _Drives:
 
     def _drive(self, index: int) -> None:
         joint, motor = self._joints[index], self._setup.motors[index]
-        law = (joint.law[0], 0.0, *_own_gains(motor), 0.0) if motor.position_only else joint.law
+        law: tuple[float, ...] = (joint.law[0], 0.0, motor.stiffness or 0.0, motor.damping or 0.0, 0.0)
+        if not motor.position_only:
+            law = joint.law
         self._rig.drives[:, index] = (*law, 0.0 if joint.mode is Mode.OFF else joint.limit)
 
     def _position(self, index: int) -> float:
@@ -154,11 +155,6 @@ class NativeCanDevice(_Drives):
         if bitrate != self._setup.bitrate or frame.fd:
             return []
         return native.to_can(self._answer(native.from_can([frame]), now))
-
-
-def _own_gains(motor: Motor) -> tuple[float, float]:
-    stiffness = motor.stiffness or motor.effort / _FULL_EFFORT_ERROR
-    return stiffness, 0.3 * sqrt(stiffness) if motor.damping is None else motor.damping
 
 
 def _clip(value: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from armbridge.backends.base import Modes, Parting
 from armbridge.errors import BusError
-from armbridge.loop.ticks import AGE, EFFORT, KD, KP, QD, TEMPERATURE, TORQUE, VOLTAGE, Q
+from armbridge.loop.ticks import AGE, EFFORT, KP, QD, TEMPERATURE, TORQUE, VOLTAGE, Q
 from armbridge.servos.family import Feedback, Setup
 from armbridge.servos.native.channel import Channel
 from armbridge.servos.native.requests import Info, ask, greet
@@ -73,7 +73,9 @@ class NativeDriver:
         self._heads[:, 1] = np.repeat(self._ids, 2)
         self._fields = self._commands["target"].T, self._commands["gains"].T, self._commands["torque"]
         self._position_only = np.array([motor.position_only for motor in setup.motors])
-        self._own_loops: Array | None = None
+        # All of a command but the position, for a drive that takes torque but is to be position-only.
+        loops = np.array([(0.0, motor.stiffness or 0.0, motor.damping or 0.0, 0.0) for motor in setup.motors])
+        self._own_loops = np.minimum(loops.T, native.LARGEST_HALF) if self._position_only.any() else None
 
     @property
     def modes(self) -> Modes:
@@ -134,13 +136,11 @@ class NativeDriver:
             self._set_mode(Mode.OFF, [id_ for id_ in self._ids if before[id_] & MODE_BITS == Mode.OFF])
             complaint = _complaint(after.get(failed[0], 0))
             self._refuse(f"did not switch on{f': it {complaint}' if complaint else ''}", failed[:1])
-        if self._position_only.any():
-            self._own_loops = self._own_loop_commands(hold)
 
     def write(self, command: Array) -> None:
         if self._own_loops is not None:
             command = command.copy()
-            np.copyto(command[1:], self._own_loops[1:], where=self._position_only)
+            np.copyto(command[1:], self._own_loops, where=self._position_only)
         target, gains, torque = self._fields
         target[...] = command[:KP]
         gains[...] = command[KP:TORQUE]
@@ -203,14 +203,6 @@ class NativeDriver:
             feedback.errors[index] = complaint
         else:
             feedback.errors.pop(index, None)
-
-    def _own_loop_commands(self, hold: Array) -> Array:
-        """All but the position, for a drive that takes torque but is asked to be position-only."""
-        command = np.zeros_like(hold)
-        for index, motor in enumerate(self._setup.motors):
-            command[KP, index] = hold[KP, index] if motor.stiffness is None else motor.stiffness
-            command[KD, index] = hold[KD, index] if motor.damping is None else motor.damping
-        return np.minimum(command, native.LARGEST_HALF)
 
     def _fallback_data(self, hold: Array) -> dict[int, list[float]]:
         return dict(zip(self._ids, hold[KP:].T.tolist(), strict=True))
