@@ -191,3 +191,16 @@ def test_a_used_model_survives_pickling():
 def test_an_unknown_link_gets_a_suggestion():
     with pytest.raises(InputError, match="did you mean 'cart'"):
         slider().link_pose([0], "kart")
+
+
+@pytest.mark.parametrize(
+    ("path", "tool"),
+    [
+        ("franka_panda/panda.urdf", "panda_hand_tcp"),
+        ("kinova_gen3_2f85/gen3_2f85.urdf", "gen3_end_effector_link"),
+        ("so101/so101_new_calib.urdf", "gripper_frame_link"),
+        ("xarm6/xarm6_robot.urdf", "link6"),
+    ],
+)
+def test_the_default_tool_is_the_hand_and_not_a_finger_or_camera(path, tool):
+    assert Model(read_description(shared(f"urdf/{path}"))).tool == tool

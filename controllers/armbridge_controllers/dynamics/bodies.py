@@ -10,6 +10,10 @@ from armbridge_urdf.description import Description
 
 GROUND = -1
 
+_TOOL_WORDS = {"tool", "tool0", "tcp", "ee", "eef", "effector", "grasp", "grasptarget"}
+_SENSOR_WORDS = {"camera", "optical", "imu", "sensor"}
+_FINGER_WORDS = {"finger", "gripper", "jaw"}
+
 
 @dataclass(frozen=True, eq=False)
 class Attachment:
@@ -45,8 +49,8 @@ def body_inertias(description: Description) -> Array:
 def default_tool(description: Description) -> str:
     """The tip of the longest chain, before any fingers branch off.
 
-    Fingers are two or more short chains that leave one body. Of the links fixed to the last body, the
-    tool is one named as such, or else the one at the end of the most joints.
+    Fingers are two or more short chains that leave one body, or a last joint that is named as one. Of
+    the links fixed to the last body, the tool is one named as such, or else the furthest down the tree.
     """
     attached = attachments(description)
     parents = [attached[joint.parent].body for joint in description.moving]
@@ -56,7 +60,8 @@ def default_tool(description: Description) -> str:
 
     body, depth = GROUND, 0
     while children := [child for child, parent in enumerate(parents) if parent == body]:
-        if len(children) > 1 and height[body] <= min(3, depth):
+        jaw = height[body] == 1 and _words(description.moving[children[0]].name) & _FINGER_WORDS
+        if (jaw or len(children) > 1) and height[body] <= min(3, depth):
             break
         body, depth = max(children, key=height.__getitem__), depth + 1
 
@@ -65,11 +70,11 @@ def default_tool(description: Description) -> str:
         steps[joint.child] = steps[joint.parent] + 1
 
     def rank(link: str) -> tuple[bool, bool, int]:
-        words = set(link.lower().replace("/", "_").split("_"))
+        words = _words(link)
         return not words & _SENSOR_WORDS, bool(words & _TOOL_WORDS), steps[link]
 
     return max((link for link, on in attached.items() if on.body == body), key=rank)
 
 
-_TOOL_WORDS = {"tool", "tool0", "tcp", "ee", "eef", "effector", "grasp", "grasptarget"}
-_SENSOR_WORDS = {"camera", "optical", "imu", "sensor"}
+def _words(name: str) -> set[str]:
+    return set(name.lower().replace("/", "_").split("_"))
