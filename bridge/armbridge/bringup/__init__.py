@@ -1,0 +1,1 @@
+"""From a bag of servos to a calibrated arm. Nothing here powers a motor."""
