@@ -91,7 +91,7 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
 
 @dataclass
 class _Parser:
-    """`problem` is the error for a row of words. It is raised only if data follows; else that was a footer."""
+    """`problem` is the error for a row of words, raised only if data follows; else that was a footer."""
 
     header: Header
     columns: list[int]

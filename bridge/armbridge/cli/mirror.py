@@ -1,0 +1,69 @@
+"""armbridge mirror"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from armbridge.cli.common import (
+    ArmArgument,
+    ClockOption,
+    ForceOption,
+    JsonOption,
+    PortOption,
+    emit_json,
+    say,
+    warn,
+)
+from armbridge.cli.summaries import describe, show_summary
+from armbridge_urdf.errors import InputError
+
+
+def command(
+    arm: ArmArgument,
+    backend: Annotated[str, typer.Option(metavar="hardware|emulated", help="Where the arm is.")] = "hardware",
+    port: PortOption = None,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record the motion, to replay it later.")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0, help="Default: until the window is closed, or Ctrl-C.")
+    ] = None,
+    view: Annotated[bool, typer.Option(help="Open the window.")] = True,
+    clock: ClockOption = None,
+    force: ForceOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the measured arm in a window. Only reads are sent, so it can be moved by hand."""
+    from contextlib import suppress
+
+    from armbridge.loop.bridge import Bridge
+    from armbridge.replay.summary import Summariser
+    from armbridge.view.window import has_display
+
+    if backend not in ("hardware", "emulated"):
+        raise InputError(f"--backend {backend}: a mirror reads a bus, so give hardware or emulated")
+    if view and not has_display():
+        if log is None:
+            raise InputError(
+                "there is no display for the mirror (DISPLAY is not set); "
+                "record with --log FILE, or only read with --no-view"
+            )
+        warn("There is no display, so there is no window; recording all the same.")
+        view = False
+    if clock == "stepped" and seconds is None:
+        raise InputError("on a stepped clock the mirror would never end; give --seconds")
+    with Bridge(arm, backend, port=port, log=log, clock=clock, view=view, overwrite=force) as bridge:
+        bridge.attach(summariser := Summariser(bridge.arm))
+        if seconds is None:
+            ways = "Close the window or press" if view else "Press"
+            warn(f"Mirroring {bridge.arm.name}. {ways} Ctrl-C to stop.")
+        with suppress(KeyboardInterrupt):
+            bridge.watch(seconds)
+    summary = summariser.summary
+    if as_json:
+        emit_json(describe(summary) | {"log": log})
+        return
+    show_summary(summary)
+    if log:
+        say(f"Wrote {log}")

@@ -1,0 +1,227 @@
+"""armbridge replay"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from itertools import chain
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from armbridge.cli.common import (
+    ArmOption,
+    ClockOption,
+    ForceOption,
+    JsonOption,
+    PortOption,
+    emit_json,
+    progress,
+    say,
+    table,
+    warn,
+)
+from armbridge.cli.log_options import FromOption, LogArgument, MapOption, ToOption
+from armbridge.cli.summaries import describe, show_summary
+from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.logs.log import Log
+    from armbridge.replay.summary import Summary
+    from armbridge.replay.verify import Verdict
+
+_VERIFY, _SEND = "Run the controller again", "Send the motion to an arm"
+
+
+def command(
+    source: LogArgument,
+    arm: ArmOption = None,
+    mapping: MapOption = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    speed: Annotated[float, typer.Option(help="Times the logged pace.")] = 1.0,
+    view: Annotated[
+        bool | None, typer.Option(help="Default: a window for playback alone, if there is a display.")
+    ] = None,
+    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Render to a .gif or .mp4.")] = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Exit 1 if its commands differ.", rich_help_panel=_VERIFY)
+    ] = False,
+    controller: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A built-in or file.py:Class. Default: the logged one; impedance with --backend.",
+            rich_help_panel=_VERIFY,
+        ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a setting: kp=40, elbow.kd=2.", rich_help_panel=_VERIFY
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(min=0, help="The relative difference allowed. Default: 1e-9.", rich_help_panel=_VERIFY),
+    ] = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(metavar="sim|emulated|hardware", help="The arm to move.", rich_help_panel=_SEND),
+    ] = None,
+    port: PortOption = None,
+    first_pose: Annotated[
+        str | None,
+        typer.Option("--start", metavar="POSE", help="Where the arm begins.", rich_help_panel=_SEND),
+    ] = None,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Log the new run.", rich_help_panel=_SEND)
+    ] = None,
+    clock: ClockOption = None,
+    force: ForceOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Play a log back, run its controller again, or send its motion to an arm."""
+    from armbridge.logs.read import read_log, read_pieces
+
+    if not 0 < speed < inf:
+        raise InputError(f"--speed {speed:g}: give a number above 0")
+    sending = {"--port": port, "--start": first_pose, "--log": log, "--clock": clock}
+    if verify:
+        showing = {"--map": mapping, "--from": start, "--to": end, "--view": view or None, "--video": video}
+        _refuse({"--backend": backend, **sending, **showing}, "cannot be used with --verify")
+        from armbridge.replay.verify import TOLERANCE
+        from armbridge.replay.verify import verify as run_again
+
+        allowed = TOLERANCE if tolerance is None else tolerance
+        _report(
+            run_again(source, arm, controller=controller, settings=settings or (), tolerance=allowed),
+            allowed,
+            as_json,
+        )
+        return
+    _refuse({"--tolerance": tolerance}, "needs --verify")
+    if backend is None:
+        _refuse(sending, "needs --backend")
+        _refuse({"--controller": controller, "--set": settings}, "needs --verify or --backend")
+        summary = _play(
+            read_pieces(source, arm, mapping=mapping, start=start, end=end), speed, view, video, force
+        )
+    else:
+        if log and log.exists() and source.exists() and log.samefile(source):
+            raise InputError(f"--log {log}: is the log being replayed; name another file")
+        logged = read_log(source, arm, mapping=mapping, start=start, end=end)
+        if backend == "hardware" and arm is None and port is None:
+            raise InputError(
+                "a log does not choose which port to open; give --port, or your arm file with --arm"
+            )
+        options = {
+            "port": port,
+            "start": first_pose,
+            "log": log,
+            "clock": clock,
+            "view": bool(view),
+            "overwrite": force,
+        }
+        summary = _send(logged, speed, backend, controller or "impedance", settings or [], video, options)
+    if as_json:
+        emit_json(describe(summary) | {"log": log, "video": video})
+        return
+    show_summary(summary)
+    for written in filter(None, (log, video)):
+        say(f"Wrote {written}")
+
+
+def _refuse(options: Mapping[str, object], reason: str) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"{name} {reason}")
+
+
+def _play(
+    pieces: Iterator["Log"], speed: float, view: bool | None, video: Path | None, force: bool
+) -> "Summary":
+    from armbridge.clock import RealClock
+    from armbridge.replay.play import play
+    from armbridge.replay.summary import Summary
+    from armbridge.view.video import check_video, render
+    from armbridge.view.window import Window, has_display
+
+    if video:
+        check_video(video, force)
+    first = next(pieces)
+    summary = Summary(first.arm)
+    if view is None and not video and not (view := has_display()):
+        warn("There is no display, so there is no window; --video FILE.gif needs none.")
+    with ExitStack() as stack:
+        window = stack.enter_context(closing(Window(first.arm))) if view else None
+
+        def played() -> Iterator["Log"]:
+            for piece in chain([first], pieces):
+                summary.add(piece)
+                if window and window.is_open:
+                    play(piece, window, RealClock(), speed)
+                yield piece
+
+        if video:
+            render(played(), video, speed=speed, progress=stack.enter_context(progress("Rendering")))
+        else:
+            for _ in played():
+                pass
+    return summary
+
+
+def _send(
+    log: "Log",
+    speed: float,
+    backend: str,
+    name: str,
+    settings: list[str],
+    video: Path | None,
+    options: dict[str, Any],
+) -> "Summary":
+    from armbridge.logs.motion import motion_of
+    from armbridge.loop.bridge import Bridge
+    from armbridge.replay.settings import check_changes, parse_changes, remake
+    from armbridge.replay.summary import Summariser
+    from armbridge.view.video import Video, check_video
+
+    if video:
+        check_video(video, options["overwrite"])
+    motion, changes = motion_of(log, speed), parse_changes(settings, log.arm)
+    check_changes(changes, [name])
+    with progress("Rendering") as report, Bridge(log.arm, backend, **options) as bridge:
+        bridge.attach(summariser := Summariser(bridge.arm))
+        if video:
+            bridge.attach(Video(video, bridge.arm, overwrite=True, progress=report))
+        bridge.run(remake(name, None, changes, bridge.arm), motion=motion)
+    return summariser.summary
+
+
+def _report(verdict: "Verdict", tolerance: float, as_json: bool) -> None:
+    joints, departure = verdict.arm.description.independent, verdict.departure
+    if as_json:
+        keys = ("identical", "ticks", "departure", "controllers", "notes")
+        differences = dict(zip(verdict.arm.joint_names, verdict.torque_difference, strict=True))
+        facts = {key: getattr(verdict, key) for key in keys}
+        emit_json(
+            {"ok": departure is None, **facts, "tolerance": tolerance, "torque_difference": differences}
+        )
+    else:
+        for note in verdict.notes:
+            warn(f"note: {note}")
+        ran = f"{verdict.ticks} ticks of {', '.join(dict.fromkeys(verdict.controllers))}"
+        if departure is None:
+            how = "bit for bit" if verdict.identical else f"within {tolerance:g}"
+            say(f"Verified: {ran} give the logged commands, {how}.")
+        else:
+            say(
+                f"The commands first differ at tick {departure.tick} (t = {departure.t:.3f} s), "
+                f"on {departure.joint}: {departure.field} is {departure.replayed:.10g}, "
+                f"and {departure.logged:.10g} was logged."
+            )
+            pairs = zip(joints, verdict.torque_difference, strict=True)
+            rows = [(joint.name, f"{value:.3g} {joint.effort_unit}") for joint, value in pairs]
+            table(("joint", "largest torque difference"), rows, f"Over {ran}:")
+    if departure is not None:
+        raise typer.Exit(1)

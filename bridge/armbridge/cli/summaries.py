@@ -1,0 +1,62 @@
+"""How `replay` and `mirror` show what a log or a run held."""
+
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+from armbridge.cli.common import say, table, warn
+
+if TYPE_CHECKING:
+    from armbridge.replay.summary import Summary
+
+_FIGURES = {
+    "last": "last",
+    "lowest": "lowest",
+    "highest": "highest",
+    "tracking": "most off target",
+    "peak_effort": "peak effort",
+}
+_MOST_EVENTS = 20
+
+
+def describe(summary: "Summary") -> dict[str, Any]:
+    """For JSON. Times count from the first sample."""
+    joints = {
+        name: {key: getattr(summary, key)[index] for key in _FIGURES}
+        for index, name in enumerate(summary.arm.joint_names)
+    }
+    events = [
+        {**event.details, "t": max(event.t - (summary.first or 0.0), 0.0), "kind": event.kind}
+        for event in summary.events
+    ]
+    facts = {"arm": summary.arm.name, "seconds": summary.seconds, "samples": summary.samples}
+    return facts | {"joints": joints, "events": events, "notes": summary.notes}
+
+
+def show_summary(summary: "Summary") -> None:
+    facts = describe(summary)
+    rate = f", {(summary.samples - 1) / summary.seconds:.0f} a second" if summary.seconds else ""
+    keys = [key for key in _FIGURES if not all(map(isnan, getattr(summary, key)))]
+    rows = []
+    for joint in summary.arm.description.independent:
+        figures = facts["joints"][joint.name]
+        units = {key: joint.effort_unit if key == "peak_effort" else joint.unit for key in keys}
+        rows.append(
+            [
+                joint.name,
+                *("-" if isnan(figures[key]) else f"{figures[key]:.3f} {units[key]}" for key in keys),
+            ]
+        )
+    title = f"{summary.arm.name}: {summary.seconds:.2f} s, {summary.samples} samples{rate}"
+    table(["joint", *map(_FIGURES.__getitem__, keys)], rows, title)
+    told = [
+        (event, key)
+        for event in facts["events"]
+        for key in ("name", "controller", "outcome", "message")
+        if key in event
+    ]
+    for event, key in told[:_MOST_EVENTS]:
+        say(f"{event['t']:8.2f} s  {event['kind']}: {event[key]}")
+    if len(told) > _MOST_EVENTS:
+        say(f"and {len(told) - _MOST_EVENTS} more events, which --json lists")
+    for note in summary.notes:
+        warn(f"note: {note}")

@@ -1,0 +1,160 @@
+"""A logged or planned motion, made fit to send to an arm: smooth, from rest to rest, and within limits."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.limits import position_margins
+from armbridge.logs.log import Log
+from armbridge.logs.read import read_log
+from armbridge.loop.ticks import Phase
+from armbridge_controllers.analysis.filtering import choose_cutoff, low_pass
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.motion.glide import Glide
+from armbridge_controllers.motion.sampled import SampledMotion
+from armbridge_urdf.errors import InputError
+
+LONGEST = 2 * 3600.0
+
+_RATE = 500.0
+_HIGHEST_CUTOFF = 10.0
+# A plan runs at its limits, and differences of its table overshoot them by a little.
+_SLACK = 1.05
+_AT_REST = 0.02
+_MOST_SLOWING = 20.0
+
+_logger = logging.getLogger(__name__)
+
+
+def read_motion(path: str | Path, arm: Arm) -> SampledMotion:
+    """The motion in a planned table or any log."""
+    return motion_of(read_log(path, arm))
+
+
+def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
+    """The measured motion at `speed` times its pace, or slower, with a warning, if the limits need that.
+
+    A clean table, such as a plan, is followed exactly. Raises InputError if no pace would do.
+    """
+    arm, source = log.arm, log.path or "the log"
+    for note in log.recording.notes:
+        if not note.startswith("no effort"):
+            _logger.warning("%s: %s", source, note)
+    t, q, qd = _logged(log)
+    if t[-1] / min(speed, 1.0) > LONGEST:
+        raise InputError(
+            f"{source}: lasts over {LONGEST / 3600:g} hours at this speed; trim it, or play it faster"
+        )
+    if len(t) == 1:
+        return SampledMotion(t, q)
+    motion = SampledMotion(t, q, qd) if qd is not None and _is_clean(arm, t, q, qd) else _smoothed(t, q)
+    motion = _eased(arm, motion)
+    fastest, reason = _fastest(arm, motion, source)
+    if speed > _SLACK * fastest:
+        if fastest * _MOST_SLOWING < min(speed, 1.0):
+            raise InputError(f"{source}: the motion jumps: {reason}. Check the log's time unit, or trim it")
+        _logger.warning("%s: slowed to %.0f %% of the logged speed, for %s", source, 100 * fastest, reason)
+        speed = fastest
+    q = np.clip(motion.q, arm.limits.lower, arm.limits.upper)
+    return SampledMotion(motion.t / speed, q, motion.qd * speed, motion.qdd * speed**2)
+
+
+def _logged(log: Log) -> tuple[Array, Array, Array | None]:
+    """Times from 0, positions within limits, and velocities. Our own approach and parking are left out."""
+    arm, recording, limits = log.arm, log.recording, log.arm.limits
+    running = [] if log.phase is None else np.flatnonzero(log.phase == Phase.RUN).tolist()
+    first, last = (running[0], running[-1] + 1) if running else (0, len(recording.t))
+    t, logged = recording.t[first:last] - recording.t[first], recording.q[first:last]
+    q = np.clip(logged, limits.lower, limits.upper)
+    beyond = (np.abs(logged - q) > position_margins(arm.description.independent)) & recording.measured
+    if beyond.any():
+        row, index = np.argwhere(beyond)[0]
+        joint = arm.description.independent[index]
+        raise InputError(
+            f"{log.path or 'the log'}: at {t[row]:.2f} s {joint.name} is at {logged[row, index]:.3f} "
+            f"{joint.unit}, outside its limits, {limits.lower[index]:.4g} to {limits.upper[index]:.4g}"
+        )
+    breaks = [row - first for row in recording.breaks if first < row < last]
+    for row in breaks:
+        t[row:] += max(Glide(q[row - 1], q[row], limits).duration - (t[row] - t[row - 1]), 0.0)
+    if recording.qd is None or breaks:
+        return t, q, None
+    return t, q, np.where(recording.measured, recording.qd[first:last], 0.0)
+
+
+def _is_clean(arm: Arm, t: Array, q: Array, qd: Array) -> bool:
+    """Whether the velocities are those of the positions, and free of noise."""
+    step = np.diff(t)[:, None]
+    acceleration = np.diff(qd, axis=0) / step
+    misfit = np.diff(q, axis=0) / step - (qd[1:] + qd[:-1]) / 2
+    roughness = np.abs(np.diff(acceleration, axis=0)).sum(axis=0) / len(t)
+    most = arm.limits.acceleration
+    return bool(
+        (np.abs(misfit) <= np.minimum(most * step / 2, 0.05 * arm.limits.velocity)).all()
+        and (np.abs(acceleration) <= _SLACK * most).all()
+        and (roughness <= 0.05 * most).all()
+    )
+
+
+def _smoothed(t: Array, q: Array) -> SampledMotion:
+    """Resampled by the real times, with no overshoot between waypoints, then filtered with no lag."""
+    curve = PchipInterpolator(t, q)
+    step = float(np.median(np.diff(t)))
+    own_times = np.linspace(0.0, t[-1], min(round(t[-1] / step), 4 * len(t)) + 1)
+    cutoff = (
+        _HIGHEST_CUTOFF if step > 0.05 else min(choose_cutoff(curve(own_times), 1 / step), _HIGHEST_CUTOFF)
+    )
+    grid = np.linspace(0.0, t[-1], max(round(t[-1] * _RATE), 8) + 1)
+    return SampledMotion(grid, low_pass(curve(grid), 1 / grid[1], cutoff))
+
+
+def _eased(arm: Arm, motion: SampledMotion) -> SampledMotion:
+    """The same path, with its clock brought up from rest and down to rest if it is moving at its ends."""
+    speeds = np.abs(motion.qd[[0, -1]])
+    moving = (speeds > _AT_REST * arm.limits.velocity).any(axis=1)
+    if not moving.any():
+        return motion
+    needed = np.clip((4 * speeds / arm.limits.acceleration).max(axis=1), 0.1, None)
+    rise, fall = np.minimum(needed, motion.duration) * moving
+    # A ramp of the pace, as (1 - cos) / 2, covers half the time that it takes.
+    total = motion.duration + (rise + fall) / 2
+    t = np.linspace(0.0, total, max(round(total * _RATE), 8) + 1)
+    up, down = (
+        np.clip(since / span, 0, 1) if span else np.ones_like(t)
+        for since, span in ((t, rise), (total - t, fall))
+    )
+    pace = (1 - np.cos(np.pi * np.minimum(up, down))) / 2
+    logged = np.append(0.0, np.cumsum(pace[1:] + pace[:-1]))
+    logged *= motion.duration / logged[-1]
+    path = CubicHermiteSpline(motion.t, motion.q, motion.qd)
+    velocity = CubicHermiteSpline(motion.t, motion.qd, motion.qdd)
+    return SampledMotion(t, path(logged), velocity(logged) * pace[:, None])
+
+
+def _fastest(arm: Arm, motion: SampledMotion, source: Path | str) -> tuple[float, str]:
+    """The greatest speed that the limits allow, and which one sets it.
+
+    At speed k, velocity goes as k; acceleration, and the torque beyond gravity's, go as k^2.
+    """
+    limits, joints = arm.limits, arm.description.independent
+    gravity = arm.model.gravity_torques(motion.q)
+    if (too_heavy := np.abs(gravity) >= limits.effort).any():
+        row, index = np.argwhere(too_heavy)[0]
+        raise InputError(
+            f"{source}: at {motion.t[row]:.2f} s {joints[index].name} needs {abs(gravity[row, index]):.3g} "
+            f"{joints[index].effort_unit} to carry the arm, over its limit of {limits.effort[index]:.3g}"
+        )
+    dynamic = arm.model.inverse_dynamics(motion.q, motion.qd, motion.qdd) - gravity
+    loads = {
+        "velocity": np.abs(motion.qd) / limits.velocity,
+        "acceleration": np.sqrt(np.abs(motion.qdd) / limits.acceleration),
+        "effort": np.sqrt(np.abs(dynamic) / (limits.effort - np.sign(dynamic) * gravity)),
+    }
+    kind, load = max(loads.items(), key=lambda item: item[1].max())
+    row, index = np.unravel_index(load.argmax(), load.shape)
+    return 1 / max(
+        float(load.max()), 1e-9
+    ), f"the {kind} limit of {joints[index].name} at {motion.t[row]:.2f} s"

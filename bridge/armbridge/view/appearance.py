@@ -1,0 +1,92 @@
+"""What each link looks like: its own shapes where they can be had, and a skeleton where they cannot."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from armbridge.view.solids import corners
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.description import Description, Link, Shape
+
+Colour = tuple[float, float, float, float]
+
+MEASURED: Colour = (0.10, 0.40, 0.90, 1.0)
+PREDICTED: Colour = (0.98, 0.75, 0.05, 1.0)
+GHOST: Colour = (1.0, 0.82, 0.15, 0.45)
+OBSTACLE: Colour = (0.72, 0.50, 0.42, 1.0)
+BACKGROUND: Colour = (0.97, 0.975, 0.985, 1.0)
+GRID: Colour = (0.76, 0.79, 0.84, 1.0)
+
+_BONE: Colour = (0.78, 0.80, 0.84, 1.0)
+_HINGE: Colour = (0.27, 0.30, 0.36, 1.0)
+
+
+def drawable(description: Description) -> Description:
+    """The description with visuals that can all be drawn."""
+
+    def whole(shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+        return shapes if all(corners(shape) is not None for shape in shapes) else ()
+
+    own = {
+        name: whole(link.visuals) if link.visuals else whole(link.collisions)
+        for name, link in description.links.items()
+    }
+    # Among links that have shapes, one that never had any is a mere frame.
+    drawn = any(own[joint.child] for joint in description.moving)
+    radii = _radii(description)
+    links = {}
+    for name, link in description.links.items():
+        is_frame = drawn and not (link.visuals or link.collisions)
+        links[name] = replace(
+            link, visuals=own[name] if own[name] or is_frame else _bones(description, link, radii)
+        )
+    return replace(description, links=links)
+
+
+def _radii(description: Description) -> dict[str, float]:
+    """Thickness goes with the length of arm beyond, so that a finger is thinner than a shoulder."""
+    beyond = {name: 2 * float(np.linalg.norm(link.inertial.com)) for name, link in description.links.items()}
+    for joint in reversed(description.joints):
+        onward = float(np.linalg.norm(joint.origin[:3, 3])) + beyond[joint.child]
+        beyond[joint.parent] = max(beyond[joint.parent], onward)
+    reach = max(0.05, *(beyond[joint.child] for joint in description.moving))
+    return {
+        name: reach * (0.008 + 0.024 * min(length / reach, 1.0) ** 0.6) for name, length in beyond.items()
+    }
+
+
+def _bones(description: Description, link: Link, radii: dict[str, float]) -> tuple[Shape, ...]:
+    radius = radii[link.name]
+    children = [joint for joint in description.joints if joint.parent == link.name]
+    ends = [(joint.origin[:3, 3], radii[joint.child]) for joint in children] or [
+        (2 * link.inertial.com, radius)
+    ]
+    shapes = [
+        Shape("capsule", (thickness, length), _along(end, end / 2), rgba=_BONE)
+        for end, thickness in ends
+        if (length := float(np.linalg.norm(end))) > thickness / 2
+    ]
+    for joint in children:
+        if joint.kind == "prismatic" and np.isfinite(joint.upper - joint.lower):
+            rail = joint.origin @ _along(joint.axis, joint.axis * (joint.lower + joint.upper) / 2)
+            shapes.append(
+                Shape("capsule", (radii[joint.child] / 2, joint.upper - joint.lower), rail, rgba=_BONE)
+            )
+    for joint in description.moving:
+        if joint.child == link.name:
+            hinge = _along(joint.axis, np.zeros(3))
+            if joint.kind == "prismatic":
+                shapes.append(Shape("box", (2.6 * radius,) * 3, hinge, rgba=_HINGE))
+            else:
+                shapes.append(Shape("cylinder", (1.45 * radius, 2.8 * radius), hinge, rgba=_HINGE))
+    return tuple(shapes)
+
+
+def _along(direction: Array, centre: Array) -> Array:
+    """A pose (4, 4) at `centre` whose z axis lies along `direction`."""
+    z = direction / np.linalg.norm(direction)
+    x = np.cross(np.eye(3)[np.abs(z).argmin()], z)
+    x /= np.linalg.norm(x)
+    pose = np.eye(4)
+    pose[:3] = np.column_stack([x, np.cross(z, x), z, centre])
+    return pose

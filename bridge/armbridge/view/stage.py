@@ -1,0 +1,99 @@
+"""The bodies of the mirror in a PyBullet client: the measured arm, the predicted one, and obstacles."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from math import floor, log10
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.physics.bullet import Client, Robot
+from armbridge.view import appearance
+from armbridge.view.camera import Camera
+from armbridge.view.solids import corners, rounded
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.description import Description, Link, Shape
+
+_MOST_POSES = 200
+
+
+class Stage:
+    """`poses` (N, n) must fit in the picture. `floor` is the height at which a grid is drawn."""
+
+    def __init__(self, client: Client, arm: Arm, poses: Array, *, may_sink: bool = False) -> None:
+        """With `may_sink` the poses are guesses, and only the first says whether the arm hangs."""
+        self.client, self.arm = client, arm
+        description = appearance.drawable(arm.description)
+        scene = arm.file.scene
+        obstacles = (
+            [replace(each.shape, rgba=appearance.OBSTACLE) for each in scene.obstacles.values()]
+            if scene
+            else []
+        )
+        self.measured, self.ghost, self.scenery = _load(client, description, obstacles)
+        self._boxes = {name: _boxes(link.visuals) for name, link in description.links.items() if link.visuals}
+
+        poses = poses[:: max(1, len(poses) // _MOST_POSES)]
+        outline = self.outline(poses)
+        self.base: Array = arm.model.link_pose(poses[0], arm.description.moving[0].parent)[:3, 3]
+        ground = float(arm.file.mounting.xyz[2])
+        lowest = outline[..., 2].min(axis=1)
+        stands = (lowest[0] if may_sink else lowest.min()) > ground - 0.1 * np.ptp(outline[..., 2])
+        self.floor = ground if stands else float(lowest.min() - 0.05 * np.ptp(outline[..., 2]))
+        if scene and scene.floor is not None:
+            self.floor = scene.floor
+        points = outline.reshape(-1, 3)
+        points[:, 2] = np.maximum(points[:, 2], self.floor)
+        # Of a large table or wall, only the part near the arm needs to be seen.
+        near = np.clip(_boxes(obstacles), points.min(axis=0) - 0.1, points.max(axis=0) + 0.1)
+        self._points = np.vstack([points, near])
+        self._hand = self.hand(poses)
+        self.size = max(float(np.ptp(self._points, axis=0).max()), 0.05)
+
+    def camera(self, *, fov: float, aspect: float, fill: float) -> Camera:
+        return Camera.framing(self._points, self._hand, fov=fov, aspect=aspect, fill=fill)
+
+    def hand(self, poses: Array) -> Array:
+        """The tool's positions (N, 3), with NaN for poses that are not known."""
+        known = np.isfinite(poses).all(axis=1)
+        points = np.full((len(poses), 3), np.nan)
+        if known.any():
+            points[known] = self.arm.model.link_pose(poses[known])[:, :3, 3]
+        return points
+
+    def grid(self) -> tuple[Array, float]:
+        """The places (N,) of the floor's lines, to either side of the base, and their round spacing in m."""
+        rough = self.size / 8
+        decade = 10.0 ** floor(log10(rough))
+        spacing = decade * min((1, 2, 5, 10), key=lambda step: abs(log10(step * decade / rough)))
+        count = round(self.size / spacing)
+        return spacing * np.arange(-count, count + 1.0), spacing
+
+    def set_aside(self, robot: Robot, aside: bool) -> None:
+        """Takes a body out of sight, or brings it back. Changing its colour would wait for a frame."""
+        self.client.resetBasePositionAndOrientation(robot.body, (0, 0, -1e4 * aside), (0, 0, 0, 1))
+
+    def outline(self, poses: Array) -> Array:
+        """Points (N, M, 3) that bound the arm in each pose."""
+        clouds = [self.hand(poses)[:, None]]
+        for name, box in self._boxes.items():
+            frames = self.arm.model.link_pose(poses, name)
+            clouds.append(box @ frames[:, :3, :3].transpose(0, 2, 1) + frames[:, None, :3, 3])
+        return np.concatenate(clouds, axis=1)
+
+
+def _boxes(shapes: Iterable[Shape]) -> Array:
+    return np.vstack([np.empty((0, 3)), *(box for shape in shapes if (box := corners(shape)) is not None)])
+
+
+def _load(client: Client, arm: Description, obstacles: list[Shape]) -> tuple[Robot, Robot, Robot]:
+    """The measured arm, the predicted one, and the scenery."""
+    scenery = Description("scene", "scene", {"scene": Link("scene", visuals=tuple(obstacles))}, ())
+    with TemporaryDirectory(prefix="armbridge-") as folder:
+        arm, scenery = (rounded(each, Path(folder)) for each in (arm, scenery))
+        robots = [Robot(client, each, visuals=True) for each in (arm, arm, scenery)]
+    for link in robots[1].link_index.values():
+        client.changeVisualShape(robots[1].body, link, rgbaColor=appearance.GHOST)
+    return robots[0], robots[1], robots[2]

@@ -1,0 +1,90 @@
+"""What the mirror shows: measured poses, and where the model said they would be a horizon earlier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.comparison.live import LiveComparison
+from armbridge.comparison.servos import servos_of
+from armbridge.logs.log import Log
+from armbridge.loop.ticks import Event, Ticks
+from armbridge_controllers.analysis.prediction import predict
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.errors import InputError
+
+HORIZON = 0.1
+TRAIL_SECONDS = 4.0
+
+_FINEST_STEP = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """Poses (N, n) at times (N,). A row of `predicted` is NaN where there is no prediction."""
+
+    t: Array
+    q: Array
+    predicted: Array
+
+    def __getitem__(self, rows: slice) -> "Track":
+        return Track(self.t[rows], self.q[rows], self.predicted[rows])
+
+    def __add__(self, later: "Track") -> "Track":
+        pairs = (self.t, later.t), (self.q, later.q), (self.predicted, later.predicted)
+        return Track(*map(np.concatenate, pairs))
+
+    def trail(self, t: float) -> "Track":
+        """The last few seconds up to `t`, and at least one row."""
+        first, last = np.searchsorted(self.t, [t - TRAIL_SECONDS, t + 1e-9])
+        return self[min(first, max(last - 1, 0)) : max(last, 1)]
+
+
+def track_of(log: Log) -> Track:
+    """The log, thinned to what an eye can follow, with the predictions that `compare` scores."""
+    recording = log.recording
+    rows = np.unique(np.floor(recording.t / _FINEST_STEP + 1e-6), return_index=True)[1]
+    t, q = recording.t[rows], recording.q[rows]
+    try:
+        prediction = predict(log.arm.model, recording, horizon=HORIZON, servos=servos_of(log.arm))
+    except InputError:
+        # An arm with no mass, or a log too short to filter, can still be looked at.
+        return Track(t, q, np.full(q.shape, np.nan))
+    known = prediction.scored.any(axis=1)
+    if not known.any():
+        return Track(t, q, np.full(q.shape, np.nan))
+    ends, errors = prediction.t[known], np.nan_to_num(prediction.error[known])
+    predicted = q - np.column_stack([np.interp(t, ends, error) for error in errors.T])
+    spans = np.diff(ends, prepend=-np.inf, append=np.inf)[np.searchsorted(ends, t)]
+    predicted[spans > 2 * HORIZON] = np.nan
+    return Track(t, q, predicted)
+
+
+class Follower:
+    """Takes the loop's ticks as they come, and predicts for the newest when asked."""
+
+    def __init__(self, arm: Arm) -> None:
+        self._arm = arm
+        self._ticks = Ticks.blank(0, len(arm.joint_names))
+        self._span = HORIZON + arm.file.delay
+        # Loads the kernels, or compiles them, before the first frame is due.
+        LiveComparison(arm, horizon=HORIZON)
+
+    def add_ticks(self, ticks: Ticks) -> None:
+        kept = Ticks(np.concatenate([self._ticks.rows, ticks.rows[np.isfinite(ticks["q"]).all(axis=1)]]))
+        if len(kept):
+            first = np.searchsorted(kept["t"], kept["t"][-1] - self._span + 1e-9) - 1
+            self._ticks = Ticks(kept.rows[max(first, 0) :])
+
+    def add_event(self, event: Event) -> None:
+        if event.kind in ("backend", "gap"):
+            self._ticks = Ticks(self._ticks.rows[:0])
+
+    def newest(self) -> Track:
+        """One row, or none before the first tick."""
+        comparison = LiveComparison(self._arm, horizon=HORIZON)
+        comparison.add_ticks(self._ticks)
+        q = self._ticks["q"][-1:]
+        return Track(
+            self._ticks["t"][-1:], q, q - (comparison.latest.position if comparison.latest else np.nan)
+        )
