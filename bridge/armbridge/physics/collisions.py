@@ -18,7 +18,9 @@ from armbridge_urdf.frames import pose
 _SKIN = 0.001  # m
 _LOOK_FURTHER = 0.1  # m
 _FAR = 100.0  # m
+_TOUCHING = 0.0005  # m
 _SURVEY_POSES = 300
+_FEW_POSES = 15
 _FLOOR_THICKNESS = 20.0  # m
 
 
@@ -35,13 +37,13 @@ class Collider:
     """The `Proximity` of an arm, in a PyBullet client of its own. Meshes count as their convex hulls.
 
     `ignored` gives the reason for each pair that moves and is left out. `warnings` say what cannot be
-    checked as the URDF means it, and `unchecked` names the links that lack some or all of their shape.
+    checked as the files mean it, and `unchecked` names the links that lack some or all of their shape.
     """
 
     def __init__(self, arm: Arm) -> None:
         self.scene = arm.file.scene or SceneSection()
         wanted_out = ignored_pairs(arm, self.scene)
-        description, self.unchecked, self.warnings = solid(arm.description)
+        description, self.unchecked, self.warnings = solid(arm)
         self._client = Client()
         try:
             self._load(arm, description)
@@ -53,18 +55,15 @@ class Collider:
     def distances(self, q: Array, horizon: float | Array) -> Array:
         """(N, P) in m for poses (N, n). A pair that is further apart than `horizon` is given as that."""
         result = np.full((len(q), len(self.pairs)), horizon, dtype=np.float64)
-        if not result.size:
-            return result
-        reach = (result[0] + _LOOK_FURTHER).tolist()
         for row, here in zip(result, q, strict=True):
             # A pair is measured again only once it may have closed the gap that it was last seen with.
             least = self._seen - (self.levers * np.abs(here - self._seen_at)).sum(axis=1)
-            stale = np.nonzero(~(least > horizon))[0]
+            stale = np.nonzero(~(least >= row))[0]
             if len(stale):
                 self._robot.place(here)
-                row[stale] = self._seen[stale] = [self._gap(pair, reach[pair]) for pair in stale.tolist()]
-                self._seen_at[stale] = here
-        np.minimum(result, horizon, out=result)
+                reaches = zip(stale.tolist(), (row[stale] + _LOOK_FURTHER).tolist(), strict=True)
+                self._seen[stale], self._seen_at[stale] = [self._gap(*each) for each in reaches], here
+                row[stale] = np.minimum(row[stale], self._seen[stale])
         return result
 
     def gradients(self, q: Array, pairs: Indices) -> Array:
@@ -149,29 +148,40 @@ class Collider:
                 else:
                     candidates.append((first, second))
         self._use(candidates)
-        self.ignored |= {candidates[pair]: "too close in every pose" for pair in self._never_apart(arm)}
+        reduced = {}
+        for pair, gaps in self._close_by_design(arm).items():
+            bodies, apart = candidates[pair], gaps[gaps > _TOUCHING]
+            if bodies[1] not in arm.description.links:
+                # An obstacle that is always in the way is a mistake, which planning reports. A table is not.
+                if np.ptp(gaps) < _SKIN and np.count_nonzero(self._sides[pair]) == 1:
+                    self.ignored[bodies] = "always at the same distance"
+            elif len(apart) <= _FEW_POSES:
+                self.ignored[bodies] = "touching in nearly every pose"
+            else:
+                reduced[bodies] = float(np.median(apart)) / 2
+                self.warnings.append(
+                    f"{' and '.join(bodies)} are within the clearance in nearly every pose, "
+                    f"so they are kept only {1e3 * reduced[bodies]:.2g} mm apart"
+                )
         self._use([pair for pair in candidates if pair not in self.ignored])
+        self.clearances = np.array([reduced.get(pair, self.scene.clearance) for pair in self.pairs])
 
-    def _never_apart(self, arm: Arm) -> list[int]:
-        """The pairs that are within the clearance by design, as a turret is of the table that it turns on."""
-        limits, clearance = arm.limits, self.scene.clearance
+    def _close_by_design(self, arm: Arm) -> dict[int, Array]:
+        """The pairs that are within the clearance in nearly all of many poses, with those distances."""
+        limits, clearance = arm.limits, max(self.scene.clearance, _TOUCHING)
         lower = np.where(np.isfinite(limits.lower), limits.lower, np.minimum(limits.upper, np.pi) - 2 * np.pi)
         upper = np.where(np.isfinite(limits.upper), limits.upper, lower + 2 * np.pi)
         seen: dict[int, list[float]] = {pair: [] for pair in range(len(self.pairs))}
-        for q in np.random.default_rng(0).uniform(lower, upper, (_SURVEY_POSES, len(lower))):
+        for count, q in enumerate(
+            np.random.default_rng(0).uniform(lower, upper, (_SURVEY_POSES, len(lower)))
+        ):
             self._robot.place(q)
-            for pair in list(seen):
+            for pair, gaps in list(seen.items()):
                 if (gap := self._gap(pair, clearance)) < clearance:
-                    seen[pair].append(gap)
-                else:
+                    gaps.append(gap)
+                elif count - len(gaps) >= _FEW_POSES:
                     del seen[pair]
-        # An obstacle that is always in the way is a mistake, which planning reports. A table is not.
-        return [
-            pair
-            for pair, distances in seen.items()
-            if self.pairs[pair][1] in arm.description.links
-            or (np.ptp(distances) < _SKIN and np.count_nonzero(self._sides[pair]) == 1)
-        ]
+        return {pair: np.array(gaps) for pair, gaps in seen.items()}
 
     def _use(self, pairs: list[tuple[str, str]]) -> None:
         linkage, count = self._linkage, len(pairs)

@@ -12,6 +12,7 @@ from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError, unknown
 from armbridge_urdf.frames import turn
 
+_FRAME_MASS = 0.005  # kg up to which a link with no shape is taken for a mere frame
 _LONGEST_SLIDE = 20.0  # m each way, for a prismatic joint with no limits
 
 
@@ -29,10 +30,10 @@ def ignored_pairs(arm: Arm, scene: SceneSection) -> set[frozenset[str]]:
     return {frozenset(pair) for pair in scene.ignore}
 
 
-def solid(description: Description) -> tuple[Description, list[str], list[str]]:
+def solid(arm: Arm) -> tuple[Description, list[str], list[str]]:
     """The description with the shapes to check, the links that lack some of theirs, and warnings."""
-    links, drawn, missing = {}, [], []
-    for name, link in description.links.items():
+    links, drawn, missing, bare = {}, [], [], []
+    for name, link in arm.description.links.items():
         shapes = link.collisions or link.visuals
         found = tuple(shape for shape in shapes if shape.kind != "mesh" or shape.path)
         links[name] = replace(link, collisions=found)
@@ -40,10 +41,8 @@ def solid(description: Description) -> tuple[Description, list[str], list[str]]:
             missing.append(name)
         elif found and not link.collisions:
             drawn.append(name)
-    bare = [
-        name for name, link in description.links.items() if link.inertial.mass > 1e-3 and not link.visuals
-    ]
-    bare = [name for name in bare if not description.links[name].collisions]
+        elif not shapes and name in arm.source.links and arm.source.links[name].inertial.mass > _FRAME_MASS:
+            bare.append(name)
     warnings = []
     if missing:
         warnings.append(
@@ -52,9 +51,12 @@ def solid(description: Description) -> tuple[Description, list[str], list[str]]:
         )
     if bare:
         warnings.append(f"collisions of {', '.join(bare)} are NOT checked: the URDF gives no shape")
+    elif not missing and not any(link.collisions for link in links.values()):
+        bare = list(arm.source.links)
+        warnings.append("collisions are NOT checked: the URDF has no shapes")
     if drawn:
         warnings.append(f"{', '.join(drawn)}: no <collision> in the URDF, so the <visual> shape is used")
-    return replace(description, links=links), missing + bare, warnings
+    return replace(arm.description, links=links), missing + bare, warnings
 
 
 class Linkage:

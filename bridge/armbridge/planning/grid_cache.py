@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge_controllers.planning.grid import Grid, blank_grid, build_grid
+from armbridge_controllers.planning.grid import Grid, build_grid, open_grid
 from armbridge_controllers.planning.space import FreeSpace
 
 _FORMAT = 1
@@ -20,7 +20,7 @@ _MOST_FILES = 200
 
 def cached_grid(arm: Arm, space: FreeSpace, progress: Callable[[int, int], None] | None = None) -> Grid:
     """A file holds one bit a cell, after a SHA-256 of its own name and those bits."""
-    blank = blank_grid(space.proximity.levers, arm.limits)
+    blank = open_grid(space.proximity.levers, arm.limits)
     key = _key(arm, space, blank)
     with suppress(OSError, RuntimeError):  # RuntimeError: no home folder
         with (_folder() / key).open("rb") as file:
@@ -60,7 +60,8 @@ def _store(path: Path, bits: bytes) -> None:
 def _key(arm: Arm, space: FreeSpace, blank: Grid) -> str:
     """Masses, speeds, poses and the names of files are left out: they do not change which cells are free."""
     description, scene = arm.description, arm.file.scene
-    parts: list[object] = [_FORMAT, space.clearance, space.proximity.pairs, space.proximity.levers.tolist()]
+    parts: list[object] = [_FORMAT, space.proximity.pairs, space.clearances.tolist()]
+    parts += [space.proximity.levers.tolist()]
     parts += [blank.corner.tolist(), blank.cell.tolist(), blank.free.shape]
     parts += [(scene.floor, scene.obstacles) if scene else None]
     for joint in description.joints:

@@ -52,7 +52,7 @@ class Navigator:
         self._next: tuple[Trajectory, float] | None = None
         self._wanted: str | Array | None = None
         self._order: _Order | None = None
-        self._lead = _LEAST_LEAD
+        self._lead, self._refused = _LEAST_LEAD, False
         self._process = PlanningProcess(arm)
         self._process.submit("route", start, start, speed, True)  # so that the first goal finds it running
 
@@ -85,9 +85,13 @@ class Navigator:
         except CannotTurnYet:
             self._lead += _LEAST_LEAD / 3
         except ArmbridgeError as error:
-            logging.getLogger("armbridge").warning("%s", error)
+            # A mouse dragged through an obstacle gives a stream of such goals.
+            if not self._refused or isinstance(order.goal, str):
+                logging.getLogger("armbridge").warning("%s", error)
+            self._refused = True
             return
         else:
+            self._refused = False
             self._lead = max(_LEAST_LEAD, 1.5 * (t - order.asked))
             if order.from_rest:
                 self._next, self._lead = (move, max(t, order.begins)), _LEAST_LEAD

@@ -84,7 +84,7 @@ def room(workspace: Workspace, plan: Plan, plane: Plane | None, shown: tuple[int
             axes.pcolormesh(*corners, values, cmap=ListedColormap([colour]), alpha=alpha, shading="flat")
         legend += [Patch(color=_FREE, label="free"), Patch(color=_BLOCKED, label="blocked")]
     ghosts = plan.move.states(np.linspace(0.0, plan.move.duration, _GHOSTS))[0]
-    for name, link in solid(workspace.arm.description)[0].links.items():
+    for name, link in solid(workspace.arm)[0].links.items():
         frames = model.link_pose(ghosts, name)
         fixed = np.allclose(frames, frames[0])
         for points in map(_surface, link.collisions):

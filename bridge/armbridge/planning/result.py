@@ -30,8 +30,8 @@ METHODS = {
 class Summary:
     """`least_duration` is what the velocity and acceleration limits would allow with nothing in the way.
 
-    `closest` is the least distance in m between any checked pair, which is `closest_bodies`; both are None
-    if no pair comes within 0.3 m. The peaks are (n,). `ignored` holds two bodies and the reason.
+    `closest_bodies` come nearest to their `clearance`, and `closest` is their distance in m; both are None
+    if every pair has 0.3 m to spare. The peaks are (n,). `ignored` holds two bodies and the reason.
     """
 
     duration: float
@@ -53,8 +53,10 @@ class Summary:
     @property
     def verdict(self) -> str:
         text = f"{self.duration:.3f} s; {METHODS[self.method]}."
+        if self.unchecked:
+            text = f"{text[:-1]}, but {len(self.unchecked)} of the links could NOT be checked."
         if self.closest_bodies and self.closest is not None:
-            gap = f"{1e3 * self.closest:.1f} mm (clearance {1e3 * self.clearance:g} mm)"
+            gap = f"{1e3 * self.closest:.1f} mm (clearance {1e3 * self.clearance:.4g} mm)"
             text += f" Closest: {' and '.join(self.closest_bodies)}, {gap}."
         return text
 
@@ -84,7 +86,7 @@ class Summary:
 def summarise(workspace: Workspace, plan: Plan) -> Summary:
     arm, collider, move = workspace.arm, workspace.collider, plan.move
     times = sample_times(move, arm.rate)
-    close = workspace.space.nearest(move.states(times[:: 1 + len(times) // _MOST_MEASURED])[0], _HORIZON)
+    close = workspace.space.tightest(move.states(times[:: 1 + len(times) // _MOST_MEASURED])[0], _HORIZON)
     return Summary(
         duration=float(times[-1]),
         least_duration=float(least_time(move.q[0], move.q[-1], arm.limits)),
@@ -92,9 +94,9 @@ def summarise(workspace: Workspace, plan: Plan) -> Summary:
         joints=arm.joint_names,
         start=move.q[0],
         goal=move.q[-1],
-        clearance=workspace.space.clearance,
+        clearance=float(collider.clearances[close[0]]) if close else collider.scene.clearance,
         closest=close[1] if close else None,
-        closest_bodies=close[0] if close else None,
+        closest_bodies=collider.pairs[close[0]] if close else None,
         peak_velocity=np.abs(move.qd).max(axis=0),
         peak_acceleration=np.abs(move.qdd).max(axis=0, initial=0.0),
         peak_effort=peak_torques(arm.model, move),

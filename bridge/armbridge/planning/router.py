@@ -28,7 +28,7 @@ class Router:
         self._collider = Collider(arm)
         for warning in self._collider.warnings:
             logging.getLogger("armbridge").warning("%s", warning)
-        self._space = FreeSpace(self._collider, self._collider.scene.clearance)
+        self._space = FreeSpace(self._collider)
         reaction = _LEAST_REACTION + _REACTION_TICKS / arm.rate + arm.file.delay
         self._lookout = Lookout(self._space, arm.limits, reaction)
         self._process = PlanningProcess(arm)

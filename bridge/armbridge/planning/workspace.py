@@ -17,7 +17,7 @@ class Workspace:
 
     def __init__(self, arm: Arm, progress: Callable[[int, int], None] | None = None) -> None:
         self.arm, self.collider = arm, Collider(arm)
-        self.space = FreeSpace(self.collider, self.collider.scene.clearance)
+        self.space = FreeSpace(self.collider)
         self._progress = progress
         self._grid: Grid | None = None
 

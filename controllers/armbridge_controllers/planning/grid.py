@@ -1,6 +1,6 @@
 """Joint space cut into cells, each of which counts as free only if every pose in it is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +11,11 @@ from armbridge_controllers.planning.space import FreeSpace
 
 MOST_JOINTS = 3
 
-_CELLS = {1: 2_000, 2: 30_000, 3: 200_000}
+_CELLS = {1: 2_000, 2: 30_000, 3: 100_000}
 _FINEST = 0.001  # m that a body may move across one cell
+_PARTS = 4
 _BATCH = 2_000
+_PROGRESS_STEPS = 100
 _TURN = 2 * np.pi
 
 
@@ -54,8 +56,8 @@ class Grid:
         return Grid(corner, self.cell, self.free.take(np.arange(first, last + 1), axis, mode="wrap"))
 
 
-def blank_grid(levers: Array, limits: Limits) -> Grid:
-    """No cell free yet. Cells are sized so that each joint moves the bodies equally far across one.
+def open_grid(levers: Array, limits: Limits) -> Grid:
+    """Every cell free. Cells are sized so that each joint moves the bodies equally far across one.
 
     A joint with no limits gets one turn.
     """
@@ -70,42 +72,56 @@ def blank_grid(levers: Array, limits: Limits) -> Grid:
         rest = order[position:]
         size = (np.prod(travel[rest]) * np.prod(counts) / _CELLS[len(order)]) ** (1 / len(rest))
         counts[joint] = np.ceil(travel[joint] / max(size, _FINEST))
-    return Grid(corner, span / counts, np.zeros(counts, dtype=bool))
+    return Grid(corner, span / counts, np.ones(counts, dtype=bool))
 
 
 def build_grid(space: FreeSpace, limits: Limits, progress: Callable[[int, int], None] | None = None) -> Grid:
-    """Settles whole blocks of cells from the distances at their centres, and halves the other blocks.
-
-    No pose in a block brings a pair closer than it is at the centre, less `levers @ half_size`.
-    """
-    levers = space.proximity.levers
-    grid = blank_grid(levers, limits)
-    sweep = np.max(levers, axis=0, initial=0.0) * grid.cell
-    pending = [(np.zeros((1, len(sweep)), dtype=np.int64), np.array([grid.free.shape]))]
-    settled = 0
-    while pending:
-        first, size = pending.pop()
-        slack = (size * grid.cell / 2) @ levers.T
-        centres = grid.corner + (first + size / 2) * grid.cell
-        horizon = space.clearance + slack.max(axis=0) + _FINEST
-        spare = space.proximity.distances(centres, horizon) - space.clearance
-        free = (spare >= slack).all(axis=1)
-        # No cell is free in a block whose every cell centre is too close by this measure.
-        hopeless = (spare + slack < levers @ grid.cell).any(axis=1)
-        for low, high in zip(first[free].tolist(), (first + size)[free].tolist(), strict=True):
-            grid.free[tuple(map(slice, low, high))] = True
-        done = free | hopeless | (size == 1).all(axis=1)
-        settled += int(size[done].prod(axis=1).sum())
-        if progress:
-            progress(settled, grid.free.size)
-        first, size = _halves(first[~done], size[~done], sweep)
-        pending += [(first[i : i + _BATCH], size[i : i + _BATCH]) for i in range(0, len(first), _BATCH)]
+    """Starts with every cell free, and blocks those that some pair cannot be shown to leave clear."""
+    grid = open_grid(space.proximity.levers, limits)
+    count = len(space.proximity.pairs)
+    for pair in range(count):
+        for share in _block_cells(grid, space, pair):
+            if progress:
+                progress(int(_PROGRESS_STEPS * (pair + share)), _PROGRESS_STEPS * count)
     return grid
 
 
+def _block_cells(grid: Grid, space: FreeSpace, pair: int) -> Iterator[float]:
+    """Settles whole blocks from the distance at their centres, and halves the rest. Yields the share done.
+
+    No pose in a block brings the pair closer than it is at the centre, less `levers @ half_size`.
+    """
+    levers = space.proximity.levers[pair]
+    # Links with one between them stay close by design, closer than the coarse cells of three joints can
+    # show. As only two joints move them, it is cheap to look at parts of cells.
+    parts = _PARTS if np.count_nonzero(levers) < grid.free.ndim == MOST_JOINTS else 1
+    unit, whole = grid.cell / parts, parts * np.array([grid.free.shape])
+    pending, settled = [(np.zeros_like(whole), whole)], 0
+    while pending:
+        first, size = pending.pop()
+        slack = (size * unit / 2) @ levers
+        horizon = np.full((len(first), len(space.proximity.pairs)), -np.inf)
+        horizon[:, pair] = space.clearances[pair] + slack + _FINEST
+        centres = grid.corner + (first + size / 2) * unit
+        spare = space.proximity.distances(centres, horizon)[:, pair] - space.clearances[pair]
+        sweep = levers * unit * size * (size > 1)
+        # Halving is no use once even the centre of each smallest part must be too close.
+        split = (spare < slack) & (spare + slack >= levers @ unit) & sweep.any(axis=1)
+        ends = (first // parts).tolist(), (-(-(first + size) // parts)).tolist()
+        for block in np.flatnonzero(spare < slack).tolist():
+            cells = grid.free[tuple(map(slice, ends[0][block], ends[1][block]))]
+            if split[block]:
+                split[block] = cells.any()
+            else:
+                cells[...] = False
+        settled += int(size[~split].prod(axis=1).sum())
+        yield settled / whole.prod()
+        first, size = _halves(first[split], size[split], sweep[split])
+        pending += [(first[i : i + _BATCH], size[i : i + _BATCH]) for i in range(0, len(first), _BATCH)]
+
+
 def _halves(first: Indices, size: Indices, sweep: Array) -> tuple[Indices, Indices]:
-    """Each block cut in two across the joint that moves the bodies furthest in it."""
-    cut = np.eye(len(sweep), dtype=np.int64)[np.where(size > 1, size * sweep, -1.0).argmax(axis=1)]
-    upper_part = cut * (size // 2)
-    lower_size = size - upper_part
+    """Each block cut in two across the joint that sweeps furthest in it."""
+    cut = np.eye(size.shape[1], dtype=np.int64)[sweep.argmax(axis=1)]
+    lower_size = size - cut * (size // 2)
     return np.vstack([first, first + cut * lower_size]), np.vstack([lower_size, size - cut * lower_size])

@@ -21,7 +21,7 @@ class Lookout:
     def __init__(self, space: FreeSpace, limits: Limits, reaction: float) -> None:
         self._space, self._limits, self._reaction = space, limits, reaction
         self._levers = space.proximity.levers
-        self._berth = max(space.clearance / 3, _SLACK)
+        self._berth = space.clearances / 3
         self._least = np.full(len(self._levers), -np.inf)
 
     def collision_ahead(
@@ -37,7 +37,7 @@ class Lookout:
         proximity, step = self._space.proximity, self._stopping(qd)
         if clear_target is not None:
             astray = np.abs(q - clear_target.q + self._stopping(qd - clear_target.qd))
-            if (self._levers @ np.maximum(astray, np.abs(q - clear_target.q))).max() < self._space.clearance:
+            if (self._levers @ np.maximum(astray, np.abs(q - clear_target.q)) < self._space.clearances).all():
                 return None
         travel = self._levers @ np.abs(step)
         horizon = self._berth + _SLACK + travel

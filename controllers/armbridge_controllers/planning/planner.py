@@ -24,6 +24,7 @@ Method = Literal["direct", "grid", "sampling"]
 _NEAR_ENOUGH = 1.01  # times the least time that the limits allow
 _DOOR_CELLS = 12
 _MOST_TURNS = 4
+_LONGEST = 1000.0  # rad or m
 _SEARCHES = 3
 _ROOM = 0.004  # m beyond the clearance, for a pose that a search starts from
 
@@ -52,6 +53,11 @@ class Planner:
 
     def plan(self, start: Array, goal: Array, speed: Array | None = None) -> Plan:
         """The move from `start`, at rest or at `speed`, to rest at `goal`; InputError if none is found."""
+        for index in np.flatnonzero(np.abs(goal - start) > _LONGEST):
+            raise InputError(
+                f"{self.model.joint_names[index]} would move by {abs(goal - start)[index]:.4g}, and one plan "
+                f"covers at most {_LONGEST:g} rad or m; split the move"
+            )
         if speed is not None and speed.any():
             return self._plan_in_motion(start, goal, speed)
         self.check(start, "the start")
@@ -81,15 +87,16 @@ class Planner:
         """
         moved = None if self.space.is_free(q[None])[0] else self.space.escape(q, self.limits, _ROOM)
         if moved is not None:
-            along = self.space.proximity.distances(np.linspace(q, moved, 50), self.space.clearance / 2)
+            along = self.space.proximity.distances(np.linspace(q, moved, 50), self.space.clearances / 2)
             if (along >= along[0] - _ROOM / 4).all():
                 return straight(q, moved, at_speed(self.limits, 0.5))
         return Trajectory.at_rest(q)
 
     def check(self, q: Array, name: str) -> None:
         """Raises InputError if the arm cannot be at `q`."""
-        if close := self.space.nearest(q[None], self.space.clearance - TOLERANCE / 2):
-            (first, second), distance = close
+        if close := self.space.tightest(q[None], -TOLERANCE / 2):
+            pair, distance = close
+            first, second = self.space.proximity.pairs[pair]
             gap = (
                 f"are {1e3 * distance:.4g} mm apart"
                 if distance > 0
@@ -97,8 +104,8 @@ class Planner:
             )
             raise InputError(
                 f"{name} is in collision: {first} and {second} {gap}, and the clearance is "
-                f"{1e3 * self.space.clearance:g} mm.\nChoose another pose, or change `clearance` or `ignore` "
-                "under [scene]."
+                f"{1e3 * self.space.clearances[pair]:.4g} mm.\n"
+                "Choose another pose, or change `clearance` or `ignore` under [scene]."
             )
         rigid, added = torques(self.model, q, np.zeros(len(q)), np.zeros(len(q)))
         needed = np.abs(rigid) + added
@@ -129,14 +136,14 @@ class Planner:
             yield "grid", self._with_ends(start, path, goal)
             return
         for seed in range(_SEARCHES):
-            samples = MOST_SAMPLES // 10 if seed else MOST_SAMPLES
+            samples = MOST_SAMPLES // 20 if seed else MOST_SAMPLES
             if (path := sampled_path(self.space, self.limits, first, last, seed, samples)) is not None:
                 path = shortened(self._with_ends(start, path, goal), self.space.line_is_clear)
                 yield "sampling", tightened(path, self.space.line_is_clear, self.limits.velocity)
             elif not seed:
                 line = np.linspace(start, goal, 200)
-                close = self.space.nearest(line, self.space.clearance + _ROOM)
-                bodies = " and ".join(close[0]) if close else "two bodies"
+                close = self.space.tightest(line, _ROOM)
+                bodies = " and ".join(self.space.proximity.pairs[close[0]]) if close else "two bodies"
                 raise InputError(
                     f"no route to the goal was found: {bodies} meet on the direct line, and {samples} "
                     "samples showed no way round.\nMove the obstacle, or lower `clearance` under [scene]."

@@ -9,7 +9,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.space import FreeSpace
 
-MOST_SAMPLES = 4_000
+MOST_SAMPLES = 10_000
 
 _STEP = 0.35  # m that a body may move in one step of a tree
 _WIDENING_SAMPLES = 200

@@ -57,7 +57,9 @@ def smoothed(model: Model, limits: Limits, space: FreeSpace, path: Array, speed:
         demands = [_distance_demands(space, spline, survey), _torque_demands(model, limits, spline)]
         trial = improved(spline, path[0], speed, limits, demands, trust)
         if trial is None:
-            trust = trust * 2
+            if (trust > limits.velocity * spline.trajectory.duration).all():
+                break
+            trust = trust * 4
             continue
         seen = _survey(space, trial)
         gain = 1 - trial.step / spline.step
@@ -97,7 +99,7 @@ def _first_guess(path: Array, speed: Array, limits: Limits) -> Spline:
 
 def _survey(space: FreeSpace, spline: Spline) -> _Survey:
     """Measures at even times, then closes in on each near miss."""
-    levers, horizon = space.proximity.levers, space.clearance + _HORIZON
+    levers, horizon = space.proximity.levers, space.clearances + _HORIZON
 
     def poses(s: Array) -> Array:
         return spline.weights(s)[0] @ spline.points
@@ -108,7 +110,7 @@ def _survey(space: FreeSpace, spline: Spline) -> _Survey:
         travel = np.abs(np.diff(poses(s), axis=0)) @ levers.T
         nearer = np.minimum(distances[:-1], distances[1:])
         dips = _dips(distances)
-        unsure = (dips[:-1] | dips[1:]) & (travel > 4 * _MARGIN) & (nearer - travel / 2 < space.clearance)
+        unsure = (dips[:-1] | dips[1:]) & (travel > 4 * _MARGIN) & (nearer - travel / 2 < space.clearances)
         between = ((s[:-1] + s[1:]) / 2)[(unsure & (nearer < horizon)).any(axis=1)]
         if not len(between):
             break
@@ -118,7 +120,7 @@ def _survey(space: FreeSpace, spline: Spline) -> _Survey:
     # An end that is only just clear cannot have the whole margin at once, so it is built up with distance.
     q = poses(s)
     ramps = [distances[end] + _LEAVING_SLOPE * np.abs(q - q[end]) @ levers.T for end in (0, -1)]
-    return _Survey(s, distances, np.minimum(space.clearance + _MARGIN, np.minimum(*ramps)))
+    return _Survey(s, distances, np.minimum(space.clearances + _MARGIN, np.minimum(*ramps)))
 
 
 def _dips(distances: Array) -> Mask:
@@ -138,7 +140,7 @@ def _distance_demands(space: FreeSpace, spline: Spline, survey: _Survey) -> Dema
     alongside = np.abs(np.gradient(distances, axis=0)) < _ALONGSIDE * travel
     regular = (survey.s * 2 % 1 == 0)[:, None]
     watched = _dips(distances) | (regular & alongside) | (regular & (distances < survey.wanted))
-    watched &= distances < space.clearance + _HORIZON
+    watched &= distances < space.clearances + _HORIZON
     watched[[0, -1]] = False
     sample, pair = np.nonzero(watched)
     gradients = space.proximity.gradients(q[sample], pair)

@@ -35,6 +35,10 @@ class Proximity(Protocol):
     def pairs(self) -> tuple[tuple[str, str], ...]: ...
 
     @property
+    def clearances(self) -> Array:
+        """(P,): the least distance in m that each pair must keep."""
+
+    @property
     def levers(self) -> Array:
         """(P, n): the most that one body's points move against the other, in m per unit of a joint."""
 
@@ -43,7 +47,10 @@ class Proximity(Protocol):
         """(n,): the most that any body turns against another, in rad per unit of a joint."""
 
     def distances(self, q: Array, horizon: float | Array) -> Array:
-        """(N, P) in m for poses (N, n). A pair that is further apart than `horizon` is given as that."""
+        """(N, P) in m for poses (N, n). A pair that is further apart than `horizon` is given as that.
+
+        The horizon may differ by pair and by pose; a near one saves time.
+        """
 
     def gradients(self, q: Array, pairs: Indices) -> Array:
         """(N, n): the gradient of the distance of pair `pairs[i]` at pose `q[i]`."""
@@ -51,22 +58,29 @@ class Proximity(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class FreeSpace:
-    """The poses in which every pair is at least `clearance` m apart."""
+    """The poses in which every pair keeps its clearance."""
 
     proximity: Proximity
-    clearance: float
+
+    @property
+    def clearances(self) -> Array:
+        return self.proximity.clearances
+
+    def spare(self, q: Array, most: float) -> Array:
+        """(N, P): how far beyond its clearance each pair is at poses (N, n), up to `most` m."""
+        return self.proximity.distances(q, self.clearances + most) - self.clearances
 
     def is_free(self, q: Array) -> Mask:
         """(N,) for poses (N, n)."""
-        distances = self.proximity.distances(q, self.clearance + TOLERANCE)
-        return np.asarray((distances >= self.clearance - TOLERANCE / 2).all(axis=1))
+        return np.asarray((self.spare(q, TOLERANCE) >= -TOLERANCE / 2).all(axis=1))
 
-    def nearest(self, q: Array, horizon: float) -> tuple[tuple[str, str], float] | None:
-        """The pair that comes closest over poses (N, n) and its distance, if that is within `horizon`."""
-        distances = self.proximity.distances(q, horizon).min(axis=0)
-        if not (distances < horizon).any():
+    def tightest(self, q: Array, most: float) -> tuple[int, float] | None:
+        """The pair with least to spare over poses (N, n), if under `most` m, and its least distance."""
+        spare = self.spare(q, most + TOLERANCE).min(axis=0)
+        if not (spare < most).any():
             return None
-        return self.proximity.pairs[int(distances.argmin())], float(distances.min())
+        pair = int(spare.argmin())
+        return pair, float(spare[pair] + self.clearances[pair])
 
     def line_is_clear(self, start: Array, goal: Array) -> bool:
         travel = np.max(self.proximity.levers @ np.abs(goal - start), initial=0.0)
@@ -78,16 +92,19 @@ class FreeSpace:
 
     def escape(self, q: Array, limits: Limits, room: float) -> Array | None:
         """A pose near `q` with `room` m to spare, found by pushing the close pairs apart."""
-        wanted = self.clearance + room
+        # A pair with a smaller clearance than the others is close by design, and cannot be parted as far.
+        snug = self.clearances < np.max(self.clearances, initial=0.0)
+        rooms = np.where(snug, np.minimum(self.clearances / 2, room), room)
+        wanted = self.clearances + rooms
         scale = 1 / np.maximum(np.max(self.proximity.levers, axis=0, initial=0.0), 1e-3)
         for _ in range(_ESCAPE_STEPS):
             distances = self.proximity.distances(q[None], wanted + _ESCAPE_STEP)[0]
-            if (distances >= wanted - room / 2).all():
+            if (distances >= wanted - rooms / 2).all():
                 return q
             close = np.flatnonzero(distances < wanted + _ESCAPE_STEP)
             gradients = self.proximity.gradients(np.tile(q, (len(close), 1)), close)
             rows = np.vstack([gradients * scale, np.eye(len(q)), -np.eye(len(q))])
-            short = np.minimum(wanted - distances[close], _ESCAPE_STEP)
+            short = np.minimum(wanted - distances, _ESCAPE_STEP)[close]
             needs = np.concatenate([short, (limits.lower - q) / scale, (q - limits.upper) / scale])
             step = _shortest_step(rows[needs > -1], needs[needs > -1])
             if step is None:
@@ -98,12 +115,12 @@ class FreeSpace:
 
     def _is_clear(self, pose_at: Callable[[Array], Array], knots: Array) -> bool:
         """Whether a curve is clear that is at most quadratic between its knots."""
-        levers, least = self.proximity.levers.T, max(self.clearance - TOLERANCE, 0.0)
+        levers, least = self.proximity.levers.T, np.maximum(self.clearances - TOLERANCE, 0.0)
         if not levers.size:
             return True
 
         def room_at(q: Array, needed: Array) -> Array | None:
-            horizon = self.clearance + np.minimum(needed, _FIRST_STEP) + TOLERANCE
+            horizon = self.clearances + np.minimum(needed, _FIRST_STEP) + TOLERANCE
             distances = self.proximity.distances(q, horizon)
             return np.sqrt(distances**2 - least**2) if (distances >= least).all() else None
 
