@@ -1,0 +1,83 @@
+"""Many seeded plans and inverse kinematics problems, judged by the tests' independent checks.
+
+It needs the third-party robots in ../shared/urdf.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from armbridge.arm.load import load_arm
+from armbridge.planning.workspace import Workspace
+from armbridge_controllers.planning.trajectory import least_time
+from armbridge_urdf.errors import InputError
+from tests.planning import judges
+from tests.planning.arms import BOX_ON_TABLE
+from tests.planning.test_inverse_kinematics import solved_share
+from tests.shared_files import SHARED
+
+Result = tuple[str, bool]
+
+
+def elevator(count: int) -> Result:
+    rng, safe = np.random.default_rng(10), 0
+    with Workspace(load_arm("elevator")) as workspace:
+        for _ in range(count):
+            start, goal = judges.free_pose(rng, just=True), judges.free_pose(rng, just=True)
+            try:
+                t, q, qd = judges.table_of(workspace.arm, workspace.planner().plan(start, goal).move)
+                judges.assert_ends(q, qd, start, goal)
+                judges.assert_elevator_safe(t, q, qd)
+            except (AssertionError, InputError):
+                continue
+            safe += 1
+    return f"elevator, both ends within 0.1 mm of the clearance: {safe} of {count} safe", safe == count
+
+
+def round_a_box(name: str, count: int) -> Result:
+    """Only pairs whose direct line is blocked count."""
+    arm, rng = load_arm(name).changed(scene=BOX_ON_TABLE), np.random.default_rng(11)
+    lower, upper = np.maximum(arm.limits.lower, -np.pi), np.minimum(arm.limits.upper, np.pi)
+    oracle, results = judges.Oracle(arm), []
+    with Workspace(arm) as workspace:
+        while len(results) < count:
+            ends = rng.uniform(lower, upper, (2, len(lower)))
+            if not workspace.space.is_free(ends).all() or workspace.space.line_is_clear(*ends):
+                continue
+            began = time.process_time()
+            move = workspace.planner().plan(*ends).move
+            seconds = time.process_time() - began
+            t, q, qd = judges.table_of(arm, move)
+            judges.assert_smooth(t, q, qd, arm.limits.velocity, arm.limits.acceleration)
+            gap = oracle.gaps(q[::5], workspace.collider.pairs).min()
+            results.append((seconds, move.duration / least_time(*ends, arm.limits), gap))
+    seconds, excess, gaps = np.transpose(results)
+    return (
+        f"{arm.name}, {count} blocked moves: least gap {1e3 * gaps.min():.2f} mm; planned in "
+        f"{np.median(seconds):.2f} s (at most {seconds.max():.2f}); {np.median(excess):.3f} times "
+        f"(at most {excess.max():.2f}) as long as with nothing in the way",
+        bool(gaps.min() >= judges.CLEARANCE),
+    )
+
+
+def results() -> Iterator[Result]:
+    yield elevator(500)
+    yield round_a_box("bench4", 50)
+    yield round_a_box(str(SHARED / "urdf/xarm6/xarm6_robot.urdf"), 50)
+    for urdf in ("ur5/ur5_robot.urdf", "franka_panda/panda.urdf"):
+        share = solved_share(SHARED / "urdf" / urdf, 1000)
+        yield f"{urdf}: {100 * share:.1f} % of 1000 reachable poses solved", share >= 0.99
+
+
+def main() -> int:
+    status = 0
+    for line, met in results():
+        print(f"{'met  ' if met else 'SHORT'} {line}", flush=True)
+        status |= not met
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
