@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict
 from math import inf
 from pathlib import Path
 from types import TracebackType
@@ -22,24 +21,21 @@ from armbridge.arm.runnable import repairs, runnable
 from armbridge.backends.base import Backend
 from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
-from armbridge.loop.controllers import check_controller, identity, refuse_unfit
+from armbridge.loop.controllers import check_controller, refuse_unfit
 from armbridge.loop.interrupts import Interrupts
-from armbridge.loop.motions import make_motion
+from armbridge.loop.motions import check_run, plot_course
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.session import Session
-from armbridge.loop.ticks import Phase, Sink
+from armbridge.loop.ticks import Sink
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.motion.base import Motion
-from armbridge_controllers.motion.glide import Hold
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 if TYPE_CHECKING:
     from armbridge.planning.router import Router
     from armbridge.view.window import Window
-
-_SETTLE_SECONDS = 0.5
 
 _log = logging.getLogger("armbridge")
 
@@ -115,30 +111,15 @@ class Bridge:
         The run lasts `seconds`, or as long as the motion and a moment to settle, or `until()` is true.
         Afterwards the arm is held. Returns the last state; raises Fault, once the arm is stopped.
         """
-        session = self._open_session()
+        session, arm = self._open_session(), self._arm
         check_controller(controller)
-        if to is not None and motion is not None:
-            raise InputError("give a pose to go to or a motion, not both")
-        if seconds is not None and not seconds >= 0:
-            raise InputError(f"seconds = {seconds}; it must be 0 or more")
-        if seconds is None and to is None and motion in (None, "hold") and until is None:
-            raise InputError("a run that holds still has no end; give it seconds")
-        goal = None if to is None else self._arm.pose(to)
-        refuse_unfit(controller, self._arm, session.backend.modes, self.state)
-        here = self._anchor(session)
-        if isinstance(motion, str | Path):
-            motion = make_motion(
-                motion, self._arm, here, seconds, self._router.is_free if self._router else None
-            )
-        first = self._approach if motion is None else motion.sample(0.0).q
-        if goal is not None and self._router is not None:
-            motion = self._router.route(here, goal, speed=1.0).result()
-            first = motion.sample(0.0).q
+        check_run(arm, inf if seconds is None and until else seconds, to, motion)
+        refuse_unfit(controller, arm, session.backend.modes, self.state)
+        here = session.loop.anchor if self._approach is None else self._approach
+        course = plot_course(arm, self._router, here, to, motion, seconds)
+        first = self._approach if course.motion is None else course.motion.sample(0.0).q
         self._approach = None
-        if first is not None and not session.mover.is_at(first, session.loop.anchor):
-            with session.driving():
-                session.mover.go(first)
-        self._follow(session, controller, motion, goal, seconds, until)
+        session.run(controller, course, first, self._while_viewed(until))
         return session.loop.state()
 
     def watch(self, seconds: float | None = None, *, until: Callable[[], bool] | None = None) -> State:
@@ -271,48 +252,8 @@ class Bridge:
             raise InputError("the bridge is closed; open a new one")
         return self._session
 
-    def _anchor(self, session: Session) -> Array:
-        """Where a motion made now will start."""
-        here = session.loop.anchor if self._approach is None else self._approach
-        return np.clip(here, self._arm.limits.lower, self._arm.limits.upper)
-
     def _while_viewed(self, until: Callable[[], bool] | None) -> Callable[[], bool] | None:
         """`until`, or the closing of the window."""
         if (window := self._window) is None:
             return until
         return lambda: not window.is_open or (until is not None and until())
-
-    def _follow(
-        self,
-        session: Session,
-        controller: Controller,
-        motion: Motion | None,
-        goal: Array | None,
-        seconds: float | None,
-        until: Callable[[], bool] | None,
-    ) -> None:
-        loop = session.loop
-        with session.driving():
-            pass  # enables the arm, so that the controller starts from the torque that carries it
-        state = loop.state()
-        name, settings = identity(controller)
-        details = {key: np.asarray(value).tolist() for key, value in asdict(state).items()}
-        try:
-            controller.reset(state)  # the attendant holds the arm meanwhile, so this may take its time
-        except InputError:
-            raise
-        except BaseException:
-            with session.driving():
-                raise
-        with session.driving():
-            if motion is None:
-                motion = Hold(loop.anchor) if goal is None else session.mover.route(goal, 1.0)
-            if seconds is None:
-                moving = motion.duration > 0
-                settling = _SETTLE_SECONDS * (motion.sample(0.0).push is None)
-                seconds = motion.duration + settling if moving or until is None else inf
-            follows = getattr(controller, "follows_target", motion.duration > 0)
-            loop.event("run", controller=name, settings=settings, state=details)
-            loop.follow(
-                controller, motion, seconds, Phase.RUN, tracking=follows, until=self._while_viewed(until)
-            )

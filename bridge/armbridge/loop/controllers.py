@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -36,6 +36,21 @@ def make_controller(name: str, arm: Arm, settings: Mapping[str, Any] | None = No
         ):
             settings.setdefault(key, gains)
     return law(arm.model, **settings)
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    """`key=value` pairs from a command line. A value is a number, numbers with commas, or else text."""
+    settings: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"the setting {pair!r} needs a value, as in kp=40")
+        try:
+            numbers = [float(word) for word in text.strip("[]").split(",")]
+            settings[key.strip()] = numbers if len(numbers) > 1 else numbers[0]
+        except ValueError:
+            settings[key.strip()] = text
+    return settings
 
 
 def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:

@@ -1,23 +1,84 @@
-"""Makes a motion from its name or a file."""
+"""Turns what a run was asked to do (a pose, a motion's name, a file) into the course that it follows."""
 
 from collections.abc import Callable
-from math import isfinite
+from dataclasses import dataclass
+from math import inf, isfinite
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.arm.poses import PoseLike
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.motion.base import Motion
+from armbridge_controllers.motion.glide import Glide
 from armbridge_controllers.motion.kick import Kick, gentle_kick
 from armbridge_controllers.motion.sweep import free_sweep
 from armbridge_urdf.errors import InputError, unknown
 
+if TYPE_CHECKING:
+    from armbridge.planning.router import Router
+
 MOTIONS = ("hold", "kick", "sweep", "excite")
 _USUAL_SECONDS = {"sweep": 8.0, "excite": 20.0}
+_SETTLE_SECONDS = 0.5
 
 
-def make_motion(
+@dataclass(frozen=True)
+class Course:
+    """No `motion` means holding still. `clear` says that the motion is known to hit nothing."""
+
+    motion: Motion | None
+    seconds: float
+    clear: bool
+
+
+def check_run(
+    arm: Arm, seconds: float | None, to: PoseLike | None, motion: str | Path | Motion | None
+) -> None:
+    """Refuses a run that makes no sense. It is cheap, so it can come before a port or a log is opened."""
+    if to is not None and motion is not None:
+        raise InputError("give a pose to go to or a motion, not both")
+    if seconds is not None and not seconds >= 0:
+        raise InputError(f"seconds = {seconds}; it must be 0 or more")
+    if seconds is None and to is None and motion in (None, "hold"):
+        raise InputError("a run that holds still has no end; give it seconds")
+    if to is not None:
+        arm.pose(to)
+    if isinstance(motion, str | Path) and motion not in MOTIONS and not Path(motion).expanduser().exists():
+        raise InputError(unknown("motion", str(motion), MOTIONS) + " (nor is there such a file)")
+
+
+def plot_course(
+    arm: Arm,
+    router: "Router | None",
+    here: Array,
+    to: PoseLike | None,
+    motion: str | Path | Motion | None,
+    seconds: float | None,
+) -> Course:
+    """The course from `here`. A run with no `seconds` lasts for the motion and a moment to settle."""
+    start, clear = np.clip(here, arm.limits.lower, arm.limits.upper), False
+    if to is not None and router is not None:
+        motion, clear = router.route(start, arm.pose(to), speed=1.0).result(), True
+    elif to is not None:
+        motion = Glide(here, arm.pose(to), arm.limits)
+    elif isinstance(motion, str | Path):
+        motion = _make_motion(motion, arm, start, seconds, router.is_free if router else None)
+    if motion is None:
+        return Course(None, inf if seconds is None else seconds, clear=False)
+    is_kick = isinstance(motion, Kick)
+    if router is not None and not clear and not is_kick:
+        from armbridge.planning.navigator import Navigator
+
+        clear = isinstance(motion, Navigator) or router.keeps_clear(motion)
+    return Course(
+        motion, motion.duration + _SETTLE_SECONDS * (not is_kick) if seconds is None else seconds, clear
+    )
+
+
+def _make_motion(
     name: str | Path, arm: Arm, start: Array, seconds: float | None, is_free: Callable[[Array], Mask] | None
 ) -> Motion | None:
     """The motion from `start`, or None for holding wherever the arm is."""
@@ -32,11 +93,9 @@ def make_motion(
         from armbridge_controllers.motion.excitation import excitation
 
         return excitation(arm.model, arm.limits, start, seconds=seconds, is_free=is_free)
-    if not (path := Path(name).expanduser()).suffix and not path.exists():
-        raise InputError(unknown("motion", str(name), [*MOTIONS, "a file"]))
     from armbridge.logs.motion import read_motion
 
-    return read_motion(path, arm)
+    return read_motion(Path(name).expanduser(), arm)
 
 
 def kick_of(arm: Arm, start: Array) -> Kick:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from armbridge.planning.router import Router
 
-SLOW = 0.25
+_SLOW = 0.25
 _LONGEST_SETTLING = 1.5
 _THERE = {"rad": 0.01, "m": 0.002}
 
@@ -49,13 +49,13 @@ class Mover:
         self._follow(Hold(pose), _LONGEST_SETTLING, True, loop.is_still, tracking=False)
         loop.anchor = pose
 
-    def route(self, goal: Array, speed: float, *, stopping: bool = False) -> Motion:
+    def _route(self, goal: Array, stopping: bool) -> Motion:
         """A way from the anchor to `goal`. The arm is held while one is planned."""
         loop = self._loop
         if self._router is None:
-            return Glide(loop.anchor, goal, loop.arm.limits, min(speed, 0.5))
+            return Glide(loop.anchor, goal, loop.arm.limits, _SLOW)
         start, goal = np.clip([loop.anchor, goal], loop.arm.limits.lower, loop.arm.limits.upper)
-        planned = self._router.route(start, goal, speed=speed, to_rest=stopping)
+        planned = self._router.route(start, goal, speed=_SLOW, to_rest=stopping)
         if loop.clock.real:
             self._follow(Hold(loop.anchor), inf, stopping, planned.done)
         return planned.result()
@@ -64,7 +64,7 @@ class Mover:
         """Moves slowly to `goal` and waits there for the arm to arrive."""
         if self.is_at(goal, self._loop.anchor):
             return
-        motion = self.route(goal, SLOW, stopping=stopping)
+        motion = self._route(goal, stopping)
         self._follow(motion, motion.duration, stopping)
         loop = self._loop
         self._follow(

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -14,15 +14,21 @@ from armbridge.backends.base import Backend
 from armbridge.clock import Clock
 from armbridge.errors import BusError, Fault
 from armbridge.loop.attendant import Attendant
+from armbridge.loop.controllers import identity
 from armbridge.loop.guard import Guard
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.loop import Loop
+from armbridge.loop.motions import Course
 from armbridge.loop.moves import Mover
 from armbridge.loop.ramp import ramp_in
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.stopping import refuse_impossible, run_policy
-from armbridge.loop.ticks import EFFORT
+from armbridge.loop.ticks import EFFORT, Phase
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import Controller
+from armbridge_controllers.motion.glide import Hold
+from armbridge_controllers.motion.kick import Kick
+from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
     from armbridge.planning.router import Router
@@ -60,8 +66,41 @@ class Session:
         self.mover = Mover(self.loop, router)
         self._attendant = Attendant(self.loop, self.mover.hold, self._rescue)
 
+    def run(
+        self, controller: Controller, course: Course, first: Array | None, until: Callable[[], bool] | None
+    ) -> None:
+        """Enables the arm if need be, takes it slowly to the pose `first`, and runs the controller."""
+        loop = self.loop
+        with self._driving():
+            if first is not None:
+                self.mover.go(first)
+        state = loop.state()
+        name, settings = identity(controller)
+        details = {key: np.asarray(value).tolist() for key, value in asdict(state).items()}
+        try:
+            controller.reset(state)  # the attendant holds the arm meanwhile, so this may take its time
+        except InputError:
+            raise
+        except BaseException:
+            with self._driving():
+                raise
+        motion = course.motion or Hold(loop.anchor)
+        # A controller that does not say is taken to follow a target that moves.
+        follows = getattr(controller, "follows_target", motion.duration > 0 and not isinstance(motion, Kick))
+        with self._driving():
+            loop.event("run", controller=name, settings=settings, state=details)
+            loop.follow(
+                controller,
+                motion,
+                course.seconds,
+                Phase.RUN,
+                tracking=follows,
+                until=until,
+                clear=course.clear,
+            )
+
     @contextmanager
-    def driving(self) -> Iterator[None]:
+    def _driving(self) -> Iterator[None]:
         """Inside, the caller has the loop of an enabled arm. If it raises, the arm is stopped first."""
         with self.loop.interrupts.deferred(), self._attendant.relieved(lambda: self.enabled):
             if self._fault:

@@ -1,0 +1,126 @@
+"""A bench test: a short file of moves, each with the tolerances that it must keep."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.load import beside
+from armbridge.arm.poses import joint_value
+from armbridge.arm.schema import Pose
+from armbridge.arm.section import Positive, Section
+from armbridge.arm.validation import MOST_BYTES, parse_toml, validate
+from armbridge.bench.scoring import RunScore
+from armbridge.loop.bridge import Bridge
+from armbridge.loop.controllers import make_controller
+from armbridge.loop.motions import MOTIONS
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import Controller
+from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.text import read_text
+
+Tolerance = Positive | str | dict[str, Positive | str]
+_DISTANCES, _EFFORTS = ("tracking", "final", "drift"), ("effort", "residual")
+
+
+class _StepSection(Section):
+    name: str | None = None
+    controller: str | None = None
+    to: Pose | None = None
+    motion: str | None = None
+    seconds: Positive | None = None
+    tracking: Tolerance | None = None
+    final: Tolerance | None = None
+    drift: Tolerance | None = None
+    effort: Positive | dict[str, Positive] | None = None
+    residual: Positive | dict[str, Positive] | None = None
+
+
+class _ScriptFile(Section):
+    steps: Annotated[tuple[_StepSection, ...], Field(min_length=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """`bounds` gives each joint's tolerance (n,) by the name of the figure, infinite where it has none."""
+
+    name: str
+    controller: Controller
+    to: Array | None
+    motion: str | None
+    seconds: float | None
+    bounds: dict[str, Array]
+
+    def run(self, bridge: Bridge) -> None:
+        bridge.run(self.controller, self.seconds, to=self.to, motion=self.motion)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A figure of a step, at the joint that came nearest to its tolerance. `value` is NaN if not measured."""
+
+    step: str
+    figure: str
+    joint: str
+    value: float
+    tolerance: float
+    passed: bool
+
+
+def read_script(path: Path, arm: Arm, controller: str) -> list[Step]:
+    """The steps of a file, checked before anything moves. `controller` runs those that name none."""
+    file = validate(_ScriptFile, parse_toml(read_text(path, most_bytes=MOST_BYTES), str(path)), str(path))
+    steps = []
+    for number, step in enumerate(file.steps, start=1):
+        try:
+            steps.append(_resolve(step, f"step {number}", path, arm, controller))
+        except InputError as error:
+            raise InputError(f"{path}: step {number}: {error}") from None
+    return steps
+
+
+def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[str]) -> Iterator[Check]:
+    """A figure that could not be measured fails."""
+    for step, score in zip(steps, scores, strict=False):
+        for figure, bounds in step.bounds.items():
+            values = score.comparison.summary().torque_rms if figure == "residual" else getattr(score, figure)
+            shares = np.where(np.isinf(bounds), -1.0, np.nan_to_num(values / bounds, nan=np.inf))
+            j = int(np.argmax(shares))
+            yield Check(
+                step.name, figure, joints[j], float(values[j]), float(bounds[j]), bool(shares[j] <= 1)
+            )
+
+
+def _resolve(step: _StepSection, name: str, path: Path, arm: Arm, controller: str) -> Step:
+    if step.to is not None and step.motion is not None:
+        raise InputError("has both `to` and `motion`; keep one")
+    if step.to is None and step.motion in (None, "hold") and step.seconds is None:
+        raise InputError("holds still, so it needs `seconds`")
+    motion = step.motion
+    if (
+        motion is not None
+        and motion not in MOTIONS
+        and not Path(motion := str(beside(path, motion))).is_file()
+    ):
+        raise InputError(unknown("motion", str(step.motion), [*MOTIONS, "a file"]))
+    if step.controller is not None:
+        controller = str(beside(path, step.controller)) if ".py" in step.controller else step.controller
+    given = {figure: getattr(step, figure) for figure in (*_DISTANCES, *_EFFORTS)}
+    bounds = {figure: _per_joint(value, arm) for figure, value in given.items() if value is not None}
+    to = None if step.to is None else arm.pose(step.to)
+    return Step(step.name or name, make_controller(controller, arm), to, motion, step.seconds, bounds)
+
+
+def _per_joint(tolerance: float | str | dict[str, float | str], arm: Arm) -> Array:
+    given = tolerance if isinstance(tolerance, dict) else dict.fromkeys(arm.joint_names, tolerance)
+    for name in given.keys() - arm.joint_names:
+        raise InputError(unknown("joint", name, arm.joint_names))
+    joints = arm.description.independent
+    bounds = np.array([joint_value(given[j.name], j) if j.name in given else np.inf for j in joints])
+    if bounds.min() <= 0 or not given:
+        raise InputError(f"the tolerance {tolerance!r} must be above zero")
+    return bounds

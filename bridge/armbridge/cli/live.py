@@ -1,0 +1,125 @@
+"""The live view of a run in a terminal, and its keys."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import isnan
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from armbridge.arm.arm import Arm
+from armbridge.bench.scoring import Scoreboard
+from armbridge.cli.common import make_table, plain
+from armbridge.loop.ticks import Phase
+
+CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "impedance", "o": "position"}
+# Powering a real arm takes the shift key, so that it is not done by a slip.
+BACKEND_KEYS = {"s": "sim", "e": "emulated", "H": "hardware"}
+STOP_KEYS = ("q", " ")
+
+_DOING = {Phase.WATCH: "watching", Phase.RAMP: "ramping", Phase.HOLD: "holding", Phase.STOP: "stopping"}
+
+
+def is_interactive() -> bool:
+    return sys.stdout.isatty() and sys.stdin.isatty()
+
+
+@contextmanager
+def live_view(arm: Arm, board: Scoreboard, *, switches: bool) -> Iterator[deque[str]]:
+    """Shows the arm five times a second. Yields the keys that have been pressed and mean something."""
+    allowed = [*STOP_KEYS, *(CONTROLLER_KEYS | BACKEND_KEYS if switches else ())]
+    named = (CONTROLLER_KEYS | BACKEND_KEYS if switches else {}) | {"q": "stop"}
+    keys = Text("  ".join(f"[{key}] {name}" for key, name in named.items()), style="dim")
+    marks: deque[tuple[float, int]] = deque(maxlen=6)
+
+    def render() -> Group:
+        if (ticks := board.latest) is None:
+            return Group(Text("Starting"), keys)
+        t, phase = ticks["t"][-1], Phase(int(ticks["phase"][-1]))
+        marks.append((t, board.ticks))
+        rate = (board.ticks - marks[0][1]) / (t - marks[0][0]) if t > marks[0][0] else 0.0
+        run = board.runs[-1] if board.runs and phase == Phase.RUN else None
+        status = (
+            f"{arm.name} on {board.backend}: {run.controller if run else _DOING.get(phase)}   {t:.1f} s   "
+            f"{rate:.0f} Hz   {board.late_ticks} late ticks   {ticks['bus_errors'][-1]:.0f} bus errors"
+        )
+        difference = run.comparison.latest if run else None
+        columns = [ticks[name][-1] for name in ("q", "target_q", "command", "effort")]
+        columns.append(difference.torque if difference else columns[0] * float("nan"))
+        rows = [
+            [
+                name,
+                *(_cell(column[j], ".3f") for column in columns),
+                _cell(ticks["temperature"][-1, j], ".0f"),
+            ]
+            for j, name in enumerate(arm.joint_names)
+        ]
+        headers = ["joint", "position", "  target", "torque sent", "measured", "residual", "deg C"]
+        return Group(Text(plain(status), style="bold"), make_table(headers, rows), keys)
+
+    view = Live(console=Console(), get_renderable=render, refresh_per_second=5, transient=True)
+    with _keyboard(allowed) as pressed, view:
+        yield pressed
+
+
+def _cell(value: float, form: str) -> str:
+    return "-" if isnan(value) else format(value, form)
+
+
+@contextmanager
+def _keyboard(allowed: list[str]) -> Iterator[deque[str]]:
+    pressed: deque[str] = deque()
+    finished = threading.Event()
+
+    def listen() -> None:
+        while not finished.is_set():
+            pressed.extend(key for key in _typed(finished) if key in allowed)
+
+    thread = threading.Thread(target=listen, name="armbridge keys", daemon=True)
+    with _unbuffered_terminal():
+        thread.start()
+        try:
+            yield pressed
+        finally:
+            finished.set()
+            thread.join()
+
+
+def _typed(finished: threading.Event) -> str:
+    """What is typed within a twentieth of a second."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        return "" if finished.wait(0.05) or not msvcrt.kbhit() else msvcrt.getwch()
+    from select import select
+
+    try:
+        if not select([sys.stdin], [], [], 0.05)[0]:
+            return ""
+        typed = os.read(sys.stdin.fileno(), 64).decode(errors="ignore")
+    except OSError:
+        typed = ""
+    if not typed:  # the terminal has gone
+        finished.set()
+    return "" if "\x1b" in typed else typed  # the Home key sends an escape and an H
+
+
+@contextmanager
+def _unbuffered_terminal() -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import termios
+    import tty
+
+    saved = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, saved)

@@ -1,0 +1,139 @@
+"""`armbridge run`"""
+
+from contextlib import ExitStack
+from math import inf
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from armbridge.cli.common import (
+    ArmArgument,
+    ClockOption,
+    ForceOption,
+    JsonOption,
+    PortOption,
+    emit_json,
+    say,
+)
+
+_HOLD_SECONDS = 5.0
+_CONTROLLERS = (
+    "gravity, pid, computed-torque, impedance (the default; gravity for a kick), position or file.py:Class."
+)
+
+
+def command(
+    arm: ArmArgument,
+    backend: Annotated[str, typer.Option(metavar="NAME", help="sim, emulated or hardware.")] = "sim",
+    controller: Annotated[str | None, typer.Option(metavar="NAME", help=_CONTROLLERS)] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the controller: kp=40."),
+    ] = None,
+    motion: Annotated[
+        str | None, typer.Option(metavar="NAME", help="hold, kick, sweep, excite, or a planned CSV or a log.")
+    ] = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="POSE", help="Move to a named pose or 0.2,45deg,...")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="POSE", help="Where to begin. A real arm glides there first.")
+    ] = None,
+    seconds: Annotated[
+        float | None,
+        typer.Option(help="Default: as long as the motion. A hold lasts 5 s, or while you watch it."),
+    ] = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Run a file of moves; exit with 1 if a tolerance is missed."),
+    ] = None,
+    rate: Annotated[float | None, typer.Option(metavar="HZ", help="Default: the arm file's.")] = None,
+    port: PortOption = None,
+    clock: ClockOption = None,
+    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the run as MCAP.")] = None,
+    view: Annotated[
+        bool, typer.Option("--view", help="Open the mirror. With no motion, steer the arm from it.")
+    ] = False,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Render a .gif or .mp4; needs no display.")
+    ] = None,
+    force: ForceOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Run a controller on the arm: in simulation, on an emulated bus, or for real."""
+    from armbridge.arm.load import load_arm
+    from armbridge.arm.runnable import runnable
+    from armbridge.backends.open import choose_clock
+    from armbridge.bench.scoring import Scoreboard
+    from armbridge.bench.script import judge, read_script
+    from armbridge.cli.live import is_interactive, live_view
+    from armbridge.cli.run_driving import Driving
+    from armbridge.cli.run_summary import show_checks, show_summary, summarise
+    from armbridge.errors import Fault
+    from armbridge.loop.bridge import Bridge, check_run
+    from armbridge.loop.controllers import make_controller, parse_settings
+    from armbridge_urdf.errors import InputError
+
+    written = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
+    loaded = runnable(written)
+    name = controller or ("gravity" if motion == "kick" else "impedance")
+    chosen = parse_settings(settings or [])
+    law = make_controller(name, loaded, chosen)
+    if test and (to or motion or seconds is not None):
+        raise InputError("--test brings its own moves; leave out --to, --motion and --seconds")
+    steps = read_script(test, loaded, name) if test else []
+    if port and backend != "hardware" and not is_interactive():
+        raise InputError(
+            f"--port {port} is for a real bus, but the backend is {backend}; add --backend hardware"
+        )
+    clock = clock or ("real" if view else None)
+    real = choose_clock(backend, clock).real
+    live = real and is_interactive() and not json
+    if seconds is None and to is None and motion in (None, "hold"):
+        seconds = inf if live or view else _HOLD_SECONDS
+    check_run(loaded, seconds, to, motion)
+
+    board, fault, window = Scoreboard(loaded), None, None
+    try:
+        with ExitStack() as stack:
+            if view:
+                from armbridge.view.window import Window
+
+                window = Window(loaded, steer=to is None and motion is None and not test)
+                stack.callback(window.close)
+            sinks = [board, *([window] if window else [])]
+            if video:
+                from armbridge.view.video import Video
+
+                sinks.append(Video(video, loaded, overwrite=force))
+            pressed = stack.enter_context(live_view(loaded, board, switches=not test)) if live else None
+            bridge = Bridge(written, backend, log=log, port=port, start=start, clock=clock, overwrite=force)
+            stack.enter_context(bridge)
+            for sink in sinks:
+                bridge.attach(sink)
+            driving = Driving(bridge, name, chosen, law, window, not real)
+            driving.pressed = driving.pressed if pressed is None else pressed
+            if steps:
+                driving.run_steps(steps)
+            else:
+                driving.drive(seconds, to, motion)
+    except Fault as error:
+        fault = error
+
+    summary = summarise(loaded, board, kicked=motion == "kick" and fault is None)
+    checks = list(judge(steps, board.runs, loaded.joint_names))
+    passed = fault is None and all(check.passed for check in checks) and len(board.runs) >= len(steps)
+    if json:
+        trouble = fault and {"cause": fault.cause, "joint": fault.joint, "message": str(fault)}
+        emit_json({"ok": passed, **summary, "fault": trouble, "checks": checks, "log": log})
+    else:
+        show_checks(checks) if test else show_summary(summary)
+        if board.outcome and fault is None and board.backend != "sim":
+            say(f"The arm was {board.outcome}.")
+        for path in filter(None, (log, video)):
+            say(f"Wrote {path}")
+    if fault:
+        raise fault
+    if not passed:
+        raise typer.Exit(1)

@@ -1,0 +1,71 @@
+"""Drives a bridge for `run`: one motion, steering from the window, and switches from the keyboard."""
+
+from collections import deque
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from armbridge.cli.common import warn
+from armbridge.cli.live import BACKEND_KEYS, CONTROLLER_KEYS
+from armbridge.loop.bridge import Bridge
+from armbridge.loop.controllers import make_controller
+from armbridge_controllers.control.laws import BUILT_IN
+from armbridge_controllers.control.signals import Controller
+from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.view.window import Window
+
+
+@dataclass
+class Driving:
+    """With no `to` and no `motion`, the arm holds, or is steered if there is a window."""
+
+    bridge: Bridge
+    name: str
+    settings: Mapping[str, Any]
+    controller: Controller
+    window: "Window | None"
+    stepped: bool
+    pressed: deque[str] = field(default_factory=deque)
+
+    def drive(self, seconds: float | None, to: str | None, motion: str | None) -> None:
+        self._run(seconds, to, motion)
+        # After a switch the arm holds, or is steered, until it is told to stop.
+        while self.pressed and (key := self.pressed.popleft()) in CONTROLLER_KEYS | BACKEND_KEYS:
+            before = self.name, self.controller
+            try:
+                self._switch(key)
+                self._run(inf, None, None)
+            except InputError as error:
+                if key in BACKEND_KEYS:
+                    raise
+                warn(str(error))
+                self.name, self.controller = before
+                self._run(inf, None, None)
+
+    def _switch(self, key: str) -> None:
+        if backend := BACKEND_KEYS.get(key):
+            self.bridge.switch(backend, start="measured" if backend == "sim" else None)
+        else:
+            same = self.name == CONTROLLER_KEYS[key]
+            self.name = CONTROLLER_KEYS[key]
+            self.controller = make_controller(self.name, self.bridge.arm, self.settings if same else None)
+
+    def _finished(self) -> bool:
+        return bool(self.pressed) or (self.window is not None and not self.window.is_open)
+
+    def _run(self, seconds: float | None, to: str | None, motion: str | None) -> None:
+        follows = self.name not in BUILT_IN or BUILT_IN[self.name].follows_target
+        if self.window is None or to is not None or motion is not None or not follows:
+            self.bridge.run(self.controller, seconds, to=to, motion=motion, until=self._finished)
+            return
+        from armbridge.planning.navigator import Navigator
+
+        self.bridge.run(self.controller, 0.0)  # brings a real arm to its start
+        with ExitStack() as cleanup:
+            navigator = Navigator(self.bridge.arm, self.bridge.state.q, self.window.goal, wait=self.stepped)
+            cleanup.callback(navigator.close)
+            self.bridge.run(self.controller, seconds, motion=navigator, until=self._finished)

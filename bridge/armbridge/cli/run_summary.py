@@ -1,0 +1,86 @@
+"""What `run` prints when it has finished."""
+
+from collections.abc import Sequence
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from armbridge.arm.arm import Arm
+from armbridge.bench.scoring import RunScore, Scoreboard
+from armbridge.bench.script import Check
+from armbridge.cli.common import say, table
+from armbridge.loop.motions import kick_of
+
+
+def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
+    """The figures of the last run, as `--json` prints them."""
+    summary: dict[str, Any] = {"arm": arm.name, "backend": board.backend, "rate": arm.rate}
+    summary |= {"stop": board.outcome or None, "late_ticks": board.late_ticks, "joints": []}
+    if (run := next((run for run in reversed(board.runs) if run.last), None)) and run.last:
+        scores = run.comparison.summary()
+        columns = {
+            "position": run.last["q"][0],
+            "tracking_peak": run.tracking,
+            "tracking_rms": run.tracking_rms,
+        }
+        columns |= {
+            "command_peak": run.effort,
+            "torque_rms": scores.torque_rms,
+            "position_rms": scores.position_rms,
+        }
+        summary |= {"controller": run.controller, "seconds": run.seconds + 1 / arm.rate, "ticks": run.ticks}
+        summary |= {"horizon": scores.horizon, "bus_errors": int(run.last["bus_errors"][0])}
+        summary["joints"] = [
+            {"name": name} | {key: float(values[j]) for key, values in columns.items()}
+            for j, name in enumerate(arm.joint_names)
+        ]
+        if kicked:
+            summary["kick"] = kick_figures(arm, run)
+    return summary
+
+
+def kick_figures(arm: Arm, run: RunScore) -> dict[str, Any]:
+    """How far the arm moved, how far it strayed from the prediction, and the diagonal of M at the start."""
+    t, q = run.opening()
+    times, predicted = kick_of(arm, q[0]).predict(arm.model)
+    expected = np.column_stack([np.interp(t, times, column) for column in predicted.T])
+    return {
+        "moved": np.abs(q - q[0]).max(axis=0),
+        "off_prediction": np.abs(q - expected).max(axis=0),
+        "inertia": np.diag(arm.model.mass_matrix(q[0])),
+    }
+
+
+def show_summary(summary: dict[str, Any]) -> None:
+    if summary["joints"]:
+        table(
+            ["joint", "ended at", "off target: peak", "rms", "peak torque", "residual rms", "prediction rms"],
+            [[name, *map(_cell, values)] for name, *values in map(dict.values, summary["joints"])],
+            f"{summary['arm']} on {summary['backend']} under {summary['controller']}: {summary['seconds']:.2f} s "
+            f"at {summary['rate']:g} Hz, {summary['late_ticks']} late ticks, {summary['bus_errors']} bus errors",
+        )
+        say(
+            f"SI units. The last two are measured less predicted: torque, and position after {summary['horizon']:g} s."
+        )
+    if kick := summary.get("kick"):
+        say()
+        names = [joint["name"] for joint in summary["joints"]]
+        table(
+            ["joint", "moved", "off the prediction", "inertia"],
+            [[name, *map(_cell, values)] for name, *values in zip(names, *kick.values(), strict=True)],
+            "The kick, against a prediction of all of it from its first pose:",
+        )
+
+
+def show_checks(checks: Sequence[Check]) -> None:
+    rows = [
+        [c.step, c.figure, c.joint, _cell(c.value), _cell(c.tolerance), "pass" if c.passed else "FAIL"]
+        for c in checks
+    ]
+    table(["step", "figure", "worst joint", "value", "tolerance", "result"], rows)
+    say(f"{sum(check.passed for check in checks)} of {len(checks)} checks passed.")
+
+
+def _cell(value: float) -> str:
+    return "-" if isnan(value) else f"{round(value, 4) + 0.0:.4f}"
