@@ -157,7 +157,7 @@ class Arm:
     def _near_zero(self) -> Array:
         lower, upper = travel(self.description.independent, self.joints)
         inset = 0.1 * np.minimum(upper - lower, np.pi)
-        return np.clip(0.0, lower + inset, upper - inset)
+        return np.asarray(np.clip(0.0, lower + inset, upper - inset))
 
     def _check_joints(self) -> None:
         leaders = {joint.name: joint.mimic.leader for joint in self.source.moving if joint.mimic}

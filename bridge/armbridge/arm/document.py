@@ -62,4 +62,6 @@ def path_from(folder: Path, target: Path) -> str:
         relative = Path(os.path.relpath(target.resolve(), folder.resolve()))
     except ValueError:  # on another drive
         return target.resolve().as_posix()
-    return (relative if relative.parts.count("..") <= 2 else target.resolve()).as_posix()
+    climbs = relative.parts.count("..")
+    near = climbs <= 2 and climbs < len(folder.resolve().parents)
+    return (relative if near else target.resolve()).as_posix()

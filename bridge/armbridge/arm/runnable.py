@@ -23,7 +23,7 @@ def runnable(arm: Arm) -> Arm:
     rotors = dict(zip(arm.joint_names, arm.model.drives.rotor_inertia, strict=True))
     if massless := [name for name, mass in carried.items() if mass == 0 and rotors[name] == 0]:
         raise InputError(
-            f"{arm.label}: the links that {', '.join(massless)} move have no mass, so there are no dynamics.\n"
+            f"{arm.label}: the links that {', '.join(massless)} move have no mass.\n"
             "Give those links an <inertial>, or lock those joints in an arm file."
         )
     masses = survey(arm.model).masses

@@ -81,7 +81,7 @@ def arm_file_text(
         "\n[bus]",
         _line("driver", family.name),
         _line("bitrate", family.bitrate),
-        "# " + _line("port", "/dev/ttyUSB0", "or give --port"),
+        '# port = "/dev/ttyUSB0"     # or give --port',
     ]
     for index, joint in enumerate(joints):
         name = names[index % len(names)]

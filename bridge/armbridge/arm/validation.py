@@ -56,9 +56,9 @@ def _explain(kind: type[BaseModel], values: Mapping[str, Any], problem: "ErrorDe
 def _written(location: tuple[int | str, ...], values: Any) -> Iterator[str]:
     """The part of pydantic's location that is in the file, without the names of union members."""
     for step in location:
-        if (isinstance(values, Mapping) and step in values) or (isinstance(values, list | tuple) and isinstance(step, int) and step < len(values)):
+        try:
             values = values[step]
-        else:
+        except (KeyError, IndexError, TypeError):
             continue
         yield str(step)
 

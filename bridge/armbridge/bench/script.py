@@ -15,7 +15,6 @@ from armbridge.arm.schema import Pose
 from armbridge.arm.section import Positive, Section
 from armbridge.arm.validation import MOST_BYTES, parse_toml, validate
 from armbridge.bench.scoring import RunScore
-from armbridge.loop.bridge import Bridge
 from armbridge.loop.controllers import make_controller
 from armbridge.loop.motions import MOTIONS
 from armbridge_controllers.arrays import Array
@@ -54,9 +53,6 @@ class Step:
     motion: str | None
     seconds: float | None
     bounds: dict[str, Array]
-
-    def run(self, bridge: Bridge) -> None:
-        bridge.run(self.controller, self.seconds, to=self.to, motion=self.motion)
 
 
 @dataclass(frozen=True)

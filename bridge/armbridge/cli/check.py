@@ -15,7 +15,7 @@ def command(arm: ArmArgument, json: JsonOption = False) -> None:
     from armbridge_controllers.control.survey import survey
 
     loaded = load_arm(arm)
-    flaws, limits, gravity = review(loaded), loaded.limits, survey(loaded.model).gravity
+    flaws, limits, gravity = review(loaded), loaded.limits, survey(loaded.model).gravity.round(6)
     fit = all(flaw.severity != "error" for flaw in flaws)
     columns = {"lower": limits.lower, "upper": limits.upper, "velocity": limits.velocity}
     columns |= {"effort": limits.effort, "gravity": gravity}
@@ -34,7 +34,7 @@ def command(arm: ArmArgument, json: JsonOption = False) -> None:
                 [j.name, j.kind, *(f"{values[i]:.3g}" for values in columns.values())]
                 for i, j in enumerate(joints)
             ],
-            f"{loaded.name}: {len(joints)} joints, {mass:.3g} kg, tool link {loaded.model.tool}. In SI units:",
+            f"{loaded.name}: {len(joints)} joints, {mass:.3g} kg, tool {loaded.model.tool}. In SI units:",
         )
         for mend in dict.fromkeys(flaw.mend for flaw in flaws):
             say()

@@ -71,8 +71,9 @@ def command(
     from armbridge.cli.run_driving import Driving
     from armbridge.cli.run_summary import show_checks, show_summary, summarise
     from armbridge.errors import Fault
-    from armbridge.loop.bridge import Bridge, check_run
+    from armbridge.loop.bridge import Bridge
     from armbridge.loop.controllers import make_controller, parse_settings
+    from armbridge.loop.motions import check_run
     from armbridge_urdf.errors import InputError
 
     written = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)

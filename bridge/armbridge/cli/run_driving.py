@@ -1,14 +1,16 @@
 """Drives a bridge for `run`: one motion, steering from the window, and switches from the keyboard."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING, Any
 
+from armbridge.bench.script import Step
 from armbridge.cli.common import warn
 from armbridge.cli.live import BACKEND_KEYS, CONTROLLER_KEYS
+from armbridge.errors import Fault
 from armbridge.loop.bridge import Bridge
 from armbridge.loop.controllers import make_controller
 from armbridge_controllers.control.laws import BUILT_IN
@@ -45,6 +47,14 @@ class Driving:
                 warn(str(error))
                 self.name, self.controller = before
                 self._run(inf, None, None)
+
+    def run_steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            self.bridge.run(
+                step.controller, step.seconds, to=step.to, motion=step.motion, until=self._finished
+            )
+            if self._finished():
+                raise Fault(f"the test was stopped during {step.name!r}", cause="stopped")
 
     def _switch(self, key: str) -> None:
         if backend := BACKEND_KEYS.get(key):

@@ -57,12 +57,11 @@ def show_summary(summary: dict[str, Any]) -> None:
         table(
             ["joint", "ended at", "off target: peak", "rms", "peak torque", "residual rms", "prediction rms"],
             [[name, *map(_cell, values)] for name, *values in map(dict.values, summary["joints"])],
-            f"{summary['arm']} on {summary['backend']} under {summary['controller']}: {summary['seconds']:.2f} s "
-            f"at {summary['rate']:g} Hz, {summary['late_ticks']} late ticks, {summary['bus_errors']} bus errors",
+            "{arm} on {backend} under {controller}: {seconds:.2f} s at {rate:g} Hz "
+            "(late ticks: {late_ticks}, bus errors: {bus_errors})".format_map(summary),
         )
-        say(
-            f"SI units. The last two are measured less predicted: torque, and position after {summary['horizon']:g} s."
-        )
+        horizon = summary["horizon"]
+        say(f"SI units. The last two are measured less predicted: torque, and position after {horizon:g} s.")
     if kick := summary.get("kick"):
         say()
         names = [joint["name"] for joint in summary["joints"]]

@@ -2,10 +2,9 @@
 
 from math import isfinite
 
-from numba import njit
-
 from armbridge.loop.ticks import AGE, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, VOLTAGE, Q
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.compiled import compiled
 
 # The rows of the guard's table of bounds, (17, n).
 (
@@ -31,7 +30,7 @@ from armbridge_controllers.arrays import Array
 TRIPS = ("", "reading", "stale", "position", "velocity", "temperature", "voltage")
 
 
-@njit(cache=True)
+@compiled
 def first_trip(reading: Array, bounds: Array, all_trips: bool) -> tuple[int, int]:
     """The index in TRIPS of what is wrong, and the joint. Without `all_trips`, only blindness counts."""
     for j in range(reading.shape[1]):
@@ -51,7 +50,7 @@ def first_trip(reading: Array, bounds: Array, all_trips: bool) -> tuple[int, int
     return 0, 0
 
 
-@njit(cache=True)
+@compiled
 def first_astray(reading: Array, target: Array, bounds: Array) -> int:
     """The first joint that is too far from its target, or -1."""
     for j in range(len(target)):
@@ -60,12 +59,12 @@ def first_astray(reading: Array, target: Array, bounds: Array) -> int:
     return -1
 
 
-@njit(cache=True)
+@compiled
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@njit(cache=True)
+@compiled
 def clamp(
     request: Array, push: Array, reading: Array, bounds: Array, dt: float, sent: Array, totals: Array
 ) -> int:

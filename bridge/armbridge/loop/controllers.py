@@ -30,11 +30,10 @@ def make_controller(name: str, arm: Arm, settings: Mapping[str, Any] | None = No
     for key in settings.keys() - keys:
         raise InputError(f"{name}: {unknown('setting', key, keys)}")
     for key in {"kp", "ki", "kd"}.intersection(keys):
-        if any(
-            (gains := [getattr(joint, key) for joint in arm.joints])[i] is not None
-            for i in range(arm.model.n)
-        ):
+        gains = [getattr(joint, key) for joint in arm.joints]
+        if any(gain is not None for gain in gains):
             settings.setdefault(key, gains)
+    law(arm.model, **settings).reset(State(0.0, arm.home, 0 * arm.home))  # refuses bad values before a run
     return law(arm.model, **settings)
 
 
@@ -67,7 +66,7 @@ def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
         spec.loader.exec_module(module)
     except Exception as error:
         raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
-    classes = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
+    classes: dict[str, Any] = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
     if class_name not in classes:
         raise InputError(f"{path}: {unknown('class', class_name, classes)}")
     try:
@@ -116,7 +115,7 @@ def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -
         needs_torque = not request[KP].any()
     if needs_torque:
         raise InputError(
-            f"the {identity(controller)[0]} controller commands torque, but these {arm.file.bus.driver} servos are "
-            "position-only: they have no torque mode.\n"
+            f"the {identity(controller)[0]} controller commands torque, but these {arm.file.bus.driver} "
+            "servos are position-only: they have no torque mode.\n"
             "Use impedance, which cancels sag by shifting the goal, or position."
         )

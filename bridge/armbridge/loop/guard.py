@@ -56,7 +56,7 @@ class Guard:
                 "tracking",
                 j,
                 f"is {error:.3g} {unit} from its target, over its tracking limit of "
-                f"{self._bounds[clamps.TRACKING, j]:.3g}. Check for an obstacle, its sign and its effort limit.",
+                f"{self._bounds[clamps.TRACKING, j]:.3g}. Check for an obstacle, and its sign and effort.",
             )
 
     def check_surroundings(self, t: float, reading: Array, clear_target: Target | None) -> None:
@@ -97,8 +97,9 @@ class Guard:
             raise self._fault(
                 "residual",
                 j,
-                f"needs {self._residual[j]:+.3g} {self._joints[j].effort_unit} more than the model expects, over "
-                f"its bound of {self._most_residual[j]:.3g}. That is a collision or a wrong model; run `compare`.",
+                f"needs {self._residual[j]:+.3g} {self._joints[j].effort_unit} more than the model expects, "
+                f"over its residual bound of {self._most_residual[j]:.3g}. "
+                "That is a collision or a wrong model; run `compare`.",
             )
 
     def _fault(self, cause: str, joint: int, message: str) -> Fault:
@@ -107,12 +108,13 @@ class Guard:
 
     def _explain(self, cause: str, j: int, reading: Array) -> str:
         q, unit, bounds = reading[Q, j], self._joints[j].unit, self._bounds[:, j]
+        nearest = np.clip(q, bounds[clamps.LOWER], bounds[clamps.UPPER])
         motor = f"(id {self._arm.joints[j].id})"
         return {
             "reading": f"{motor} gave a position or velocity that is not finite. Check its encoder.",
-            "stale": f"{motor} has not answered for {reading[AGE, j] * 1000:.0f} ms. Check its cable and power.",
+            "stale": f"{motor} has not answered for {reading[AGE, j] * 1000:.0f} ms. Check its cable.",
             "position": f"is at {q:.3g} {unit}, past its limit of "
-            f"{np.clip(q, bounds[clamps.LOWER], bounds[clamps.UPPER]):.3g} {unit}. Check the command and its zero.",
+            f"{nearest:.3g} {unit}. Check the command and its zero.",
             "velocity": f"reached a velocity of {abs(reading[QD, j]):.3g} {unit}/s, over its limit of "
             f"{bounds[clamps.SPEED]:.3g}. Check the command, its sign and the model's masses.",
             "temperature": f"{motor} has a temperature of {reading[TEMPERATURE, j]:.0f} C, over the limit of "

@@ -20,7 +20,7 @@ def fill_request(result: Any, target: Target, out: Array) -> None:
         out[KP], out[KD], out[TORQUE] = result.kp, result.kd, result.torque
     except (TypeError, ValueError) as error:
         raise Fault(
-            f"the controller must return a Command or {out.shape[1]} torques, but its {type(result).__name__} "
-            f"will not do: {error}",
+            f"the controller must return a Command or {out.shape[1]} torques, "
+            f"but its {type(result).__name__} will not do: {error}",
             cause="command",
         ) from error

@@ -9,9 +9,9 @@ friction sticks and stiff drives are stable.
 """
 
 import numpy as np
-from numba import njit
 
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.compiled import compiled
 
 BIAS, GAIN, LOW, HIGH, FORCE = range(5)
 RIGID = 1e12
@@ -20,7 +20,7 @@ _MOST_SWEEPS = 300
 _SETTLED = 1e-11
 
 
-@njit(cache=True)
+@compiled
 def _invert(matrix: Array) -> None:
     """Gauss-Jordan in place. A mass matrix is positive definite, so it needs no pivoting."""
     size = len(matrix)
@@ -37,7 +37,7 @@ def _invert(matrix: Array) -> None:
                     matrix[row, column] -= factor * matrix[pivot, column]
 
 
-@njit(cache=True)
+@compiled
 def solve_step(mass: Array, force: Array, directions: Array, rows: Array, dt: float, v: Array) -> None:
     """Advances `v` (m,) by `dt` with projected Gauss-Seidel, and overwrites `mass` (m, m).
 

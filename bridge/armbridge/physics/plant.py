@@ -12,6 +12,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.limits import position_margins, travel
 from armbridge.arm.runnable import runnable
 from armbridge.physics.bullet import Client, Robot
+from armbridge.physics.collisions import Collider
 from armbridge.physics.constraints import FORCE, RIGID
 from armbridge.physics.stand import Stand
 from armbridge.physics.stepping import BLOCKS, OFFSET, SCALE, ZERO, escape_speed, step
@@ -41,20 +42,18 @@ class Plant:
         self._unfold, self._unfold_offset = arm.description.unfolding
         self._no_acceleration = [0.0] * len(self._unfold)
         self._build(arm, cradle)
-        self._stand = None
+        self._stand: Stand | None = None
+        self._collider: Collider | None = None
+        self.place(start)
+        self._step(1e-12)  # compiles the step now, and not while a host waits for an answer
+        self.place(start)
         if cradle:
             parks = [] if arm.file.stop.pose is None else [arm.pose(arm.file.stop.pose)]
             self._stand = Stand(
                 [np.array(start), *parks], [joint.unit for joint in arm.description.independent]
             )
-        self._collider = None
         if arm.file.scene is not None:
-            from armbridge.physics.collisions import Collider
-
             self._collider = Collider(arm)
-        self.place(start)
-        self._step(1e-12)  # compiles the step now, and not while a host waits for an answer
-        self.place(start)
 
     def _build(self, arm: Arm, cradle: bool) -> None:
         """Coordinates are the joints, then one for each gearbox with play: how far its motor leads."""
@@ -102,7 +101,7 @@ class Plant:
 
     @property
     def motor_velocity(self) -> Array:
-        return self._motors @ self._v
+        return np.asarray(self._motors @ self._v)
 
     @property
     def resting(self) -> bool:
@@ -151,7 +150,7 @@ class Plant:
             if self.resting and not powered.any() and not self.external.any():
                 self._v[:], self.motor_torque[:] = 0.0, 0.0
                 return
-            self._support = self._stand.under * np.where(powered | (self.external != 0), 1.0, 2.0)
+            self._support[:] = self._stand.under * np.where(powered | (self.external != 0), 1.0, 2.0)
         position = (unfold @ q + self._unfold_offset).tolist()
         mass = np.array(self._client.calculateMassMatrix(self._body, position))
         bias = self._client.calculateInverseDynamics(

@@ -1,10 +1,10 @@
 """Turns the simulated arm's drives, friction, stops and stand into rows, and takes one step."""
 
 import numpy as np
-from numba import njit
 
 from armbridge.physics.constraints import BIAS, FORCE, GAIN, HIGH, LOW, RIGID, solve_step
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.compiled import compiled
 
 _PUSH_OUT = 0.05  # the share of an overlap that one step undoes
 
@@ -17,18 +17,18 @@ SCALE, OFFSET, _COULOMB, _LOAD_FRICTION, _FRICTION_SPEED, _JOINT_COULOMB, _LOWER
 )
 
 
-@njit(cache=True)
+@compiled
 def escape_speed(distance: float, dt: float) -> float:
     """The least speed away from a surface that is `distance` off, or that far inside if negative."""
     return -distance / dt if distance > 0 else min(-_PUSH_OUT * distance / dt, 0.05)
 
 
-@njit(cache=True)
+@compiled
 def _set(rows: Array, row: int, bias: float, gain: float, low: float, high: float) -> None:
     rows[BIAS, row], rows[GAIN, row], rows[LOW, row], rows[HIGH, row] = bias, gain, low, high
 
 
-@njit(cache=True)
+@compiled
 def _set_stops(rows: Array, lower_row: int, upper_row: int, below: float, above: float, dt: float) -> None:
     """A pair of one-sided rows for a coordinate that is `below` and `above` from its two stops."""
     _set(
@@ -44,7 +44,7 @@ def _set_stops(rows: Array, lower_row: int, upper_row: int, below: float, above:
     )
 
 
-@njit(cache=True)
+@compiled
 def _along(directions: Array, row: int, vector: Array) -> float:
     total = 0.0
     for i in range(len(vector)):
@@ -52,7 +52,7 @@ def _along(directions: Array, row: int, vector: Array) -> float:
     return total
 
 
-@njit(cache=True)
+@compiled
 def step(
     link_mass: Array,
     link_bias: Array,

@@ -29,7 +29,7 @@ class Kick:
 
     def predict(self, model: Model) -> tuple[Array, Array]:
         """Times (N,) and poses (N, n) of the whole kick, with gravity cancelled afresh at each step."""
-        times = np.arange(round(self.duration / _PREDICTION_STEP) + 1) * _PREDICTION_STEP
+        times = np.linspace(0.0, self.duration, round(self.duration / _PREDICTION_STEP) + 1)
         poses, qd, to_ask = [self.start], np.zeros(model.n), asking_for(model.drives)
         for t in times[:-1]:
             torque = to_ask(model.gravity_torques(poses[-1])) + np.asarray(self.sample(t).push)

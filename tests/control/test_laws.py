@@ -1,0 +1,120 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+
+from armbridge import PID, Bridge, ComputedTorque, GravityCompensation, Impedance, InputError
+from armbridge.arm.load import load_arm
+from armbridge.backends.sim import SimBackend
+from armbridge.clock import SteppedClock
+from armbridge.loop.controllers import make_controller
+from armbridge_controllers.control.laws import BUILT_IN
+from armbridge_controllers.motion.glide import Glide
+from tests.arms import G, Kept, pendulum, saved
+
+
+def simulated(arm, real=None):
+    """A bridge whose model is `arm`, and the simulated arm behind it, which is `real`."""
+    arm, clock = load_arm(arm), SteppedClock()
+    backend = SimBackend(real or arm, clock, arm.home)
+    return Bridge(arm, backend, clock=clock), backend.plant
+
+
+def test_a_pid_with_no_model_reaches_the_holding_torque_through_its_i_term():
+    with Bridge("bench4") as bridge:
+        state = bridge.run(PID(bridge.model), 5, to="level")
+    assert state.command == pytest.approx([0, -4.5555228, -1.6050695, -0.2205391], abs=1e-3)
+
+
+def test_the_i_term_does_not_wind_up_while_the_joint_is_held_back(tmp_path):
+    bridge, plant = simulated(
+        saved(tmp_path, pendulum(axis="0 0 1", effort=1), "[joints.hinge]\ncoulomb = 0.5")
+    )
+    with bridge:
+        kept, pid = Kept(bridge), PID(bridge.model, kp=10, ki=30, kd=2)
+
+        def hold_back_for_three_seconds():
+            plant.external[:] = -1.0 if bridge.state.command[0] > 0.3 and bridge.state.t < 3 else 0.0
+            return False
+
+        bridge.run(pid, 0.01)
+        bridge.run(pid, 6, to=[0.3], until=hold_back_for_three_seconds)
+    assert (kept.run["command"] == 1).sum() > 1000
+    assert 0.29 < kept.run["q"].max() < 0.36
+
+
+@pytest.mark.parametrize(("first", "second"), list(permutations(BUILT_IN, 2)))
+def test_after_a_push_in_gravity_mode_no_controller_jumps_or_steps(first, second):
+    bridge, plant = simulated("bench4")
+    with bridge:
+        bridge.run(make_controller(first, bridge.arm), 0.1)
+        bridge.run(GravityCompensation(bridge.model), 0.3)
+        plant.place(pushed := plant.q + 0.5 * np.array([1, 1, -1, 1]))
+        bridge.run(GravityCompensation(bridge.model), 0.05)
+        kept = Kept(bridge)
+        for name in ("gravity", second, first):
+            bridge.run(make_controller(name, bridge.arm), 0.3, until=lambda: False)
+    floats = "gravity" in (first, second)
+    assert np.abs(kept.run["q"] - pushed).max() < (0.15 if floats else 0.03)
+    assert np.abs(np.diff(kept.run["command"], axis=0)).max() < 0.05
+
+
+def test_a_sagging_joint_keeps_its_holding_torque_when_a_second_move_starts():
+    arm = load_arm("bench4")
+    bridge, _ = simulated(arm, arm.changed(payload={"mass": 0.6}))
+    with bridge:
+        soft = Impedance(bridge.model, kp=50, kd=[2, 5, 3, 1])
+        sagged = bridge.run(soft, 4, to="level")
+        kept = Kept(bridge)
+        bridge.run(soft, 0.02, to="reach")
+    assert sagged.q[1] - np.pi / 2 == pytest.approx(0.036, abs=0.003)
+    assert np.abs(kept.run["command"] - sagged.command).max() < 0.1
+
+
+def test_friction_compensation_and_damping_change_how_a_floating_arm_slows(tmp_path):
+    def speed_after_a_push(**settings):
+        bridge, plant = simulated(saved(tmp_path, pendulum(axis="0 0 1"), "[joints.hinge]\ncoulomb = 0.05"))
+        with bridge:
+            plant.external[:] = 1.0
+            before = bridge.run(GravityCompensation(bridge.model), 0.1).qd[0] + 0.95 * 0.002 / 0.091
+            plant.external[:] = 0.0
+            after = bridge.run(GravityCompensation(bridge.model, **settings), 0.5).qd[0]
+            return before, after, bridge.run(GravityCompensation(bridge.model, **settings), 0.5).qd[0]
+
+    _, early, late = speed_after_a_push(friction=0.8)
+    assert early - late == pytest.approx(0.2 * 0.05 * 0.5 / 0.091, rel=0.05)
+    _, early, late = speed_after_a_push(friction=1, damping=0.1)
+    assert late / early == pytest.approx(np.exp(-0.1 * 0.5 / 0.091), rel=0.02)
+
+
+@pytest.mark.parametrize("law", [GravityCompensation, ComputedTorque, Impedance])
+def test_a_known_torque_scale_and_offset_are_undone(tmp_path, law):
+    with Bridge(saved(tmp_path, pendulum(), "[joints.hinge]\ntorque_scale = 0.5\noffset = 0.2")) as bridge:
+        state = bridge.run(law(bridge.model), 0.5)
+    assert (state.q[0], state.command[0]) == pytest.approx((0, -0.6 * G + 0.2), abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["pid", "computed-torque", "impedance", "position"])
+@pytest.mark.parametrize("rate", [100, 500])
+def test_default_gains_are_stable_on_the_host_with_two_ticks_of_delay(name, rate):
+    couplings = {"base": {"coupling": {"shoulder": 0.1}}, "wrist": {"coupling": {"elbow": 0.1}}}
+    arm = load_arm("bench4").changed(rate=rate, delay=2 / rate, joints=couplings)
+    with Bridge(arm) as bridge:
+        kept = Kept(bridge)
+        state = bridge.run(
+            make_controller(name, arm), 7, motion=Glide(arm.home, arm.pose("side"), arm.limits, 0.2)
+        )
+    assert not kept.run["sent_kd"].any()
+    assert np.abs(state.qd).max() < 0.005
+
+
+def test_gains_come_from_the_arm_file_unless_set():
+    arm = load_arm("bench4").changed(joints={"elbow": {"kp": 7.0}})
+    with Bridge(arm) as bridge:
+        kept = Kept(bridge)
+        bridge.run(make_controller("impedance", arm), 0.002)
+        bridge.run(make_controller("impedance", arm, {"kp": 9.0}), 0.002)
+    assert kept.run["sent_kp"][:, 2].tolist() == [7.0, 9.0]
+    assert kept.run["sent_kp"][0, 1] > 50
+    with pytest.raises(InputError, match="kp = -1"):
+        make_controller("pid", arm, {"kp": -1})

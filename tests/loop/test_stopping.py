@@ -1,0 +1,136 @@
+"""Every way out ends in the stop policy, as the emulated arm's own state shows."""
+
+import os
+import signal
+import time
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+from armbridge import Bridge, Fault, GravityCompensation, Impedance, InputError
+from armbridge.loop.ticks import Phase
+from tests.arms import Kept, Returns
+from tests.loop.test_guard import BENCH4, emulated
+
+HOME, RAISED = BENCH4.home, BENCH4.pose("reach")
+
+
+def raised_arm(**keys):
+    bridge, backend = emulated(BENCH4.changed(rate=200, **keys), "home")
+    bridge.run(Impedance(bridge.model), to=RAISED)
+    return bridge, backend.plant
+
+
+def failing(state, target):
+    raise ZeroDivisionError
+
+
+def signalling(number):
+    def update(state, target):
+        os.kill(os.getpid(), number)
+        return state.command
+
+    return update
+
+
+@pytest.mark.parametrize(
+    ("update", "error"),
+    [
+        (lambda state, target: state.command, None),
+        (failing, ZeroDivisionError),
+        (lambda state, target: state.q * np.nan, Fault),
+        (signalling(signal.SIGINT), KeyboardInterrupt),
+        (signalling(signal.SIGTERM), SystemExit),
+    ],
+)
+def test_a_raised_arm_is_parked_slowly_and_only_then_released(update, error):
+    handler = signal.getsignal(signal.SIGINT)
+    bridge, plant = raised_arm()
+    with pytest.raises(error) if error else nullcontext(), bridge:
+        kept = Kept(bridge)
+        bridge.run(Returns(update), 0.05)
+    assert plant.resting
+    assert plant.q == pytest.approx(HOME, abs=0.06)
+    assert (np.abs(kept.ticks()["qd"]) < 0.3 * BENCH4.limits.velocity).all()
+    assert kept.details("stop")[0]["outcome"] == "parked and released"
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_more_ctrl_c_does_not_cut_the_parking_short(monkeypatch):
+    monkeypatch.setattr("armbridge.loop.interrupts._ECHO_SECONDS", 0.0)
+
+    class Impatient(Kept):
+        def add_ticks(self, ticks):
+            if (ticks["phase"] == Phase.STOP).all():
+                os.kill(os.getpid(), signal.SIGINT)
+
+    bridge, plant = raised_arm()
+    with pytest.raises(KeyboardInterrupt), bridge:
+        Impatient(bridge)
+        bridge.run(Returns(signalling(signal.SIGINT)), 1)
+    assert plant.resting
+
+
+def test_the_arm_parks_at_the_pose_in_its_file():
+    bridge, plant = raised_arm(stop={"pose": "side"})
+    bridge.close()
+    assert plant.resting
+    assert plant.q == pytest.approx(BENCH4.pose("side"), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("policy", "powered", "kp"), [("hold", True, True), ("damp", True, False), ("release", False, False)]
+)
+def test_the_other_policies_leave_the_drives_as_they_say(policy, powered, kp):
+    bridge, plant = raised_arm(stop={"policy": policy})
+    bridge.close()
+    assert plant.q == pytest.approx(RAISED, abs=0.02)
+    assert plant.drives[5].all() == powered
+    assert (powered and plant.drives[2].all()) == kp
+
+
+def test_an_arm_that_is_blocked_on_its_way_to_park_is_held_and_not_released():
+    bridge, plant = raised_arm(joints={"base": {"effort": 1.0}})
+    plant.external[0] = 1.3
+    with pytest.raises(Fault, match="left holding its pose, since it could not park: base"):
+        bridge.close()
+    assert plant.drives[5].all()
+
+
+def test_a_policy_that_the_servos_cannot_keep_is_refused_before_enabling():
+    bridge, backend = emulated(BENCH4.changed(rate=200, bus={"driver": "damiao"}, stop={"policy": "hold"}))
+    with bridge, pytest.raises(InputError, match="cannot hold without the host"):
+        bridge.run(Impedance(bridge.model), 1)
+    assert backend.plant.resting
+
+
+def test_a_switch_stops_the_old_arm_and_starts_the_new_one_from_its_own_pose():
+    with Bridge("bench4", clock="stepped") as bridge:
+        kept = Kept(bridge)
+        bridge.run(Impedance(bridge.model), to=RAISED)
+        bridge.switch("emulated")
+        assert bridge.run(Impedance(bridge.model), 0.3).q == pytest.approx(HOME, abs=0.01)
+        bridge.run(Impedance(bridge.model), to="side")
+        bridge.switch("sim", start="measured")
+        assert bridge.run(GravityCompensation(bridge.model), 0.1).q == pytest.approx(
+            BENCH4.pose("side"), abs=0.01
+        )
+        with pytest.raises(InputError, match="starts where it is"):
+            bridge.switch("hardware", start="measured")
+    assert [each["outcome"] for each in kept.details("stop")][1] == "parked and released"
+    assert (np.diff(kept.ticks()["t"]) > 0).all()
+
+
+@pytest.mark.realtime
+def test_an_arm_is_held_between_runs_and_parked_when_its_controller_hangs():
+    with Bridge("bench4", "emulated", rate=100) as bridge:
+        kept = Kept(bridge)
+        raised = bridge.run(Impedance(bridge.model), to="0,0,1.7,1").q
+        time.sleep(0.6)
+        assert bridge.state.q == pytest.approx(raised, abs=0.02)
+        with pytest.raises(Fault, match="hung"):
+            bridge.run(Returns(lambda state, target: time.sleep(600)), 1)
+        assert bridge.state.q == pytest.approx(HOME, abs=0.06)
+    assert np.ptp(kept.ticks(Phase.HOLD)["t"]) > 0.4
+    assert kept.details("stop")[0]["outcome"] == "parked and released"
