@@ -12,7 +12,8 @@ def link(name, mass=0.0, com=(0, 0, 0), inertia=0.0, extra=""):
         return f'<link name="{name}">{extra}</link>'
     return (
         f'<link name="{name}"><inertial><origin xyz="{com[0]} {com[1]} {com[2]}"/><mass value="{mass}"/>'
-        f'<inertia ixx="{inertia}" iyy="{inertia}" izz="{inertia}" ixy="0" ixz="0" iyz="0"/></inertial>{extra}</link>'
+        f'<inertia ixx="{inertia}" iyy="{inertia}" izz="{inertia}" ixy="0" ixz="0" iyz="0"/>'
+        f"</inertial>{extra}</link>"
     )
 
 
@@ -20,9 +21,9 @@ def joint(
     name, parent, child, kind="revolute", xyz="0 0 0", axis="0 1 0", travel=3, effort=50, speed=20, extra=""
 ):
     return (
-        f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/><origin xyz="{xyz}"/>'
-        f'<axis xyz="{axis}"/><limit lower="{-travel}" upper="{travel}" effort="{effort}" velocity="{speed}"/>'
-        f"{extra}</joint>"
+        f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
+        f'<origin xyz="{xyz}"/><axis xyz="{axis}"/>'
+        f'<limit lower="{-travel}" upper="{travel}" effort="{effort}" velocity="{speed}"/>{extra}</joint>'
     )
 
 

@@ -37,7 +37,6 @@ def test_the_i_term_does_not_wind_up_while_the_joint_is_held_back(tmp_path):
             plant.external[:] = -1.0 if bridge.state.command[0] > 0.3 and bridge.state.t < 3 else 0.0
             return False
 
-        bridge.run(pid, 0.01)
         bridge.run(pid, 6, to=[0.3], until=hold_back_for_three_seconds)
     assert (kept.run["command"] == 1).sum() > 1000
     assert 0.29 < kept.run["q"].max() < 0.36
@@ -47,16 +46,17 @@ def test_the_i_term_does_not_wind_up_while_the_joint_is_held_back(tmp_path):
 def test_after_a_push_in_gravity_mode_no_controller_jumps_or_steps(first, second):
     bridge, plant = simulated("bench4")
     with bridge:
-        bridge.run(make_controller(first, bridge.arm), 0.1)
-        bridge.run(GravityCompensation(bridge.model), 0.3)
-        plant.place(pushed := plant.q + 0.5 * np.array([1, 1, -1, 1]))
-        bridge.run(GravityCompensation(bridge.model), 0.05)
+        start, floating = bridge.state.q, GravityCompensation(bridge.model, damping=3)
+        plant.external[:] = 3.0, 3.0, -3.0, 3.0
+        bridge.run(floating, 0.55)
+        plant.external[:] = 0.0
+        pushed = bridge.run(floating, 0.7)
         kept = Kept(bridge)
-        for name in ("gravity", second, first):
-            bridge.run(make_controller(name, bridge.arm), 0.3, until=lambda: False)
-    floats = "gravity" in (first, second)
-    assert np.abs(kept.run["q"] - pushed).max() < (0.15 if floats else 0.03)
-    assert np.abs(np.diff(kept.run["command"], axis=0)).max() < 0.05
+        for name in (first, second):
+            bridge.run(make_controller(name, bridge.arm), 0.5)
+    assert np.abs(pushed.q - start).min() > 0.5
+    assert np.abs(kept.run["q"] - pushed.q).max() < 0.03
+    assert np.abs(np.diff([pushed.command, *kept.run["command"]], axis=0)).max() < 0.05
 
 
 def test_a_sagging_joint_keeps_its_holding_torque_when_a_second_move_starts():
@@ -68,7 +68,7 @@ def test_a_sagging_joint_keeps_its_holding_torque_when_a_second_move_starts():
         kept = Kept(bridge)
         bridge.run(soft, 0.02, to="reach")
     assert sagged.q[1] - np.pi / 2 == pytest.approx(0.036, abs=0.003)
-    assert np.abs(kept.run["command"] - sagged.command).max() < 0.1
+    assert np.abs(np.diff([sagged.command, *kept.run["command"]], axis=0)).max() < 0.03
 
 
 def test_friction_compensation_and_damping_change_how_a_floating_arm_slows(tmp_path):
@@ -76,14 +76,13 @@ def test_friction_compensation_and_damping_change_how_a_floating_arm_slows(tmp_p
         bridge, plant = simulated(saved(tmp_path, pendulum(axis="0 0 1"), "[joints.hinge]\ncoulomb = 0.05"))
         with bridge:
             plant.external[:] = 1.0
-            before = bridge.run(GravityCompensation(bridge.model), 0.1).qd[0] + 0.95 * 0.002 / 0.091
+            bridge.run(GravityCompensation(bridge.model), 0.1)
             plant.external[:] = 0.0
-            after = bridge.run(GravityCompensation(bridge.model, **settings), 0.5).qd[0]
-            return before, after, bridge.run(GravityCompensation(bridge.model, **settings), 0.5).qd[0]
+            return [bridge.run(GravityCompensation(bridge.model, **settings), 0.5).qd[0] for _ in range(2)]
 
-    _, early, late = speed_after_a_push(friction=0.8)
+    early, late = speed_after_a_push(friction=0.8)
     assert early - late == pytest.approx(0.2 * 0.05 * 0.5 / 0.091, rel=0.05)
-    _, early, late = speed_after_a_push(friction=1, damping=0.1)
+    early, late = speed_after_a_push(friction=1, damping=0.1)
     assert late / early == pytest.approx(np.exp(-0.1 * 0.5 / 0.091), rel=0.02)
 
 

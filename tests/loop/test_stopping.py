@@ -19,7 +19,13 @@ HOME, RAISED = BENCH4.home, BENCH4.pose("reach")
 def raised_arm(**keys):
     bridge, backend = emulated(BENCH4.changed(rate=200, **keys), "home")
     bridge.run(Impedance(bridge.model), to=RAISED)
-    return bridge, backend.plant
+    return bridge, backend
+
+
+def afterwards(backend, seconds=0.5):
+    """The emulated arm, a while after the host has gone."""
+    backend.emulator.advance(backend.plant.time + seconds)
+    return backend.plant
 
 
 def failing(state, target):
@@ -46,10 +52,11 @@ def signalling(number):
 )
 def test_a_raised_arm_is_parked_slowly_and_only_then_released(update, error):
     handler = signal.getsignal(signal.SIGINT)
-    bridge, plant = raised_arm()
+    bridge, backend = raised_arm()
     with pytest.raises(error) if error else nullcontext(), bridge:
         kept = Kept(bridge)
         bridge.run(Returns(update), 0.05)
+    plant = afterwards(backend)
     assert plant.resting
     assert plant.q == pytest.approx(HOME, abs=0.06)
     assert (np.abs(kept.ticks()["qd"]) < 0.3 * BENCH4.limits.velocity).all()
@@ -65,16 +72,18 @@ def test_more_ctrl_c_does_not_cut_the_parking_short(monkeypatch):
             if (ticks["phase"] == Phase.STOP).all():
                 os.kill(os.getpid(), signal.SIGINT)
 
-    bridge, plant = raised_arm()
+    bridge, backend = raised_arm()
     with pytest.raises(KeyboardInterrupt), bridge:
         Impatient(bridge)
         bridge.run(Returns(signalling(signal.SIGINT)), 1)
+    plant = afterwards(backend)
     assert plant.resting
 
 
 def test_the_arm_parks_at_the_pose_in_its_file():
-    bridge, plant = raised_arm(stop={"pose": "side"})
+    bridge, backend = raised_arm(stop={"pose": "side"})
     bridge.close()
+    plant = afterwards(backend)
     assert plant.resting
     assert plant.q == pytest.approx(BENCH4.pose("side"), abs=0.06)
 
@@ -83,23 +92,24 @@ def test_the_arm_parks_at_the_pose_in_its_file():
     ("policy", "powered", "kp"), [("hold", True, True), ("damp", True, False), ("release", False, False)]
 )
 def test_the_other_policies_leave_the_drives_as_they_say(policy, powered, kp):
-    bridge, plant = raised_arm(stop={"policy": policy})
+    bridge, backend = raised_arm(stop={"policy": policy})
     bridge.close()
+    plant = afterwards(backend, 0.01)
     assert plant.q == pytest.approx(RAISED, abs=0.02)
     assert plant.drives[5].all() == powered
     assert (powered and plant.drives[2].all()) == kp
 
 
 def test_an_arm_that_is_blocked_on_its_way_to_park_is_held_and_not_released():
-    bridge, plant = raised_arm(joints={"base": {"effort": 1.0}})
-    plant.external[0] = 1.3
+    bridge, backend = raised_arm(joints={"base": {"effort": 1.0}})
+    backend.plant.external[0] = 1.3
     with pytest.raises(Fault, match="left holding its pose, since it could not park: base"):
         bridge.close()
-    assert plant.drives[5].all()
+    assert afterwards(backend).drives[5].all()
 
 
 def test_a_policy_that_the_servos_cannot_keep_is_refused_before_enabling():
-    bridge, backend = emulated(BENCH4.changed(rate=200, bus={"driver": "damiao"}, stop={"policy": "hold"}))
+    bridge, backend = emulated(BENCH4.changed(rate=200, bus={"driver": "dynamixel"}, stop={"policy": "hold"}))
     with bridge, pytest.raises(InputError, match="cannot hold without the host"):
         bridge.run(Impedance(bridge.model), 1)
     assert backend.plant.resting

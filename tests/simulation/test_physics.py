@@ -34,7 +34,7 @@ def test_a_pendulums_period_follows_the_files_inertia_and_not_its_collision_box(
         kept = Kept(bridge)
         bridge.run(LIMP, 2.5)
     crossings = kept.run["t"][1:][np.diff(np.sign(kept.run["q"][:, 0] - np.pi / 2)) < 0]
-    assert np.diff(crossings) == pytest.approx([2 * np.pi * np.sqrt(INERTIA / (0.3 * G))], abs=0.003)
+    assert np.diff(crossings).mean() == pytest.approx(2 * np.pi * np.sqrt(INERTIA / (0.3 * G)), abs=0.002)
 
 
 def test_zero_torque_after_position_mode_lets_the_arm_fall_at_the_analytic_rate(tmp_path):
@@ -137,3 +137,9 @@ def test_a_value_that_is_not_finite_never_reaches_pybullet(tmp_path):
     with pytest.raises(InputError, match="1 finite values"):
         plant.place(np.zeros(2))
     assert np.isfinite(plant.q).all()
+
+
+def test_a_long_description_reaches_pybullet_whole(tmp_path):
+    frames = [link(i, 0.01 / 3, (0.1 / 3, 0, 0), 1e-5) + joint(i, "bob", i, "fixed") for i in range(300)]
+    plant = Plant(load_arm(saved(tmp_path, pendulum(*frames))), np.zeros(1))
+    assert plant.holding_effort() == pytest.approx([-G * (0.3 + 0.1 / 3)], abs=1e-12)

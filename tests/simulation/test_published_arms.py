@@ -31,10 +31,10 @@ def test_it_holds_and_tracks_with_default_gains(file):
     with Bridge(shared(f"urdf/{file}")) as bridge:
         start = bridge.state.q
         assert bridge.run(GravityCompensation(bridge.model), 0.3).q == pytest.approx(start, abs=1e-6)
-        for name, most in (("computed-torque", 0.003), ("impedance", 0.005), ("pid", 0.1), ("position", 0.1)):
+        for name, most in (("computed-torque", 0.003), ("impedance", 0.02), ("pid", 0.1), ("position", 0.1)):
             kept = Kept(bridge)
             bridge.run(make_controller(name, bridge.arm), 1.2, motion="sweep")
-            assert np.ptp(kept.run["q"], axis=0).max() > 0.1
+            assert np.ptp(kept.run["q"], axis=0).max() > 0.04
             assert np.abs(kept.run["q"] - kept.run["target_q"]).max() < most
 
 

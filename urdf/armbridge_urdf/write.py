@@ -8,7 +8,7 @@ tags, which it mishandles, are left to the caller. Links and joints are named by
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
@@ -42,6 +42,7 @@ def clean_urdf(
             for number, shape in enumerate(shapes):
                 _add_shape(element, tag, shape, mesh_file, f"{names[link.name]}.{number}")
         _add_joint(robot, joint, names)
+    indent(robot)  # PyBullet cuts a line of over 8 KB in two, even in the middle of a number
     return tostring(robot, encoding="unicode")
 
 

@@ -24,7 +24,7 @@ def _weak_joints(arm: Arm) -> Iterator[Flaw]:
         arm.description.independent, survey(arm.model).gravity, efforts, strict=True
     ):
         if effort is None and credible_effort(joint.effort):
-            problem = f"has the effort limit {joint.effort:g}, as all do: too little to be real"
+            problem = f"has the effort limit {joint.effort:g}, as all do, which is too little to be real"
             yield Flaw(
                 "warning", "effort_limit", joint.name, problem, "Write each motor's real limit in <limit>."
             )

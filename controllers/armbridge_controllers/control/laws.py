@@ -90,6 +90,8 @@ class GravityCompensation(Law):
         self._share = np.minimum(chosen("friction", self.friction, self._still), 1.0)
         self._kd = chosen("damping", self.damping, self._still)
         self._cancels_friction = bool(self._share.any())
+        # Easing out another law's torque would set a floating arm drifting. The guard bounds the step.
+        self._inherited = None
 
     def _command(self, state: State, target: Target) -> Command:
         torque = self.model.gravity_torques(state.q)
