@@ -7,12 +7,12 @@ from math import floor
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.arm.limits import written_efforts
 from armbridge.backends.motor_space import MotorSpace
 from armbridge.buses.links import Link
 from armbridge.errors import BusError
 from armbridge.servos.family import Motor
 from armbridge_controllers.arrays import Array, Indices
-from armbridge_urdf.check import credible_effort
 from armbridge_urdf.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -48,8 +48,8 @@ def check_file(arm: Arm) -> None:
     if names := [joint.name for joint, section in joints if not section.calibrated]:
         first = "`armbridge calibrate`" if arm.path else "`armbridge init` and then `armbridge calibrate`"
         raise InputError(f"{arm.label}: not calibrated, so not enabled: {', '.join(names)}; run {first}")
-    for joint, section in joints:
-        if section.effort is None and not credible_effort(joint.effort):
+    for (joint, _), effort in zip(joints, written_efforts(arm.model, arm.joints), strict=True):
+        if effort is None:
             given = "none" if joint.effort is None else f"{joint.effort:g}, which is a placeholder"
             raise InputError(
                 f"{arm.label}: {joint.name} has no effort limit (the URDF gives {given}); "
