@@ -28,12 +28,15 @@ class Item(NamedTuple):
 
     def decode(self, memory: bytes | bytearray, start: int = 0) -> int:
         """The item's value in a block of `memory` that was read from address `start`."""
-        at = self.address - start
-        value = int.from_bytes(memory[at : at + self.size], "little", signed=self.signed)
-        if self.sign_bit is None:
+        address, size, signed, sign_bit = self
+        at = address - start
+        if size == 1 and not signed:
+            return memory[at]
+        value = int.from_bytes(memory[at : at + size], "little", signed=signed)
+        if sign_bit is None:
             return value
-        magnitude = value & ((1 << self.sign_bit) - 1)
-        return -magnitude if value >> self.sign_bit & 1 else magnitude
+        magnitude = value & ((1 << sign_bit) - 1)
+        return -magnitude if value >> sign_bit & 1 else magnitude
 
 
 def span(first: Item, last: Item) -> Item:

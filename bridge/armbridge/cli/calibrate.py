@@ -146,15 +146,17 @@ class _Terminal:
         Thread(target=lambda: self._lines.append(sys.stdin.readline()), daemon=True).start()
 
     def is_done(self, q: "Array | None") -> bool:
-        from armbridge.loop.ticks import Ticks
+        import numpy as np
+
+        from armbridge.view.track import Track
         from armbridge_urdf.errors import InputError
 
         pose = q if self._shown is None else self._shown
         if self._window and pose is not None:
             self._frames += 1
-            frame = Ticks.blank(1, len(pose))
-            frame["t"][:], frame["q"][:] = self._frames / 50, pose
-            self._window.add_ticks(frame)
+            self._window.show(
+                Track(np.array([self._frames / 50]), pose[None], np.full((1, len(pose)), np.nan))
+            )
         if self._lines == [""]:
             raise InputError(
                 "calibrate needs someone at the keyboard, and its input ended; nothing was written"

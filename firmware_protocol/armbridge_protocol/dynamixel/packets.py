@@ -94,10 +94,13 @@ _CRC_TABLE = tuple(_crc_of_byte(byte) for byte in range(256))
 
 def crc(data: bytes) -> bytes:
     """CRC-16 with polynomial 0x8005, start 0 and no reflection, as the two bytes that are sent."""
-    value = 0
+    return _continued_crc(0, data).to_bytes(2, "little")
+
+
+def _continued_crc(value: int, data: bytes) -> int:
     for byte in data:
         value = (value << 8 & 0xFFFF) ^ _CRC_TABLE[value >> 8 ^ byte]
-    return value.to_bytes(2, "little")
+    return value
 
 
 def encode(packet: Request | Status) -> bytes:
@@ -110,9 +113,11 @@ def encode(packet: Request | Status) -> bytes:
 def encode_joint_status(parts: Sequence[Status], asked: int, size: int) -> bytes:
     """The reply to a fast sync read of `size` bytes from `asked` servos. With fewer parts it is cut short."""
     frame = _PREFIX.pack(HEADER, BROADCAST, 1 + asked * (size + 4)) + bytes([Instruction.STATUS])
+    value = covered = 0
     for part in parts:
         frame += bytes([part.error, part.id]) + part.params
-        frame += crc(frame)
+        value, covered = _continued_crc(value, frame[covered:]), len(frame)
+        frame += value.to_bytes(2, "little")
     return frame
 
 

@@ -37,7 +37,7 @@ class TableServo(ABC):
         return item.decode(self.memory)
 
     def __setitem__(self, item: Item, value: int) -> None:
-        self.memory[item.address : item.end] = item.encode(value)
+        self.memory[item.address : item.address + item.size] = item.encode(value)
 
     @property
     @abstractmethod

@@ -22,6 +22,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_protocol.control_table import Item, span
 
 _TICKS_PER_CHORE = 6
+_SECONDS_PER_CHORE = 0.04
 _LONG_ABSENCE = 0.1
 _COMMON_IDS = range(21)
 _VOLTS_PER_COUNT = 0.1
@@ -55,8 +56,9 @@ class ChainDriver(ABC):
         self._unchecked: set[int] = set()
         self._flags = dict.fromkeys(self._ids, 0)
         self._switches = dict.fromkeys(self._ids, 0)
-        self._ticks = 0
-        self._last_read = -inf
+        self._ticks_since_chore = 0
+        self._heats_turn = False
+        self._last_read = self._last_chore = -inf
 
     @abstractmethod
     def _take_motion(self, answer: Answer, column: Array) -> None:
@@ -93,11 +95,19 @@ class ChainDriver(ABC):
                 self._unchecked.add(servo)
         self._unchecked |= chain.missed
         if present := [servo for servo in self._ids if servo in answers]:
-            self._ticks = (self._ticks + 1) % (2 * _TICKS_PER_CHORE)
-            if was_away or self._ticks == 0:
+            self._ticks_since_chore += 1
+            if was_away:
                 self._read_heat(present, feedback, patience)
-            elif self._ticks == _TICKS_PER_CHORE:
-                self._read_switches(present, patience)
+            elif (
+                self._ticks_since_chore >= _TICKS_PER_CHORE
+                and asked_at - self._last_chore > _SECONDS_PER_CHORE
+            ):
+                self._ticks_since_chore, self._last_chore = 0, asked_at
+                self._heats_turn = not self._heats_turn
+                if self._heats_turn:
+                    self._read_heat(present, feedback, patience)
+                else:
+                    self._read_switches(present, patience)
             if due := [servo for servo in present if servo in self._unchecked]:
                 self._read_conditions(due, feedback, patience)
         self._last_read = chain.link.clock.now()

@@ -5,6 +5,7 @@ limp with Torque Enable still set. In current mode a goal written with the torqu
 one left by a change of mode is not. Enabling drives to an old Goal Position. An X330 reports supply current.
 """
 
+import struct
 from math import inf
 
 from armbridge.emulation.device import Rig
@@ -51,6 +52,10 @@ _GOAL_LIMITS = {
 }
 _CURRENT_MODES = (Mode.CURRENT, Mode.CURRENT_CAPPED_POSITION)
 _VELOCITY_LOOP_GAIN = 10
+# From Realtime Tick to Temperature: tick, PWM, current, velocity, position, voltage, temperature.
+_PRESENT = struct.Struct("<H2xhhii8xHB")
+# As plain ints, because arithmetic on flags is too slow for every packet.
+_REVERSE, _ON_BY_GOAL = int(DriveMode.REVERSE), int(DriveMode.TORQUE_ON_BY_GOAL)
 
 
 class DynamixelServo(TableServo):
@@ -153,7 +158,7 @@ class DynamixelServo(TableServo):
         if item == table.TORQUE_ENABLE:
             self._switch(bool(value))
             return
-        if item in _GOALS and self[table.DRIVE_MODE] & DriveMode.TORQUE_ON_BY_GOAL:
+        if item in _GOALS and self[table.DRIVE_MODE] & _ON_BY_GOAL:
             self._switch(True)
         if item == table.BUS_WATCHDOG and value and self[item] == table.WATCHDOG_EXPIRED:
             return
@@ -167,7 +172,7 @@ class DynamixelServo(TableServo):
     def _switch(self, on: bool) -> None:
         on = on and not self[table.HARDWARE_ERROR] & self[table.SHUTDOWN]
         if on and not self[table.TORQUE_ENABLE]:
-            self._aim = float(self._rig.position[self._index])
+            self._aim = self._rig.position.item(self._index)
             if self[table.OPERATING_MODE] == Mode.POSITION:
                 self._fold()
         self[table.TORQUE_ENABLE] = on
@@ -188,7 +193,7 @@ class DynamixelServo(TableServo):
 
     @property
     def _direction(self) -> int:
-        return -1 if self.memory[table.DRIVE_MODE.address] & DriveMode.REVERSE.value else 1
+        return -1 if self.memory[table.DRIVE_MODE.address] & _REVERSE else 1
 
     def _counts_at_zero(self) -> int:
         offset = self[table.HOMING_OFFSET]
@@ -196,7 +201,7 @@ class DynamixelServo(TableServo):
         return table.CENTRE_COUNTS + (0 if ignored else offset) - self._folded
 
     def _position(self) -> int:
-        shaft = self._direction * float(self._rig.position[self._index])
+        shaft = self._direction * self._rig.position.item(self._index)
         return round(shaft / table.RAD_PER_COUNT) + self._counts_at_zero()
 
     def _fold(self) -> None:
@@ -204,24 +209,30 @@ class DynamixelServo(TableServo):
         self._folded += position - position % table.COUNTS_PER_TURN
 
     def _measure(self, now: float) -> None:
-        model, rig, index = self._model, self._rig, self._index
-        torque, speed = (self._direction * float(each[index]) for each in (rig.torque, rig.velocity))
+        model, rig, index, direction = self._model, self._rig, self._index, self._direction
+        torque, speed = direction * rig.torque.item(index), direction * rig.velocity.item(index)
         duty = min(max(torque / model.stall_torque + speed / model.no_load_speed, -1), 1)
-        if model.current_limit is None:
+        if not self[table.TORQUE_ENABLE]:
+            current = duty = 0.0
+        elif model.current_limit is None:
             current = 1000 * duty
         else:
             current = torque / model.torque_per_count * (1 if model.frame.senses_torque else abs(duty))
-        self[table.REALTIME_TICK] = int(now * 1000) % 32_768
-        self[table.PRESENT_PWM] = round(duty * table.FULL_PWM) * self[table.TORQUE_ENABLE]
-        self[table.PRESENT_CURRENT] = round(min(max(current, -32_767), 32_767)) * self[table.TORQUE_ENABLE]
-        self[table.PRESENT_VELOCITY] = round(speed / table.RAD_PER_S_PER_COUNT)
-        self[table.PRESENT_POSITION] = self._position()
-        self[table.VOLTAGE] = round(model.volts / table.VOLTS_PER_COUNT)
-        self[table.TEMPERATURE] = min(round(float(rig.temperature[index])), 255)
+        _PRESENT.pack_into(
+            self.memory,
+            table.REALTIME_TICK.address,
+            int(now * 1000) % 32_768,
+            round(duty * table.FULL_PWM),
+            round(current),
+            round(speed / table.RAD_PER_S_PER_COUNT),
+            self._position(),
+            round(model.volts / table.VOLTS_PER_COUNT),
+            min(round(rig.temperature.item(index)), 255),
+        )
 
     def _protect(self, now: float) -> None:
         memory = self.memory
-        if self._rig.temperature[self._index] > memory[table.TEMPERATURE_LIMIT.address]:
+        if self._rig.temperature.item(self._index) > memory[table.TEMPERATURE_LIMIT.address]:
             self[table.HARDWARE_ERROR] |= HardwareError.OVERHEATING
         if not memory[table.TORQUE_ENABLE.address]:
             return

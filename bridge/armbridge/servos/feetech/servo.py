@@ -22,6 +22,10 @@ _EEPROM = slice(table.EEPROM.start, table.EEPROM.stop)
 _OVERLOAD_TIME_STEP = 0.01
 _STALL_AMPS = 2.5
 _SPEED_LOOP_GAIN = 10
+_MOST_COUNTS = 32_767
+# As plain ints, because arithmetic on flags is too slow for every packet.
+_HOT, _OVERLOADED = int(Health.OVERHEATING), int(Health.OVERLOAD)
+_MULTI_TURN, _FINE_SPEED = int(Phase.MULTI_TURN), int(Phase.FINE_SPEED_UNIT)
 
 
 class FeetechServo(TableServo):
@@ -81,7 +85,9 @@ class FeetechServo(TableServo):
     def read(self, block: Item) -> bytes | None:
         """None if the block runs past the memory."""
         if block.end > table.PRESENT_POSITION.address:
-            self._measure()
+            self._measure_motion()
+        if block.end > table.PRESENT_SPEED.end:
+            self._measure_the_rest()
         return bytes(self.memory[block.address : block.end]) if block.end <= len(self.memory) else None
 
     def write(self, address: int, data: bytes) -> None:
@@ -97,8 +103,8 @@ class FeetechServo(TableServo):
         if table.GOAL_POSITION.address in written:
             self[table.TORQUE_SWITCH] = Switch.ON
         if not was_on:
-            self._aim = float(self._rig.position[self._index])
-            self[table.STATUS] &= ~int(Health.OVERLOAD)
+            self._aim = self._rig.position.item(self._index)
+            self[table.STATUS] &= ~_OVERLOADED
         self._drive()
 
     def _set_centre(self) -> None:
@@ -120,12 +126,12 @@ class FeetechServo(TableServo):
 
     def _counts(self) -> int:
         """The position with its whole turns."""
-        shaft = round(float(self._rig.position[self._index]) / table.RAD_PER_COUNT)
+        shaft = round(self._rig.position.item(self._index) / table.RAD_PER_COUNT)
         return shaft + table.CENTRE_COUNTS - self[table.HOMING_OFFSET]
 
     def _follow_wrap(self) -> bool:
         """Whether the count has just wrapped. The position loop sees that as a whole turn of error."""
-        if self.memory[table.PHASE.address] & Phase.MULTI_TURN.value:
+        if self.memory[table.PHASE.address] & _MULTI_TURN:
             return False
         before, self._turn = self._turn, self._counts() // table.COUNTS_PER_TURN
         return self._turn != before
@@ -133,55 +139,60 @@ class FeetechServo(TableServo):
     def _position(self) -> int:
         if self._follow_wrap():
             self._drive()
-        return min(max(self._counts() - self._turn * table.COUNTS_PER_TURN, -32_767), 32_767)
+        return min(max(self._counts() - self._turn * table.COUNTS_PER_TURN, -_MOST_COUNTS), _MOST_COUNTS)
 
     @property
     def _speed_unit(self) -> int:
-        return (
-            1 if self.memory[table.PHASE.address] & Phase.FINE_SPEED_UNIT.value else table.SPEED_STEP_COUNTS
-        )
+        return 1 if self.memory[table.PHASE.address] & _FINE_SPEED else table.SPEED_STEP_COUNTS
 
     def _duty(self) -> float:
-        torque, speed = float(self._rig.torque[self._index]), float(self._rig.velocity[self._index])
+        torque, speed = self._rig.torque.item(self._index), self._rig.velocity.item(self._index)
         duty = torque / self._model.stall_torque + speed / self._model.no_load_speed
         most = min(self[table.OUTPUT_LIMIT] / table.FULL_OUTPUT, 1) * (self[table.TORQUE_SWITCH] == Switch.ON)
         return min(max(duty, -most), most)
 
-    def _measure(self) -> None:
-        rig, index = self._rig, self._index
-        steps = round(float(rig.velocity[index]) / table.RAD_PER_COUNT / table.SPEED_STEP_COUNTS)
-        amps = abs(float(rig.torque[index])) / self._model.stall_torque * _STALL_AMPS
+    def _measure_motion(self) -> None:
+        steps = round(self._rig.velocity.item(self._index) / table.RAD_PER_COUNT / table.SPEED_STEP_COUNTS)
+        speed = min(max(steps * table.SPEED_STEP_COUNTS, -_MOST_COUNTS), _MOST_COUNTS)
         self[table.PRESENT_POSITION] = self._position()
-        self[table.PRESENT_SPEED] = min(max(steps, -655), 655) * table.SPEED_STEP_COUNTS // self._speed_unit
+        self[table.PRESENT_SPEED] = speed // self._speed_unit
+
+    def _measure_the_rest(self) -> None:
+        amps = abs(self._rig.torque.item(self._index)) / self._model.stall_torque * _STALL_AMPS
         self[table.PRESENT_LOAD] = round(self._duty() * table.FULL_OUTPUT)
         self[table.VOLTAGE] = round(self._model.volts / table.VOLTS_PER_COUNT)
-        self[table.TEMPERATURE] = min(round(float(rig.temperature[index])), 255)
-        self[table.MOVING] = steps != 0
+        self[table.TEMPERATURE] = min(round(self._rig.temperature.item(self._index)), 255)
+        self[table.MOVING] = self[table.PRESENT_SPEED] != 0
         self[table.PRESENT_CURRENT] = round(amps / table.AMPS_PER_COUNT)
 
     def _protect(self, now: float) -> None:
         memory = self.memory
-        flags = memory[table.STATUS.address] & ~Health.OVERHEATING.value
-        if self._rig.temperature[self._index] > memory[table.TEMPERATURE_LIMIT.address]:
-            flags |= Health.OVERHEATING.value
+        flags = memory[table.STATUS.address] & ~_HOT
+        if self._rig.temperature.item(self._index) > memory[table.TEMPERATURE_LIMIT.address]:
+            flags |= _HOT
         on = memory[table.TORQUE_SWITCH.address] == Switch.ON
-        if not on or 100 * abs(self._duty()) <= memory[table.OVERLOAD_THRESHOLD.address]:
+        threshold = memory[table.OVERLOAD_THRESHOLD.address] / 100
+        if (
+            not on
+            or self[table.OUTPUT_LIMIT] <= threshold * table.FULL_OUTPUT
+            or abs(self._duty()) <= threshold
+        ):
             self._eased_at = now
         elif now - self._eased_at > self[table.OVERLOAD_TIME] * _OVERLOAD_TIME_STEP:
-            flags |= Health.OVERLOAD.value
+            flags |= _OVERLOADED
         if flags != memory[table.STATUS.address] or (on and self._follow_wrap()):
             self[table.STATUS] = flags
             self._drive()
 
     def _drive(self) -> None:
         model, mode, tripped = self._model, self[table.MODE], self[table.STATUS] & self[table.PROTECTIONS]
-        if tripped & Health.OVERHEATING.value:
+        if tripped & _HOT:
             self[table.TORQUE_SWITCH] = Switch.OFF
         if self[table.TORQUE_SWITCH] != Switch.ON:
             self._set_drive()
             return
         share = min(self[table.OUTPUT_LIMIT] / table.FULL_OUTPUT, 1)
-        if tripped & Health.OVERLOAD.value:
+        if tripped & _OVERLOADED:
             share = min(share, self[table.OVERLOAD_OUTPUT] / 100)
         limit = share * model.stall_torque
         damping = model.damping if self._motor.damping is None else self._motor.damping
