@@ -1,0 +1,93 @@
+"""`armbridge identify`."""
+
+from pathlib import Path
+from textwrap import fill
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from armbridge.cli.common import ArmOption, ForceOption, JsonOption, emit_json, progress, say, table, warn
+from armbridge.cli.log_options import FromOption, MapOption, ToOption
+from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.identification.identification import Identification
+
+_WIDTH = 100
+
+
+def command(
+    logs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="LOG...", help="Logs, CSV tables or ROS recordings of one arm.", show_default=False
+        ),
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for arm.toml, its URDF and report.html.")
+    ],
+    arm: ArmOption = None,
+    validate: Annotated[
+        Path | None, typer.Option(metavar="LOG", help="Score on this log, which is not fitted or trimmed.")
+    ] = None,
+    only: Annotated[
+        Literal["payload", "friction"] | None,
+        typer.Option(help="Change only this, and leave the links alone."),
+    ] = None,
+    loaded: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="LOG", help="A further log, with --mass added to the payload; it shows torque scales."
+        ),
+    ] = None,
+    mass: Annotated[float | None, typer.Option(metavar="KG", help="The mass added for --loaded.")] = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    mapping: MapOption = None,
+    as_json: JsonOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Fit an arm's inertias, friction and drives to logs, and write the corrected files."""
+    from armbridge.identification.files import output_paths, write
+    from armbridge.identification.identify import identify
+    from armbridge.logs.read import read_log
+
+    if (loaded is None) != (mass is None) or (mass is not None and not 0 < mass < float("inf")):
+        raise InputError("--loaded LOG and --mass KG go together, and the mass must be above 0")
+    if loaded and only:
+        raise InputError("--loaded fits torque scales, which --only leaves alone; give one or the other")
+    first = read_log(logs[0], arm, mapping=mapping, start=start, end=end)
+    output_paths(first.arm, out, force=force)
+    others = [*logs[1:], *([loaded] if loaded else [])]
+    read = [first, *(read_log(path, first.arm, mapping=mapping, start=start, end=end) for path in others)]
+    validation = read_log(validate, first.arm, mapping=mapping) if validate else None
+    masses = [0.0] * len(logs) + ([mass] if mass else [])
+    with progress("Fitting") as report:
+        found = identify(read, validation=validation, only=only, masses=masses, progress=report)
+    paths = write(found, out, force=force)
+    if as_json:
+        emit_json(found.as_json() | {"files": paths})
+    else:
+        show(found)
+        say(f"\nWrote {', '.join(map(str, paths.values()))}")
+    for sentence in found.warnings:
+        warn(_wrapped(sentence, "Warning: "))
+
+
+def show(found: "Identification") -> None:
+    """Print the held-out errors, the fitted values and what was left out."""
+    table(*found.error_table(), title=_wrapped(found.verdict))
+    for headers, rows in (found.drive_table(), found.mass_table()):
+        if rows:
+            say()
+            table(headers, rows)
+    if remarks := [*found.settings(), *found.notes]:
+        say()
+    for remark in remarks:
+        say(_wrapped(remark, "- "))
+
+
+def _wrapped(text: str, lead: str = "") -> str:
+    return fill(
+        text, _WIDTH, initial_indent=lead, subsequent_indent="  " * bool(lead), break_on_hyphens=False
+    )

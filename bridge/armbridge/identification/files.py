@@ -1,0 +1,93 @@
+"""Writes a fitted arm as a folder that stands by itself: arm file, URDF, meshes and report."""
+
+import filecmp
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from armbridge.arm.arm import Arm
+from armbridge.arm.document import ArmDocument, path_from
+from armbridge.identification.identification import Identification
+from armbridge.identification.report import report
+from armbridge.identification.urdf_text import edited_urdf
+from armbridge.outputs import refuse_overwrite, write_text
+from armbridge_urdf.errors import InputError
+
+
+def output_paths(arm: Arm, folder: Path, *, force: bool) -> dict[str, Path]:
+    """Where the arm file, URDF and report go. Raises InputError if any of them could not be written."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; --out takes a folder")
+    # Never the original's own name, which --force would then destroy in its own folder.
+    stem = re.sub(r"[^\w-]+", "_", PurePosixPath(arm.file.urdf).name.split(".")[0]).removesuffix("_fitted")
+    paths = {
+        "arm": folder / "arm.toml",
+        "urdf": folder / f"{stem}_fitted.urdf",
+        "report": folder / "report.html",
+    }
+    for path in paths.values():
+        refuse_overwrite(path, force)
+    return paths
+
+
+def write(identification: Identification, folder: Path, *, force: bool = False) -> dict[str, Path]:
+    """Returns the `output_paths`."""
+    arm = identification.arm
+    paths = output_paths(arm, folder, force=force)
+    document = ArmDocument.of(arm)
+    document.set("urdf", value=paths["urdf"].name)
+    document.set("xacro", value=None)
+    _set_all(document, (), identification.changes)
+    page = report(identification)
+    renamed = _bring_meshes(arm, folder, force)
+    write_text(paths["urdf"], edited_urdf(identification.fitted.source.xml, {}, renamed), force=force)
+    write_text(paths["arm"], document.text(folder), force=force)
+    write_text(paths["report"], page, force=force)
+    return paths
+
+
+def _set_all(document: ArmDocument, table: tuple[str, ...], values: Mapping[str, Any]) -> None:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            _set_all(document, (*table, key), value)
+        else:
+            document.set(*table, key, value=value)
+
+
+def _bring_meshes(arm: Arm, folder: Path, force: bool) -> dict[str, str]:
+    """Copies meshes to where their names lead from `folder`, so that the URDF need not change.
+
+    Returns new names for those whose names lead out of it.
+    """
+    links = arm.source.links.values()
+    found = {
+        shape.filename: shape.path
+        for link in links
+        for shape in (*link.visuals, *link.collisions)
+        if shape.path
+    }
+    copies, renamed = {}, {}
+    for name, source in found.items():
+        written = PurePosixPath(re.sub(r"^(package|model|file)://", "", name.replace("\\", "/")))
+        target = folder / written
+        if target.is_file() and filecmp.cmp(target, source):
+            continue
+        if (
+            written.name == source.name
+            and target.resolve().is_relative_to(folder.resolve())
+            and not {"..", "~"} & set(written.parts)
+            and "$" not in name
+        ):
+            refuse_overwrite(target, force)
+            copies[target] = source
+        else:
+            renamed[name] = path_from(folder, source)
+    for target, source in copies.items():
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+        except OSError as error:
+            raise InputError(f"{target}: cannot be written ({error.strerror})") from error
+    return renamed

@@ -1,0 +1,1 @@
+"""Fitting inertias, friction and drives to recorded runs. `fit.fit` is the way in."""

@@ -1,0 +1,115 @@
+"""What a fit could not learn from its data, and signs that the model has the wrong form."""
+
+from collections.abc import Iterator
+from itertools import pairwise, product
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.regressor import regressor
+from armbridge_controllers.identification.estimate import Estimate
+from armbridge_controllers.identification.prior import LEAST_ACCELERATION, LEAST_SPEED, term
+from armbridge_controllers.identification.samples import Samples
+
+_PLAIN_TERMS = ("rotor_inertia", "viscous", "coulomb", "offset")
+_STATES = 200
+_ONE_WAY = 0.03
+_UNSURE_SHARE = 0.1
+_UNEXPLAINED_SHARE = 0.4
+_COUPLING_GAIN = 0.5
+
+
+def torque_uncertainty(samples: Samples, found: Estimate, fitted: Model) -> tuple[Array, Array]:
+    """Per drive (n,), over brisk states throughout the arm's range: the RMS standard deviation of the
+    fitted torque, and the RMS of that torque itself."""
+    model, rng = samples.model, np.random.default_rng(0)
+    joints, shape = model.description.independent, (_STATES, model.n)
+    middle = samples.joint_position.mean(axis=0)
+    low, high = (
+        np.clip(middle + x, [j.lower for j in joints], [j.upper for j in joints]) for x in (-np.pi, np.pi)
+    )
+    q = low + (high - low) * rng.random(shape)
+    qd = rng.normal(0, [LEAST_SPEED[joint.unit] for joint in joints], shape)
+    qdd = rng.normal(0, [LEAST_ACCELERATION[joint.unit] for joint in joints], shape)
+
+    coupling, drives = model.drives.coupling, np.arange(model.n)
+    columns = np.zeros((*shape, len(found.theta)))
+    columns[..., : samples.rigid.shape[2]] = np.linalg.inv(coupling).T @ regressor(model, q, qd, qdd)
+    speed = qd @ coupling.T
+    own = qdd @ coupling.T, speed, np.sign(speed), np.ones(shape)
+    for name, values in zip(_PLAIN_TERMS, own, strict=True):
+        columns[:, drives, term(model, name).start + drives] = values
+    by_z = columns @ found.prior.basis
+    variance = np.sum(by_z @ found.covariance() * by_z, axis=2).mean(axis=0)
+    torque = fitted.expected_effort(q, qd, qdd) @ np.linalg.inv(coupling)
+    return np.sqrt(np.maximum(variance, 0)), np.sqrt(np.mean(torque**2, axis=0))
+
+
+def excitation_warnings(
+    samples: Samples, found: Estimate, uncertainty: Array, torque: Array
+) -> Iterator[str]:
+    names, scored = np.array(samples.model.joint_names), samples.usable.any(axis=0)
+    if (still := scored & ~samples.moves).any():
+        yield f"Poor excitation: {', '.join(names[still])} never moved, so friction there was not fitted."
+    ways = [np.sum(sign * samples.speed > 0, axis=0, where=samples.moving) for sign in (1, -1)]
+    if (one_way := samples.moves & (np.minimum(*ways) < _ONE_WAY * samples.moving.sum(axis=0))).any():
+        yield (
+            f"Poor excitation: {', '.join(names[one_way])} never reversed, so dry friction there cannot be "
+            "told from an offset or from weight."
+        )
+    unsure = scored & (uncertainty > _UNSURE_SHARE * torque)
+    if (unsure := unsure & (uncertainty > 2 * samples.rms(found.residual))).any():
+        shares = zip(names[unsure], uncertainty[unsure] / np.maximum(torque[unsure], 1e-12), strict=True)
+        yield (
+            "Poor excitation: away from the logged motion, the torque is unsure at "
+            f"{', '.join(f'{name} ({min(share, 1):.0%})' for name, share in shares)}. "
+            "Add a log of `run --motion excite`."
+        )
+
+
+def form_warnings(samples: Samples, found: Estimate) -> Iterator[str]:
+    names = np.array(samples.model.joint_names)
+    yield from _couplings(samples, found)
+    left, effort = (samples.rms(x, samples.moving) for x in (found.residual, samples.effort()))
+    if (poor := samples.moves & (left > _UNEXPLAINED_SHARE * effort) & (effort > 0.1 * effort.max())).any():
+        yield (
+            f"The fit leaves much of the effort of {', '.join(names[poor])} unexplained. Unless that is "
+            "noise, check signs, zeros and units with `compare` before trusting it."
+        )
+
+
+def _couplings(samples: Samples, found: Estimate) -> Iterator[str]:
+    """Tries each pair of neighbours as a wrist whose second motor turns with both joints."""
+    model, eye = samples.model, np.eye(samples.model.n)
+    plain = samples.moves & (np.count_nonzero(model.drives.coupling + model.drives.coupling.T, axis=1) == 1)
+    for (i, j), ratio in product(pairwise(range(model.n)), (1, -1)):
+        if not (plain[i] and plain[j]):
+            continue
+        row = (eye[j] + ratio * eye[i])[None]
+        shared = [
+            samples.direction(row, found.widths[[j]]),
+            samples.speed @ row.T,
+            samples.acceleration @ row.T,
+        ]
+        own = [term(model, name).start + k for name in _PLAIN_TERMS for k in (i, j)]
+        columns = np.concatenate(
+            [np.hstack(shared)[:, None] * row[0, [i, j], None], found.columns[:, [i, j]][..., own]], axis=2
+        )
+        roots = np.sqrt(found.weights[:, [i, j]]).ravel()
+        matrix, side = (
+            columns.reshape(len(roots), -1) * roots[:, None],
+            found.residual[:, [i, j]].ravel() * roots,
+        )
+        solution = np.linalg.lstsq(matrix, side)[0]
+        if (
+            np.sum((side - matrix @ solution) ** 2) < _COUPLING_GAIN * (side @ side)
+            and solution[:2].max() > 0
+        ):
+            first, second = model.joint_names[i], model.joint_names[j]
+            yield (
+                f"The friction of {first} and {second} looks coupled, as if the motor of {second} turned "
+                f"with {second} {'+' if ratio > 0 else '-'} {first}. If the wrist is built so, declare "
+                f"coupling = {{ {first} = {ratio} }}, times the sign and gear, under [joints.{second}] and "
+                "fit again."
+            )
