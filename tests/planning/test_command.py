@@ -44,6 +44,18 @@ def test_a_pose_of_the_tool_is_reached_round_a_box_given_on_the_command_line():
     assert result["method"] == "sampling" and "box1" in result["closest_bodies"]
 
 
+def test_a_pair_can_be_ignored_beside_those_in_the_arm_file():
+    result = cli("plan", "elevator", "--to", "back", "--ignore", "intake,tower", "--json").json
+    assert result["method"] == "direct" and result["duration"] == pytest.approx(1.158, abs=0.002)
+    assert ["tower", "arm", "told to ignore"] in result["ignored"]
+
+
+def test_a_planned_file_runs_with_the_guard_on(tmp_path):
+    assert cli("plan", "elevator", "--to", "back", "--out", tmp_path / "move.csv").status == 0
+    result = cli("run", "elevator", "--controller", "computed-torque", "--motion", tmp_path / "move.csv")
+    assert result.status == 0, result.err
+
+
 def test_links_that_cannot_be_checked_are_named_everywhere(tmp_path):
     arguments = ("plan", shared("urdf/ur5/ur5_robot.urdf"), "--to", "1,-1,1,0,0,0")
     result = cli(*arguments, "--report", tmp_path / "plan.html")

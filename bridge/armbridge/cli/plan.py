@@ -1,9 +1,8 @@
 """`armbridge plan`."""
 
-from collections.abc import Sequence
 from math import isfinite, radians
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,6 +17,9 @@ from armbridge.cli.common import (
     warn,
 )
 from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.arm.arm import Arm
 
 _SLOWEST = 0.01
 _LARGEST = 1e6
@@ -43,6 +45,9 @@ def command(
     ] = None,
     floor: Annotated[float | None, _option("--floor", "Z", "The height of the floor or table, in m.")] = None,
     clearance: Annotated[float | None, _option("--clearance", "M", "The least gap between bodies.")] = None,
+    ignore: Annotated[
+        list[str] | None, _option("--ignore", "A,B", "Two bodies that may touch. Repeatable.")
+    ] = None,
     json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
@@ -68,10 +73,7 @@ def command(
         raise InputError(f"--out and --report both name {out}; choose two files")
     for path in filter(None, (out, report)):
         refuse_overwrite(path, force)
-    loaded = load_arm(arm)
-    taken = [*loaded.source.links, *(loaded.file.scene.obstacles if loaded.file.scene else ())]
-    if scene := _scene(box or [], floor, clearance, taken):
-        loaded = loaded.changed(scene=scene)
+    loaded = _in_scene(load_arm(arm), box or [], ignore or [], floor=floor, clearance=clearance)
     first = loaded.pose(start)
 
     with progress("Building the collision grid") as shown, Workspace(loaded, shown) as workspace:
@@ -103,16 +105,23 @@ def command(
         say(f"Wrote {path}")
 
 
-def _scene(
-    boxes: list[str], floor: float | None, clearance: float | None, taken: Sequence[str]
-) -> dict[str, Any]:
-    """The keys of `[scene]` that the options set. Boxes are named box1, box2 and so on."""
-    scene: dict[str, Any] = {"floor": floor, "clearance": clearance}
+def _in_scene(arm: "Arm", boxes: list[str], ignore: list[str], **values: float | None) -> "Arm":
+    """The arm with the options added to its `[scene]`. Boxes are named box1, box2 and so on."""
+    own = arm.file.scene
+    taken = [*arm.source.links, *(own.obstacles if own else ())]
     names = (f"box{i + 1}" for i in range(len(boxes) + len(taken)) if f"box{i + 1}" not in taken)
-    for name, text in zip(names, boxes, strict=False):
-        values = _numbers("--box", text, "X,Y,Z,DX,DY,DZ")
-        scene.setdefault("obstacles", {})[name] = {"xyz": values[:3], "box": values[3:]}
-    return {key: value for key, value in scene.items() if value is not None}
+    sizes = (_numbers("--box", text, "X,Y,Z,DX,DY,DZ") for text in boxes)
+    for text in (text for text in ignore if text.count(",") != 1):
+        raise InputError(f"--ignore is {text!r}; write two names with a comma between them")
+    scene: dict[str, Any] = {key: value for key, value in values.items() if value is not None}
+    scene["obstacles"] = {
+        name: {"xyz": box[:3], "box": box[3:]} for name, box in zip(names, sizes, strict=False)
+    }
+    scene["ignore"] = [
+        *(own.ignore if own else ()),
+        *([name.strip() for name in text.split(",")] for text in ignore),
+    ]
+    return arm.changed(scene=scene)
 
 
 def _numbers(option: str, text: str, form: str) -> list[float]:

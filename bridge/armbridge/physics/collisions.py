@@ -142,7 +142,7 @@ class Collider:
                 if not linkage.sides(first, second).any():
                     continue
                 if frozenset((first, second)) in wanted_out:
-                    self.ignored[first, second] = "listed in the arm file"
+                    self.ignored[first, second] = "told to ignore"
                 elif linkage.are_neighbours(first, second):
                     self.ignored[first, second] = "neighbours"
                 else:

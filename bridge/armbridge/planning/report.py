@@ -24,7 +24,7 @@ def plan_report(workspace: Workspace, plan: Plan, summary: Summary) -> str:
     blocks.append(section("Joints", table(*summary.joint_table(arm)), *_charts(workspace, plan)))
     if summary.omissions:
         blocks.append(section("Pairs left out", bullets(summary.omissions)))
-    ends = [", ".join(f"{value:.4g}" for value in end) for end in (summary.start, summary.goal)]
+    ends = [", ".join(f"{round(value, 4) + 0.0:g}" for value in end) for end in (summary.start, summary.goal)]
     return page(f"A move for {arm.name}", f"From ({ends[0]}) to ({ends[1]})", *blocks)
 
 

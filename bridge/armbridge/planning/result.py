@@ -76,7 +76,7 @@ class Summary:
             [
                 joint.name,
                 *(f"{round(end[i], 4) + 0.0:.4f} {joint.unit}" for end in (self.start, self.goal)),
-                *(f"{round(peak[i], 6):.3g} of {limit[i]:.3g}" for peak, limit in pairs),
+                *(f"{round(peak[i], 3):.3g} of {limit[i]:.3g}" for peak, limit in pairs),
             ]
             for i, joint in enumerate(arm.description.independent)
         ]
