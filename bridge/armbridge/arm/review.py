@@ -29,6 +29,7 @@ def _weak_joints(arm: Arm) -> Iterator[Flaw]:
                 "warning", "effort_limit", joint.name, problem, "Write each motor's real limit in <limit>."
             )
         elif effort is not None and gravity > effort:
-            problem = f"needs up to {gravity:.3g} {joint.effort_unit} against gravity, over its limit of {effort:.3g}"
+            need = f"{gravity:.3g} {joint.effort_unit}"
+            problem = f"needs up to {need} against gravity, over its effort limit of {effort:.3g}"
             mend = "Check the masses and the effort limit, or keep the arm out of such poses."
             yield Flaw("warning", "weak_joint", joint.name, problem, mend)

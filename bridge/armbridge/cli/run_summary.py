@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.bench.scoring import RunScore, Scoreboard
+from armbridge.bench.reference import KickResult
+from armbridge.bench.scoring import Scoreboard
 from armbridge.bench.script import Check
 from armbridge.cli.common import say, table
-from armbridge.loop.motions import kick_of
 
 
 def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
@@ -36,20 +36,10 @@ def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
             for j, name in enumerate(arm.joint_names)
         ]
         if kicked:
-            summary["kick"] = kick_figures(arm, run)
+            kick = KickResult.of(arm, run)
+            inertia = np.diag(arm.model.mass_matrix(kick.measured[0]))
+            summary["kick"] = {"moved": kick.moved, "off_prediction": kick.error, "inertia": inertia}
     return summary
-
-
-def kick_figures(arm: Arm, run: RunScore) -> dict[str, Any]:
-    """How far the arm moved, how far it strayed from the prediction, and the diagonal of M at the start."""
-    t, q = run.opening()
-    times, predicted = kick_of(arm, q[0]).predict(arm.model)
-    expected = np.column_stack([np.interp(t, times, column) for column in predicted.T])
-    return {
-        "moved": np.abs(q - q[0]).max(axis=0),
-        "off_prediction": np.abs(q - expected).max(axis=0),
-        "inertia": np.diag(arm.model.mass_matrix(q[0])),
-    }
 
 
 def show_summary(summary: dict[str, Any]) -> None:
