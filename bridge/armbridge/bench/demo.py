@@ -57,7 +57,7 @@ class Demo:
         self.arm = load_arm(folder / "bench4.toml")
 
     def first_run(self) -> FirstRun:
-        """The hold and kick tests in simulation; then, on the same bridge, two motions of the emulated arm."""
+        """The hold and kick tests in simulation; then two motions of the emulated arm."""
         arm, board = self.arm, Scoreboard(self.arm)
         with Bridge(arm, clock="stepped") as bridge:
             bridge.attach(board)

@@ -81,7 +81,7 @@ class KickResult:
         ]
         return page.page(
             f"Kick test of {arm.name}",
-            "With gravity cancelled: a torque one way, the opposite, then none. All of it was predicted first.",
+            "With gravity cancelled: a torque one way, the opposite, then none; predicted from the first pose.",
             page.section("Joints", page.columns(*angles)),
             page.section("The hand's path", page.columns(*paths)),
         )

@@ -5,6 +5,8 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
+from traceback import extract_tb
 from typing import Annotated
 
 import typer
@@ -83,9 +85,15 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _explain(error: Exception) -> str:
+    notes = getattr(error, "__notes__", [])
     if isinstance(error, ArmbridgeError):
-        return "\n".join([str(error), *getattr(error, "__notes__", ())])
-    return f"{type(error).__name__}: {error}\nRun it again with --traceback to see where."
+        return "\n".join([str(error), *notes])
+    frames = extract_tb(error.__traceback__)
+    # If it came through a controller, that line says more than one deep in a library.
+    theirs = [frame for frame in frames if frame.name in ("update", "reset")]
+    place = (theirs or frames)[-1]
+    where = f"{Path(place.filename).name}, line {place.lineno}"
+    return f"{type(error).__name__}: {error} ({where})\n" + " ".join([*notes, "Add --traceback to see more."])
 
 
 def main() -> None:

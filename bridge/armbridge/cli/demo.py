@@ -40,9 +40,7 @@ def command(
     }
     if not json:
         _show_tests(demo, first)
-        say(
-            "\n3. The emulated arm has friction and a heavier payload than the model. Predicted against measured:\n"
-        )
+        say("\n3. The emulated arm has friction and a heavier payload. Predicted against measured:\n")
         show(comparison)
     found = demo.fit()
     fitted, after = demo.second_run()

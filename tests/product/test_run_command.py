@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+from tests.commands import cli
+
+CONTROLLERS = """
+import numpy as np
+class Idle:
+    def reset(self, state): pass
+    def update(self, state, target): return state.effort
+class Modelled(Idle):
+    def __init__(self, robot, share=1.0): self.robot, self.share = robot, share
+    def update(self, state, target): return self.share * self.robot.gravity_torques(state.q)
+class Failing(Idle):
+    def update(self, state, target): return 1 / 0
+class Half:
+    def reset(self, state): pass
+"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "controllers.py").write_text(CONTROLLERS)
+    return f"{tmp_path / 'controllers.py'}:"
+
+
+def column(result, key):
+    return np.array([joint[key] for joint in result.json["joints"]])
+
+
+def test_bench4_stays_within_half_a_degree_of_the_kicks_prediction():
+    kick = cli("run", "bench4", "--motion", "kick", "--json").json["kick"]
+    assert np.degrees(max(kick["moved"])) == pytest.approx(20, abs=2)
+    assert np.degrees(max(kick["off_prediction"])) < 0.5
+
+
+def test_a_move_ends_at_its_pose():
+    result = cli("run", "bench4", "--controller", "computed-torque", "--to=0.2,20deg,1,-1", "--json")
+    assert column(result, "position") == pytest.approx([0.2, np.radians(20), 1, -1], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["Idle", "Modelled"])
+def test_a_users_controller_is_given_the_model_if_it_wants_one(own, name):
+    result = cli("run", "bench4", "--controller", own + name, "--start", "reach", "--seconds", 0.2, "--json")
+    assert column(result, "position") == pytest.approx([0, 0.5, 0.7, -0.4])
+    assert result.json["ticks"] == 100
+
+
+def test_a_fault_exits_with_1_and_is_in_the_json(own):
+    result = cli("run", "bench4", "--controller", own + "Modelled", "--set", "share=-3", "--json")
+    assert (result.status, result.json["ok"], result.json["fault"]["cause"]) == (1, False, "velocity")
+    assert result.json["fault"]["joint"] in result.err
+
+
+def test_an_error_in_a_users_controller_is_placed_and_a_traceback_comes_only_on_request(own):
+    result = cli("run", "bench4", "--controller", own + "Failing")
+    assert result.status == 1
+    assert "ZeroDivisionError: division by zero (controllers.py, line 10)" in result.err
+    assert "Traceback" not in result.err
+    with pytest.raises(ZeroDivisionError):
+        cli("run", "bench4", "--controller", own + "Failing", "--traceback")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--controller", "gravty"], "did you mean 'gravity'"),
+        (["--controller", "{own}Idel"], "did you mean 'Idle'"),
+        (["--controller", "{own}Half"], "no update()"),
+        (["--set", "kq=1"], "unknown setting 'kq'"),
+        (["--set", "kp=1,2"], "4 of them"),
+        (["--backend", "hardwear"], "did you mean 'hardware'"),
+        (["--backend", "hardware"], "no port"),
+        (["--motion", "sweeep"], "did you mean 'sweep'"),
+        (["--to", "0,0,9,0"], "elbow = 9 rad is outside"),
+        (["--to", "up", "--motion", "sweep"], "not both"),
+        (["--seconds", "-1"], "0 or more"),
+        (["--seconds", "nan"], "0 or more"),
+        (["--rate", "0"], "rate = 0"),
+    ],
+)
+def test_bad_input_exits_with_2_and_leaves_no_log(tmp_path, own, arguments, words):
+    result = cli(
+        "run", "bench4", "--log", tmp_path / "run.mcap", *(each.format(own=own) for each in arguments)
+    )
+    assert (result.status, result.out) == (2, "")
+    assert words in result.err
+    assert len(result.err.splitlines()) <= 2
+    assert not (tmp_path / "run.mcap").exists()
+
+
+def test_a_log_is_not_overwritten_unless_forced(tmp_path):
+    (log := tmp_path / "run.mcap").write_text("precious")
+    assert cli("run", "bench4", "--seconds", 0.01, "--log", log).status == 2
+    assert log.read_text() == "precious"
+    assert cli("run", "bench4", "--seconds", 0.01, "--log", log, "--force").status == 0
+
+
+def test_a_bench_test_fails_on_the_joint_that_misses_its_tolerance(tmp_path):
+    steps = '[[steps]]\nto = "level"\ncontroller = "position"\nfinal = { base = "0.1deg", shoulder = %s }'
+    for tolerance, status in (('"3deg"', 0), (0.01, 1)):
+        (tmp_path / "test.toml").write_text(steps % tolerance)
+        result = cli("run", "bench4", "--test", tmp_path / "test.toml", "--json")
+        [check] = result.json["checks"]
+        assert (result.status, check["joint"], check["passed"]) == (status, "shoulder", not status)
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ("finl = 1", "did you mean 'final'"),
+        ("drift = 1", "step 1: holds still"),
+        ("to = 'up'\nfinal = {elbo = 1}", "did you mean 'elbow'"),
+    ],
+)
+def test_a_bad_bench_test_is_refused_before_anything_moves(tmp_path, step, words):
+    (tmp_path / "test.toml").write_text(f"[[steps]]\n{step}")
+    result = cli("run", "bench4", "--test", tmp_path / "test.toml")
+    assert result.status == 2
+    assert words in result.err
