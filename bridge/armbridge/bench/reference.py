@@ -81,7 +81,7 @@ class KickResult:
         ]
         return page.page(
             f"Kick test of {arm.name}",
-            "With gravity cancelled: a torque one way, the opposite, then none; predicted from the first pose.",
+            "With gravity cancelled: a torque one way, the opposite, then none, all predicted at once.",
             page.section("Joints", page.columns(*angles)),
             page.section("The hand's path", page.columns(*paths)),
         )
