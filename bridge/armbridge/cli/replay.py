@@ -154,7 +154,9 @@ def _play(
     if view is None and not video and not (view := has_display()):
         warn("There is no display, so there is no window; --video FILE.gif needs none.")
     with ExitStack() as stack:
-        window = stack.enter_context(closing(Window(first.arm))) if view else None
+        window = (
+            stack.enter_context(closing(Window(first.arm, poses=first.recording.q[::10]))) if view else None
+        )
 
         def played() -> Iterator["Log"]:
             for piece in chain([first], pieces):

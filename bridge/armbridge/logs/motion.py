@@ -50,7 +50,7 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
         )
     if len(t) == 1:
         return SampledMotion(t, q)
-    motion = SampledMotion(t, q, qd) if qd is not None and _is_clean(arm, t, q, qd) else _smoothed(t, q)
+    motion = SampledMotion(t, q, qd) if qd is not None and _is_clean(arm, t, q, qd) else _smoothed(arm, t, q)
     motion = _eased(arm, motion)
     fastest, reason = _fastest(arm, motion, source)
     if speed > _SLACK * fastest:
@@ -99,7 +99,7 @@ def _is_clean(arm: Arm, t: Array, q: Array, qd: Array) -> bool:
     )
 
 
-def _smoothed(t: Array, q: Array) -> SampledMotion:
+def _smoothed(arm: Arm, t: Array, q: Array) -> SampledMotion:
     """Resampled by the real times, with no overshoot between waypoints, then filtered with no lag."""
     curve = PchipInterpolator(t, q)
     step = float(np.median(np.diff(t)))
@@ -108,7 +108,17 @@ def _smoothed(t: Array, q: Array) -> SampledMotion:
         _HIGHEST_CUTOFF if step > 0.05 else min(choose_cutoff(curve(own_times), 1 / step), _HIGHEST_CUTOFF)
     )
     grid = np.linspace(0.0, t[-1], max(round(t[-1] * _RATE), 8) + 1)
-    return SampledMotion(grid, low_pass(curve(grid), 1 / grid[1], cutoff))
+    rough, rate = curve(grid), 1 / grid[1]
+    # An end that is all but at rest is mirrored, which makes it quite so. A moving one keeps its slope.
+    slopes = np.abs(np.diff(low_pass(rough, rate, cutoff), axis=0)[[0, -1]]) * rate
+    moving = (slopes > arm.limits.acceleration / (15 * cutoff)).any(axis=1)
+    count = round(6 * rate / cutoff)
+    first, last = (
+        np.pad(rough, ((count, count), (0, 0)), "reflect", reflect_type="odd" if each else "even")
+        for each in moving
+    )
+    padded = np.vstack([first[:count], last[count:]])
+    return SampledMotion(grid, low_pass(padded, rate, cutoff)[count:-count])
 
 
 def _eased(arm: Arm, motion: SampledMotion) -> SampledMotion:

@@ -6,17 +6,20 @@ import numpy as np
 
 from armbridge.view.solids import corners
 from armbridge_controllers.arrays import Array
-from armbridge_urdf.description import Description, Link, Shape
+from armbridge_urdf.description import Description, Joint, Link, Shape
 
 Colour = tuple[float, float, float, float]
 
 MEASURED: Colour = (0.10, 0.40, 0.90, 1.0)
 PREDICTED: Colour = (0.98, 0.75, 0.05, 1.0)
 GHOST: Colour = (1.0, 0.82, 0.15, 0.45)
+TARGET: Colour = (0.10, 0.65, 0.30, 0.7)
+INK: Colour = (0.27, 0.30, 0.35, 1.0)
 OBSTACLE: Colour = (0.72, 0.50, 0.42, 1.0)
 BACKGROUND: Colour = (0.97, 0.975, 0.985, 1.0)
 GRID: Colour = (0.76, 0.79, 0.84, 1.0)
 
+_MOST_LINKS = 120  # PyBullet takes 128
 _BONE: Colour = (0.78, 0.80, 0.84, 1.0)
 _HINGE: Colour = (0.27, 0.30, 0.36, 1.0)
 
@@ -43,6 +46,20 @@ def drawable(description: Description) -> Description:
     return replace(description, links=links)
 
 
+def parted_by_colour(description: Description) -> Description:
+    """PyBullet's window paints a link in one colour, so each further colour gets a link of its own."""
+    links, joints = dict(description.links), list(description.joints)
+    for name, link in description.links.items():
+        for number, colour in enumerate(dict.fromkeys(shape.rgba for shape in link.visuals)):
+            shapes = tuple(shape for shape in link.visuals if shape.rgba == colour)
+            part = f"{name}\0{number}" if number else name
+            links[part] = replace(link, name=part, visuals=shapes)
+            joints += [Joint(part, "fixed", name, part)] if number else []
+    return (
+        replace(description, links=links, joints=tuple(joints)) if len(links) < _MOST_LINKS else description
+    )
+
+
 def _radii(description: Description) -> dict[str, float]:
     """Thickness goes with the length of arm beyond, so that a finger is thinner than a shoulder."""
     beyond = {name: 2 * float(np.linalg.norm(link.inertial.com)) for name, link in description.links.items()}
@@ -58,9 +75,9 @@ def _radii(description: Description) -> dict[str, float]:
 def _bones(description: Description, link: Link, radii: dict[str, float]) -> tuple[Shape, ...]:
     radius = radii[link.name]
     children = [joint for joint in description.joints if joint.parent == link.name]
-    ends = [(joint.origin[:3, 3], radii[joint.child]) for joint in children] or [
-        (2 * link.inertial.com, radius)
-    ]
+    ends = [(joint.origin[:3, 3], radii[joint.child]) for joint in children]
+    if all(np.linalg.norm(end) < radius for end, _ in ends):
+        ends.append((2 * link.inertial.com, radius))
     shapes = [
         Shape("capsule", (thickness, length), _along(end, end / 2), rgba=_BONE)
         for end, thickness in ends

@@ -24,7 +24,6 @@ _FINE = 2
 _SIZE = (_FINE * WIDTH, _FINE * HEIGHT)
 _WHOLE = (0, 0, *_SIZE)
 _FOV = 30.0
-_INK = (70, 76, 88)
 _SHADOW = (40, 50, 70)
 
 # Left, top, right and bottom, in pixels.
@@ -64,7 +63,7 @@ class Painter:
         self._draw_path(draw, trail.predicted, t - trail.t, appearance.PREDICTED, 4.5)
         self._draw_path(draw, trail.q, t - trail.t, appearance.MEASURED, 2.5)
         corner = (_SIZE[0] - 16 * _FINE, 22 * _FINE)
-        draw.text(corner, f"{t - self._track.t[0]:.1f} s", _INK, self._font, anchor="rm")
+        draw.text(corner, f"{t - self._track.t[0]:.1f} s", _bytes(appearance.INK), self._font, anchor="rm")
         return picture.reduce(_FINE)
 
     def close(self) -> None:
@@ -155,9 +154,9 @@ class Painter:
         for row, (label, colour) in enumerate(legend.items()):
             y = (22 + 20 * row) * _FINE
             draw.line([(16 * _FINE, y), (36 * _FINE, y)], _bytes(colour), 4 * _FINE)
-            draw.text((44 * _FINE, y), label, _INK, self._font, anchor="lm")
+            draw.text((44 * _FINE, y), label, _bytes(appearance.INK), self._font, anchor="lm")
         corner = (_SIZE[0] - 16 * _FINE, _SIZE[1] - 18 * _FINE)
-        draw.text(corner, f"grid {spacing:g} m", _INK, self._font, anchor="rm")
+        draw.text(corner, f"grid {spacing:g} m", _bytes(appearance.INK), self._font, anchor="rm")
         return picture
 
 

@@ -17,13 +17,16 @@ from armbridge_controllers.arrays import Array
 from armbridge_urdf.description import Description, Link, Shape
 
 _MOST_POSES = 200
+_SHARE_OF_GUESSES = 0.7
 
 
 class Stage:
-    """`poses` (N, n) must fit in the picture. `floor` is the height at which a grid is drawn."""
+    """`poses` (N, n) must fit in the picture, and most of each of `guesses` should.
 
-    def __init__(self, client: Client, arm: Arm, poses: Array, *, may_sink: bool = False) -> None:
-        """With `may_sink` the poses are guesses, and only the first says whether the arm hangs."""
+    `floor` is the height at which a grid is drawn.
+    """
+
+    def __init__(self, client: Client, arm: Arm, poses: Array, guesses: Array | None = None) -> None:
         self.client, self.arm = client, arm
         description = appearance.drawable(arm.description)
         scene = arm.file.scene
@@ -36,15 +39,15 @@ class Stage:
         self._boxes = {name: _boxes(link.visuals) for name, link in description.links.items() if link.visuals}
 
         poses = poses[:: max(1, len(poses) // _MOST_POSES)]
-        outline = self.outline(poses)
+        points = self.outline(poses).reshape(-1, 3)
         self.base: Array = arm.model.link_pose(poses[0], arm.description.moving[0].parent)[:3, 3]
-        ground = float(arm.file.mounting.xyz[2])
-        lowest = outline[..., 2].min(axis=1)
-        stands = (lowest[0] if may_sink else lowest.min()) > ground - 0.1 * np.ptp(outline[..., 2])
-        self.floor = ground if stands else float(lowest.min() - 0.05 * np.ptp(outline[..., 2]))
+        ground, lowest, extent = arm.file.mounting.xyz[2], points[:, 2].min(), np.ptp(points, axis=0).max()
+        self.floor = float(ground if lowest > ground - 0.1 * extent else lowest - 0.05 * extent)
         if scene and scene.floor is not None:
             self.floor = scene.floor
-        points = outline.reshape(-1, 3)
+        if guesses is not None:
+            reach = self.outline(guesses).reshape(-1, 3) - self.base
+            points, poses = np.vstack([points, self.base + _SHARE_OF_GUESSES * reach]), guesses
         points[:, 2] = np.maximum(points[:, 2], self.floor)
         # Of a large table or wall, only the part near the arm needs to be seen.
         near = np.clip(_boxes(obstacles), points.min(axis=0) - 0.1, points.max(axis=0) + 0.1)
@@ -73,7 +76,10 @@ class Stage:
 
     def set_aside(self, robot: Robot, aside: bool) -> None:
         """Takes a body out of sight, or brings it back. Changing its colour would wait for a frame."""
-        self.client.resetBasePositionAndOrientation(robot.body, (0, 0, -1e4 * aside), (0, 0, 0, 1))
+        self.shift(robot, np.array([0.0, 0.0, -1e4 * aside]))
+
+    def shift(self, robot: Robot, offset: Array) -> None:
+        self.client.resetBasePositionAndOrientation(robot.body, offset.tolist(), (0, 0, 0, 1))
 
     def outline(self, poses: Array) -> Array:
         """Points (N, M, 3) that bound the arm in each pose."""
@@ -92,7 +98,7 @@ def _load(client: Client, arm: Description, obstacles: list[Shape]) -> tuple[Rob
     """The measured arm, the predicted one, and the scenery."""
     scenery = Description("scene", "scene", {"scene": Link("scene", visuals=tuple(obstacles))}, ())
     with TemporaryDirectory(prefix="armbridge-") as folder:
-        arm, scenery = (rounded(each, Path(folder)) for each in (arm, scenery))
+        arm, scenery = (rounded(each, Path(folder)) for each in (appearance.parted_by_colour(arm), scenery))
         robots = [Robot(client, each, visuals=True) for each in (arm, arm, scenery)]
     for link in robots[1].link_index.values():
         client.changeVisualShape(robots[1].body, link, rgbaColor=appearance.GHOST)

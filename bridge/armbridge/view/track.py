@@ -61,7 +61,7 @@ def track_of(log: Log) -> Track:
 
 
 class Follower:
-    """Takes the loop's ticks as they come, and predicts for the newest when asked."""
+    """Makes a track from the loop's ticks as they come."""
 
     def __init__(self, arm: Arm) -> None:
         self._arm = arm
@@ -70,21 +70,20 @@ class Follower:
         # Loads the kernels, or compiles them, before the first frame is due.
         LiveComparison(arm, horizon=HORIZON)
 
-    def add_ticks(self, ticks: Ticks) -> None:
-        kept = Ticks(np.concatenate([self._ticks.rows, ticks.rows[np.isfinite(ticks["q"]).all(axis=1)]]))
-        if len(kept):
-            first = np.searchsorted(kept["t"], kept["t"][-1] - self._span + 1e-9) - 1
-            self._ticks = Ticks(kept.rows[max(first, 0) :])
+    def add_ticks(self, ticks: Ticks) -> Track:
+        """One row, for the newest of them; or none, if they hold no position."""
+        sound = ticks.rows[np.isfinite(ticks["q"]).all(axis=1)]
+        if not len(sound):
+            return Track(ticks["t"][:0], ticks["q"][:0], ticks["q"][:0])
+        kept = Ticks(np.concatenate([self._ticks.rows, sound]))
+        first = np.searchsorted(kept["t"], kept["t"][-1] - self._span + 1e-9) - 1
+        self._ticks = Ticks(kept.rows[max(first, 0) :])
+        # A comparison reports once a horizon. A new one, given just the last horizon, reports for now.
+        comparison = LiveComparison(self._arm, horizon=HORIZON)
+        comparison.add_ticks(self._ticks)
+        q = kept["q"][-1:]
+        return Track(kept["t"][-1:], q, q - (comparison.latest.position if comparison.latest else np.nan))
 
     def add_event(self, event: Event) -> None:
         if event.kind in ("backend", "gap"):
             self._ticks = Ticks(self._ticks.rows[:0])
-
-    def newest(self) -> Track:
-        """One row, or none before the first tick."""
-        comparison = LiveComparison(self._arm, horizon=HORIZON)
-        comparison.add_ticks(self._ticks)
-        q = self._ticks["q"][-1:]
-        return Track(
-            self._ticks["t"][-1:], q, q - (comparison.latest.position if comparison.latest else np.nan)
-        )

@@ -18,9 +18,11 @@ from armbridge.arm.arm import Arm
 from armbridge.loop.ticks import Event, Ticks
 from armbridge.physics.bullet import Client
 from armbridge.view import appearance
+from armbridge.view.appearance import Colour
+from armbridge.view.overlay import Overlay, View
 from armbridge.view.stage import Stage
 from armbridge.view.steering import Steering
-from armbridge.view.track import Follower, Track
+from armbridge.view.track import HORIZON, Follower, Track
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import ArmbridgeError
 
@@ -29,71 +31,88 @@ _WIDTH, _HEIGHT = 1024, 720
 _FOV = 90.0
 _FRAME_SECONDS = 1 / 30
 _MOST_DOTS = 3000
+_PREDICTED_TEXT = (0.85, 0.6, 0.0, 1.0)
 
 
 class Viewer:
-    def __init__(self, client: Client, arm: Arm, steer: bool) -> None:
+    def __init__(self, client: Client, arm: Arm, steer: bool, poses: Array | None) -> None:
         self._client = client
-        for feature, on in (
-            (client.COV_ENABLE_GUI, steer),
-            (client.COV_ENABLE_RGB_BUFFER_PREVIEW, False),
-            (client.COV_ENABLE_DEPTH_BUFFER_PREVIEW, False),
-            (client.COV_ENABLE_SEGMENTATION_MARK_PREVIEW, False),
-            (client.COV_ENABLE_MOUSE_PICKING, False),
-            (client.COV_ENABLE_KEYBOARD_SHORTCUTS, False),
-            (client.COV_ENABLE_SHADOWS, False),
-            (client.COV_ENABLE_RENDERING, False),
-        ):
-            client.configureDebugVisualizer(feature, on)
-        poses = _likely_poses(arm)
-        self._stage = stage = Stage(client, arm, poses, may_sink=True)
+        for feature in ("GUI", "MOUSE_PICKING", "KEYBOARD_SHORTCUTS", "SHADOWS", "RENDERING"):
+            client.configureDebugVisualizer(getattr(client, f"COV_ENABLE_{feature}"), False)
+        named, spread = np.array([arm.home, *map(arm.pose, arm.pose_names)]), _spread_poses(arm)
+        self._stage = stage = (
+            Stage(client, arm, named, spread) if poses is None else Stage(client, arm, poses)
+        )
         self._follower = Follower(arm)
-        self._track = Track(np.empty(0), poses[:0], poses[:0])
-        self._dots = -1
-        camera = stage.camera(fov=_FOV, aspect=_WIDTH / _HEIGHT, fill=0.9)
+        self._track = Track(np.empty(0), named[:0], named[:0])
+        self._paths: dict[Colour, int] = {}
+        camera = stage.camera(fov=_FOV, aspect=_WIDTH / _HEIGHT, fill=0.85)
         client.resetDebugVisualizerCamera(camera.distance, camera.yaw, camera.pitch, camera.target.tolist())
         self._draw_floor()
         stage.measured.place(arm.home)
         stage.set_aside(stage.ghost, True)
-        self._steering = Steering(stage, poses) if steer else None
+        lines = [("measured", appearance.MEASURED), (f"predicted {HORIZON:g} s before", _PREDICTED_TEXT)]
+        self._poses: dict[int | None, str] = {}
+        if steer:
+            lines += [("", appearance.INK), ("Drag the green ball, or click a pose:", appearance.TARGET)]
+            self._poses = dict(enumerate(dict.fromkeys(("home", *arm.pose_names)), len(lines)))
+            lines += [(f"> {name}", appearance.INK) for name in self._poses.values()]
+        self._overlay = Overlay(client, lines)
+        self._steering = Steering(stage, spread, self._pose_at) if steer else None
         client.configureDebugVisualizer(client.COV_ENABLE_RENDERING, True)
 
-    def take(self, items: list[object]) -> None:
-        """Draws the newest of what has come since the last frame."""
+    def frame(self, items: list[object]) -> str | list[float] | None:
+        """Draws the newest of what has come since the last frame. Returns the user's new goal, if any."""
+        view = View.of(self._client)
+        self._overlay.follow(view)
+        self._take(items)
+        if not len(self._track.t):
+            return None
+        # The prediction is drawn a hair further off, so that where the two coincide the measurement shows.
+        behind = -view.camera.axes[2] * self._stage.size / 300
+        self._place_arms(behind)
+        if items:
+            self._draw_path(self._stage.hand(self._track.predicted) + 3 * behind, appearance.PREDICTED, 7)
+            self._draw_path(self._stage.hand(self._track.q), appearance.MEASURED, 3)
+        return self._steering.poll(self._stage.hand(self._track.q[-1:])[0], view) if self._steering else None
+
+    def _pose_at(self, x: float, y: float) -> str | None:
+        return self._poses.get(self._overlay.line_at(x, y))
+
+    def _take(self, items: list[object]) -> None:
         for item in items:
             if isinstance(item, Ticks):
-                self._follower.add_ticks(item)
+                self._track += self._follower.add_ticks(item)
             elif isinstance(item, Event):
                 self._follower.add_event(item)
                 if item.kind == "backend":
                     self._track = self._track[:0]
             elif isinstance(item, Track):
                 self._track += item
-        if any(isinstance(item, Ticks) for item in items):
-            self._track += self._follower.newest()
-        if items and len(self._track.t):
+        if len(self._track.t):
             self._track = self._track.trail(self._track.t[-1])
-            self._draw()
 
-    def goal(self) -> str | list[float] | None:
-        if self._steering is None or not len(self._track.t):
-            return None
-        return self._steering.poll(self._stage.hand(self._track.q[-1:])[0])
-
-    def _draw(self) -> None:
+    def _place_arms(self, behind: Array) -> None:
         stage, track = self._stage, self._track
         stage.measured.place(track.q[-1])
-        if known := bool(np.isfinite(track.predicted[-1]).all()):
+        if np.isfinite(track.predicted[-1]).all():
             stage.ghost.place(track.predicted[-1])
-        stage.set_aside(stage.ghost, not known)
-        # Each line would wait for a frame of its own, so a path is one call's worth of close dots.
-        paths = [_dotted(stage.hand(poses), stage.size / 500) for poses in (track.q, track.predicted)]
-        colours = np.repeat(
-            [appearance.MEASURED[:3], appearance.PREDICTED[:3]], list(map(len, paths)), axis=0
-        )
-        self._dots = self._client.addUserDebugPoints(
-            np.vstack(paths).tolist(), colours.tolist(), pointSize=4, replaceItemUniqueId=self._dots
-        )
+            stage.shift(stage.ghost, behind)
+        else:
+            stage.set_aside(stage.ghost, True)
+
+    def _draw_path(self, points: Array, colour: Colour, pixels: int) -> None:
+        """Each line would wait for a frame of its own, so a path is one call's worth of close dots."""
+        dots = _dotted(points, self._stage.size / 500).tolist()
+        if dots:
+            self._paths[colour] = self._client.addUserDebugPoints(
+                dots,
+                [colour[:3]] * len(dots),
+                pointSize=pixels,
+                replaceItemUniqueId=self._paths.get(colour, -1),
+            )
+        elif colour in self._paths:
+            self._client.removeUserDebugItem(self._paths.pop(colour))
 
     def _draw_floor(self) -> None:
         stage = self._stage
@@ -107,14 +126,12 @@ class Viewer:
                 self._client.addUserDebugLine(*(centre + ends).tolist(), appearance.GRID[:3])
 
 
-def _likely_poses(arm: Arm) -> Array:
-    """Home first, then the named poses, and others spread over the joints' ranges."""
+def _spread_poses(arm: Arm) -> Array:
     lower, upper = (
         np.maximum(arm.limits.lower, arm.home - np.pi),
         np.minimum(arm.limits.upper, arm.home + np.pi),
     )
-    spread = np.random.default_rng(0).uniform(lower, upper, (100, len(lower)))
-    return np.vstack([arm.home, *map(arm.pose, arm.pose_names), spread])
+    return np.random.default_rng(0).uniform(lower, upper, (100, len(lower)))
 
 
 def _dotted(path: Array, spacing: float) -> Array:
@@ -135,7 +152,7 @@ def _receive(pipe: BinaryIO, inbox: queue.SimpleQueue[object]) -> None:
 
 
 def _serve(answer: Callable[[dict[str, object]], None]) -> None:
-    arm, steer = pickle.load(sys.stdin.buffer)
+    opening = pickle.load(sys.stdin.buffer)
     inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(sys.stdin.buffer, inbox), daemon=True).start()
     colour = " ".join(
@@ -143,13 +160,12 @@ def _serve(answer: Callable[[dict[str, object]], None]) -> None:
         for name, value in zip(("red", "green", "blue"), appearance.BACKGROUND, strict=False)
     )
     client = Client(gui=True, options=f"--width={_WIDTH} --height={_HEIGHT} {colour}")
-    viewer = Viewer(client, arm, steer)
+    viewer = Viewer(client, *opening)
     answer({"ready": True})
     with suppress(client.error):
         while client.isConnected():
             due = time.monotonic() + _FRAME_SECONDS
-            viewer.take([inbox.get() for _ in range(inbox.qsize())])
-            if (goal := viewer.goal()) is not None:
+            if (goal := viewer.frame([inbox.get() for _ in range(inbox.qsize())])) is not None:
                 answer({"goal": goal})
             time.sleep(max(due - time.monotonic(), 0.0))
 

@@ -12,14 +12,17 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.loop.ticks import Event, Ticks
-from armbridge.view.track import Track
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.view.track import Track
 
 # About two seconds of batches. What a stalled window has not taken by then is not worth showing.
 _MOST_WAITING = 100
@@ -33,12 +36,15 @@ def has_display() -> bool:
 
 
 class Window:
-    """A Sink that never waits. With `steer`, the user can pick a named pose or drag a target."""
+    """A Sink that never waits. With `steer`, the user can pick a named pose or drag a target.
 
-    def __init__(self, arm: Arm, *, steer: bool = False) -> None:
+    The camera frames `poses` (N, n) if they are known beforehand, and else the arm's reach.
+    """
+
+    def __init__(self, arm: Arm, *, steer: bool = False, poses: Array | None = None) -> None:
         if not has_display():
             raise InputError("there is no display for a window (DISPLAY is not set); --video needs none")
-        self._waiting: queue.Queue[Ticks | Event | Track | tuple[Arm, bool] | None] = queue.Queue()
+        self._waiting: queue.Queue[object] = queue.Queue()
         self._goals: queue.SimpleQueue[str | list[float]] = queue.SimpleQueue()
         self._settled = threading.Event()
         self._ready = False
@@ -52,7 +58,7 @@ class Window:
             start_new_session=True,
         )
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._send, self._listen)]
-        self._waiting.put((arm, steer))
+        self._waiting.put((arm, steer, poses))
         try:
             for thread in self._threads:
                 thread.start()
@@ -81,7 +87,7 @@ class Window:
     def add_event(self, event: Event) -> None:
         self._offer(event)
 
-    def show(self, track: Track) -> None:
+    def show(self, track: "Track") -> None:
         """Goes on to these poses, whose predictions are already made."""
         self._offer(track)
 
@@ -95,7 +101,7 @@ class Window:
         for thread in self._threads:
             thread.join()
 
-    def _offer(self, item: Ticks | Event | Track) -> None:
+    def _offer(self, item: object) -> None:
         if self._ready and self._waiting.qsize() < _MOST_WAITING:
             self._waiting.put(item)
 

@@ -13,6 +13,7 @@ from armbridge.logs.log import Log
 from armbridge.logs.samples import is_powered, missing_notes, present, within
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.arrays import Array, Indices, Mask
+from armbridge_controllers.control.survey import survey
 from armbridge_urdf.description import Joint
 from armbridge_urdf.errors import InputError
 
@@ -21,8 +22,8 @@ TORQUES = ("effort", "command", "request")
 SIGNALS = ("position", "velocity", "effort", "command", "target", "request")
 
 _TURN = 2 * np.pi
-# Efforts this many times what the arm can give and must carry are in some other unit.
-_IMPLAUSIBLE = 10.0
+# Efforts this many times what the arm could need are in some other unit.
+_IMPLAUSIBLE = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ def to_log(series: Series, arm: Arm, start: float, end: float) -> Log:
     q[:, ~measured] = 0.0
     _unwrap(arm, t, q, notes)
     _refuse_impossible_positions(series, arm, q)
-    if _efforts_are_implausible(series, arm, q, signals["effort"], notes):
+    if _efforts_are_implausible(series, arm, signals["effort"], notes):
         signals.update(dict.fromkeys(TORQUES))
 
     segment = np.zeros(1) if series.segment is None else series.segment[rows]
@@ -186,23 +187,20 @@ def _refuse_impossible_positions(series: Series, arm: Arm, q: Array) -> None:
             )
 
 
-def _efforts_are_implausible(
-    series: Series, arm: Arm, q: Array, effort: Array | None, notes: list[str]
-) -> bool:
+def _efforts_are_implausible(series: Series, arm: Arm, effort: Array | None, notes: list[str]) -> bool:
     """ROS drivers often put milliamperes where N m belong, and scoring those would only mislead."""
     joints = arm.description.independent
     if effort is None or any(_unit(series, joint, "effort") for joint in joints):
         return False
-    step = max(1, len(q) // 1000)
-    typical = np.quantile(np.nan_to_num(np.abs(effort[::step])), 0.95, axis=0)
-    bound = _IMPLAUSIBLE * arm.limits.effort
-    if (typical > bound).any():
-        bound = np.maximum(bound, _IMPLAUSIBLE * np.abs(arm.model.gravity_torques(q[::step])).max())
-    if not (typical > bound).any():
+    # Effort limits are often placeholders, so the yardstick is what the arm's own mass could ever need.
+    loads = survey(arm.model)
+    needed = (loads.gravity + loads.coupling @ arm.limits.acceleration).max()
+    typical = np.quantile(np.nan_to_num(np.abs(effort[:: max(1, len(effort) // 1000)])), 0.95, axis=0)
+    if not 0 < _IMPLAUSIBLE * needed < typical[worst := int(typical.argmax())]:
         return False
-    worst = int(np.argmax(typical / bound))
     notes.append(
         f"efforts are left out: {joints[worst].name} reads {typical[worst]:.0f}, too much for "
-        f"{joints[worst].effort_unit} on this arm; state effort_unit, and torque_constant for a current"
+        f"{joints[worst].effort_unit} on this arm; state effort_unit, such as "
+        "--map effort_unit=mA --map torque_constant=1.8 (N m per A)"
     )
     return True
