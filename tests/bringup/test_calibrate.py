@@ -142,15 +142,23 @@ def test_limits_are_kept_where_the_sweep_was_too_short_or_missed_a_pose_and_are_
 
 
 def test_directions_are_put_in_words_that_match_the_urdf():
-    arm = load_arm("bench4")
+    arm, upright = load_arm("bench4"), np.zeros(4)
     assert (
-        describe_move(arm, np.zeros(4), 0, -pi / 6)
-        == "turn base about 30 degrees clockwise, as seen from above"
+        describe_move(arm, upright, 0, -pi / 6) == "turn base about 30 degrees clockwise as seen from above"
     )
-    assert describe_move(arm, np.zeros(4), 1, pi / 6).endswith(
-        "anticlockwise, as seen from its left (+y), so that the hand starts forwards (+x)"
+    assert describe_move(arm, upright, 1, pi / 6).endswith(
+        "anticlockwise as seen from the arm's left, so that the hand goes forwards"
     )
     assert describe_move(load_arm("elevator"), np.zeros(2), 0, 0.03).endswith("goes up")
+
+
+@pytest.mark.parametrize("facing", [0.0, -pi / 2, 2.5])
+def test_directions_do_not_depend_on_which_way_the_urdf_faces(facing):
+    arm, reaching = load_arm("bench4"), np.array([facing, pi / 2, 0, 0])
+    assert describe_move(arm, reaching, 0, 0.5).endswith("the hand goes to the arm's left")
+    assert describe_move(arm, reaching, 2, -0.5).endswith(
+        " clockwise as seen from the arm's left, so that the hand goes up"
+    )
 
 
 class Keyboard:

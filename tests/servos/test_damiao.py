@@ -5,6 +5,7 @@ from math import tau
 import numpy as np
 import pytest
 
+from armbridge.errors import BusError
 from armbridge.loop.ticks import AGE, EFFORT, QD, VOLTAGE, Q
 from armbridge_protocol import damiao
 from armbridge_protocol.can_frame import CanFrame
@@ -77,6 +78,15 @@ def test_a_damped_motor_resists_speed_alone_once_the_host_has_gone():
     assert bench.rig.given == pytest.approx(-3.0, abs=0.03)
 
 
+def test_the_others_hold_even_if_one_motor_cannot_be_told_to():
+    bench = motors(3).connect().enable()
+    bench.rig.silent = {0}
+    with pytest.raises(BusError, match="joint1"):
+        bench.driver.stop("hold", bench.command(kp=50.0, torque=3.0))
+    bench.wait(1.0)
+    assert bench.rig.given == pytest.approx([0, 3, 3], abs=0.05)
+
+
 def test_a_motor_in_another_mode_is_put_in_mit_mode_for_this_run_only():
     bench = motors(registers={Register.MODE: 3})
     flash = dict(bench.servos[0].flash)
@@ -108,6 +118,14 @@ def test_feedback_that_looks_like_an_answer_about_pmax_does_not_become_pmax():
     assert bench.link.receive(bench.clock.now() + 0.01)[0].data[:4] == bytes([1, 0, 0x33, Register.PMAX])
     bench.link.send([refresh])
     assert bench.connect().read()[Q] == pytest.approx(-12.4804, abs=1e-3)
+
+
+def test_a_late_answer_about_a_register_does_not_become_a_position():
+    bench = motors(position=[0]).connect()
+    bench.emulator.inject("delay=0.06@0-0.06")
+    bench.driver.enable(bench.command(), np.array([[-1.0], [1.0]]))
+    assert bench.rig.on == [True]
+    assert bench.rig.peak < 0.05
 
 
 def test_a_motor_wakes_up_within_one_turn_and_is_stopped_short_of_wrapping():

@@ -57,6 +57,7 @@ def test_the_emulator_refuses_bad_writes_with_the_makers_error_numbers():
     assert write(bench, table.GOAL_POSITION, 4096) == Refusal.BEYOND_LIMIT
     assert write(bench, table.GOAL_POSITION._replace(size=2), 7) == Refusal.DATA_TOO_SHORT
     assert write(bench, table.PRESENT_POSITION, 7) == Refusal.ACCESS_DENIED
+    assert ask(bench, packets.ping(1)[:-1] + b"\0")[0].error == Refusal.BAD_CRC
     assert write(bench, table.TORQUE_ENABLE, 1) == 0
     assert write(bench, table.OPERATING_MODE, Mode.PWM) == Refusal.ACCESS_DENIED
     assert ask(bench, packets.encode(packets.Request(1, 0x05)))[0].error == Refusal.UNKNOWN_INSTRUCTION
@@ -160,6 +161,14 @@ def test_a_goal_never_powers_a_servo_whose_drive_mode_said_that_it_should():
     bench.write(position=1.0)
     assert bench.rig.on == [False]
     assert bench.servos[0][table.DRIVE_MODE] == table.DriveMode.REVERSE
+
+
+def test_the_factory_return_delay_is_waited_out():
+    bench = dynamixels(*[XM430] * 6)
+    for servo in bench.servos:
+        servo[table.FIRMWARE], servo[table.RETURN_DELAY] = 44, 250
+    bench.connect().driver.read(bench.feedback, 0.001)
+    assert bench.link.health.timeouts == 0
 
 
 def test_servos_that_do_not_answer_writes_are_driven_all_the_same():

@@ -77,6 +77,27 @@ def test_silent_servos_go_stale_alone_and_are_heard_again_when_they_return(bench
     assert bench.link.health.timeouts > 0
 
 
+def test_no_servo_waits_for_one_that_is_silent(bench):
+    def fresh():
+        began = bench.clock.now()
+        return (bench.read()[AGE] >= began).tolist()
+
+    bench.rig.silent = {0}
+    assert fresh() == [False, True, True, True]
+    bench.rig.silent = {0, 1}
+    assert fresh() == [False, False, True, True]
+    bench.rig.silent = {0}
+    assert [False, True, True, True] in (fresh(), fresh())
+
+
+def test_a_reply_that_came_too_late_is_not_taken_for_the_next(bench):
+    bench.emulator.inject("delay=0.03@0-0.02")
+    bench.read()
+    bench.wait(0.04)
+    bench.rig.position[:] = -POSE
+    assert bench.read()[Q] == pytest.approx(-POSE, abs=1e-3)
+
+
 def test_a_noisy_bus_is_retried_and_counted_and_never_misread(driver):
     bench = Bench(driver, [MODELS[driver]] * 4, at=POSE, faults=["corrupt=0.03", "loss=0.02"])
     bench.connect().enable()

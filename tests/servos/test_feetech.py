@@ -57,6 +57,15 @@ def test_the_emulator_powers_up_on_a_goal_and_runs_away_in_a_careless_pwm_mode()
     assert feetech({table.MODE: Mode.PWM, table.TORQUE_SWITCH: 1}).rig.given == pytest.approx(1.86)
 
 
+def test_no_goal_goes_to_a_servo_that_may_have_restarted_since_it_last_answered():
+    bench = feetech().connect().enable()
+    bench.emulator.device.reboot(0, bench.clock.now())
+    bench.read()
+    bench.wait(0.06)
+    bench.write(position=1.0)
+    assert bench.rig.on == [False]
+
+
 def test_without_a_host_the_last_goal_stays_in_force():
     bench = feetech().connect().enable()
     bench.write(position=0.05)

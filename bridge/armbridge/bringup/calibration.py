@@ -14,7 +14,7 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.backends.base import Backend
 from armbridge.backends.wiring import family_of
-from armbridge.bringup.directions import describe_move
+from armbridge.bringup.directions import describe_front, describe_move
 from armbridge.clock import Clock
 from armbridge.errors import BusError, Fault
 from armbridge.loop.ticks import AGE, READING_ROWS, Q
@@ -74,9 +74,8 @@ class Calibration:
     def run(self, pose: Array, motor_travel: Mapping[int, tuple[float, float] | None]) -> Wiring:
         arm = self._arm
         self._read_motors()
-        at_pose = self._do(
-            Step(f"Put the arm in this pose, as exactly as you can: {self._in_words(pose)}.", pose)
-        )
+        text = f"Put the arm in this pose, as exactly as you can: {self._in_words(pose)}."
+        at_pose = self._do(Step(f"{text}\n{describe_front(arm, pose)}", pose))
         gears = arm.gears.copy()
         for index in range(len(pose)):
             gears[:, index] = np.abs(gears[:, index]) * self._signs(index, pose, at_pose)

@@ -125,6 +125,15 @@ def joint_status_size(servos: int, size: int) -> int:
     return _PREFIX.size + 1 + servos * (size + 4)
 
 
+def addressee_of_damaged(data: bytes) -> int | None:
+    """The one servo that `data` is for, if it is a whole packet whose CRC fails."""
+    if len(data) < _PREFIX.size:
+        return None
+    header, servo, length = _PREFIX.unpack_from(data)
+    is_whole = header == HEADER and servo in IDS and len(data) == _PREFIX.size + length
+    return servo if is_whole and crc(data[:-2]) != data[-2:] else None
+
+
 def ping(servo: int) -> bytes:
     return encode(Request(servo, Instruction.PING))
 

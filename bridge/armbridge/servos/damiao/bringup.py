@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from armbridge.buses.links import CanLink
-from armbridge.errors import BusError
+from armbridge.servos.damiao.bus import DamiaoBus
 from armbridge.servos.damiao.models import MODELS, model_name
 from armbridge.servos.damiao.registers import Registers
 from armbridge.servos.family import Found, Settings
@@ -11,7 +11,6 @@ from armbridge_protocol import damiao
 from armbridge_protocol.damiao import Operation, Register, Status
 from armbridge_urdf.errors import InputError
 
-_PATIENCE = 0.2
 _SAVING_TIME = 0.1
 
 
@@ -36,7 +35,8 @@ def configure(link: CanLink, motor: Found, settings: Settings) -> None:
     """
     _refuse_unfit(motor, settings)
     registers, at = Registers(link, {}), motor.id
-    if _is_enabled(link, registers, motor):
+    bus = DamiaoBus(link, registers, registers.ranges([at]), {at: motor.reply_id or 0})
+    if bus.sample([at])[at].status == Status.ENABLED:
         raise InputError(f"id {at} is enabled; support the arm and cycle its power first")
     reply_id = settings.reply_id
     if reply_id is None and settings.id is not None:
@@ -69,19 +69,3 @@ def _refuse_unfit(motor: Found, settings: Settings) -> None:
         raise InputError(
             f"the reply id must be from {damiao.IDS[-1] + 1} to 255, clear of the ids of commands"
         )
-
-
-def _is_enabled(link: CanLink, registers: Registers, motor: Found) -> bool:
-    ranges = registers.ranges([motor.id])[motor.id]
-    link.send([registers.request(motor.id, Operation.REFRESH)])
-    deadline = link.clock.now() + _PATIENCE
-    while link.clock.now() < deadline:
-        for frame in link.receive(deadline):
-            sample = damiao.decode_feedback(frame.data, ranges)
-            if (
-                sample
-                and (frame.id, sample.motor) == (motor.reply_id, motor.id)
-                and not registers.claim(frame)
-            ):
-                return sample.status == Status.ENABLED
-    raise BusError(f"id {motor.id} did not say whether it is enabled; check the cables")

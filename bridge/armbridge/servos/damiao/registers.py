@@ -5,7 +5,7 @@ first four bytes are those of a request that is still open, and a value only onc
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from armbridge.buses.links import CanLink
 from armbridge.errors import BusError
@@ -34,6 +34,10 @@ class Registers:
             damiao.REGISTER_ID, damiao.encode_register(RegisterMessage(motor, operation, register, value))
         )
 
+    def round_trips(self, count: int) -> float:
+        """Seconds on the wire for `count` frames and their answers."""
+        return 2 * count * frame_time(self.frame(0, bytes(8)), self._link.bitrate, self._link.data_bitrate)
+
     def claim(self, frame: CanFrame) -> RegisterMessage | None:
         """The answer that `frame` is, if it is one."""
         if frame.id == damiao.REGISTER_ID or frame.extended or not self._open.get(frame.data[:4]):
@@ -58,9 +62,12 @@ class Registers:
     def get(self, register: Register, ids: Sequence[int]) -> dict[int, float]:
         """As `gather`, but raises BusError unless all answer."""
         found = self.gather(register, ids)
-        if silent := [motor for motor in ids if motor not in found]:
-            raise BusError(f"{self.named(silent)} did not answer on {self._link.name}; check the cables")
+        self.require(ids, found)
         return found
+
+    def require(self, ids: Sequence[int], heard: Container[int]) -> None:
+        if silent := [motor for motor in ids if motor not in heard]:
+            raise BusError(f"{self.named(silent)} did not answer on {self._link.name}; check the cables")
 
     def ranges(self, ids: Sequence[int]) -> dict[int, Ranges]:
         values = [self.get(register, ids) for register in (Register.PMAX, Register.VMAX, Register.TMAX)]
@@ -70,10 +77,19 @@ class Registers:
         """Write to RAM, unconfirmed."""
         self._exchange(Operation.WRITE, register, values)
 
-    def put(self, register: Register, values: Mapping[int, float], what: str) -> None:
-        """Write until each motor reads back its value. Raises BusError, after trying them all, if not."""
+    def put(
+        self, register: Register, values: Mapping[int, float], what: str, meanwhile: Sequence[CanFrame] = ()
+    ) -> None:
+        """Write until each motor reads back its value. Raises BusError, after trying them all, if not.
+
+        The commands `meanwhile` go before each try, so that no timeout runs out while one motor is slow.
+        """
         pending = dict(values)
         for _ in range(_TRIES):
+            if not pending:
+                break
+            self._link.send(meanwhile)
+            self._link.clock.sleep_until(self._link.clock.now() + self.round_trips(len(meanwhile)))
             self.write(register, pending)
             heard = self.sweep(register, pending)
             pending = {motor: value for motor, value in pending.items() if heard.get(motor) != value}
@@ -104,6 +120,6 @@ class Registers:
             frame = self.request(motor, operation, register, value)
             self._open[frame.data[:4]] += 1
             link.send([frame])
-            listen(link.clock.now() + max(_SPACING, 2 * frame_time(frame, link.bitrate)))
+            listen(link.clock.now() + max(_SPACING, self.round_trips(1)))
         listen(link.clock.now() + _PATIENCE)
         return heard

@@ -23,6 +23,15 @@ class DynamixelDevice(ChainDevice[DynamixelServo]):
         ]
         super().__init__(servos, packets.Decoder)
 
+    def receive(self, data: bytes, bitrate: int, now: float) -> list[Reply]:
+        if (addressee := packets.addressee_of_damaged(data)) is None:
+            return super().receive(data, bitrate, now)
+        return together(
+            Reply(packets.encode(Status(servo.id, Refusal.BAD_CRC | servo.alert)), servo.return_delay)
+            for servo in self.servos
+            if servo.id == addressee and servo.hears(bitrate, now)
+        )
+
     def _handle(self, packet: object, servos: Sequence[DynamixelServo], now: float) -> list[Reply]:
         if not isinstance(packet, Request):
             return []
