@@ -28,6 +28,14 @@ def afterwards(backend, seconds=0.5):
     return backend.plant
 
 
+class Impatient(Kept):
+    """Presses Ctrl-C again and again while the arm stops."""
+
+    def add_ticks(self, ticks):
+        if (ticks["phase"] == Phase.STOP).all():
+            os.kill(os.getpid(), signal.SIGINT)
+
+
 def failing(state, target):
     raise ZeroDivisionError
 
@@ -66,11 +74,6 @@ def test_a_raised_arm_is_parked_slowly_and_only_then_released(update, error):
 
 def test_more_ctrl_c_does_not_cut_the_parking_short(monkeypatch):
     monkeypatch.setattr("armbridge.loop.interrupts._ECHO_SECONDS", 0.0)
-
-    class Impatient(Kept):
-        def add_ticks(self, ticks):
-            if (ticks["phase"] == Phase.STOP).all():
-                os.kill(os.getpid(), signal.SIGINT)
 
     bridge, backend = raised_arm()
     with pytest.raises(KeyboardInterrupt), bridge:
@@ -144,3 +147,21 @@ def test_an_arm_is_held_between_runs_and_parked_when_its_controller_hangs():
         assert bridge.state.q == pytest.approx(HOME, abs=0.06)
     assert np.ptp(kept.ticks(Phase.HOLD)["t"]) > 0.4
     assert kept.details("stop")[0]["outcome"] == "parked and released"
+
+
+def test_servos_that_cannot_hold_unaided_are_parked_without_the_one_that_went_silent():
+    bridge, backend = raised_arm(bus={"driver": "dynamixel"}, joints={"shoulder": {"effort": 4.0}})
+    backend.emulator.inject("silent=4")
+    with bridge, pytest.raises(Fault, match=r"wrist \(id 4\) has not answered"):
+        kept = Kept(bridge)
+        bridge.run(Impedance(bridge.model), 1)
+    assert kept.ticks()["q"][-1, :3] == pytest.approx(HOME[:3], abs=0.1)
+    assert np.abs(kept.ticks()["qd"][:, :3]).max() < 2
+
+
+def test_ctrl_c_while_a_switch_parks_the_arm_ends_the_program_afterwards():
+    bridge, backend = raised_arm()
+    with bridge, pytest.raises(KeyboardInterrupt):
+        Impatient(bridge)
+        bridge.switch("sim")
+    assert afterwards(backend).resting

@@ -28,13 +28,17 @@ _ROUNDING = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """`source` is the description as read. `path` is the arm file and `urdf_path` the URDF, if on disk."""
+    """`source` is the description as read. `path` is the arm file and `urdf_path` the URDF, if on disk.
+
+    `twin_source` is the description that `emulator.urdf` names.
+    """
 
     name: str
     file: ArmFile
     source: Description
     path: Path | None = None
     urdf_path: Path | None = None
+    twin_source: Description | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -142,11 +146,12 @@ class Arm:
         differences = self.file.emulator.model_dump(exclude_unset=True, include={"payload", "joints"})
         for joint in differences.get("joints", {}).values():
             joint.pop("backlash", None)
-        return self.changed(**differences)
+        return replace(self.changed(**differences), source=self.twin_source or self.source)
 
     def snapshot(self) -> tuple[str, str]:
         """The URDF and the arm file as text, for a log. They name no folder of this machine."""
         written = self._written() | {"format": FORMAT, "urdf": f"{self.name}.urdf"}
+        written.get("emulator", {}).pop("urdf", None)
         return self.source.xml, tomlkit.dumps(
             {k: v for k, v in written.items() if k not in ("packages", "xacro")}
         )
@@ -173,6 +178,8 @@ class Arm:
                 raise InputError(f"{key}: {unknown('link', link, self.source.links)}")
         if not self.source.joint_names or not self.joint_names:
             raise InputError("has no joint that moves; an arm needs a revolute, continuous or prismatic one")
+        if self.twin_source and self.twin_source.joint_names != self.source.joint_names:
+            raise InputError("emulator.urdf must have the same joints as urdf")
         owners: dict[int | None, str] = {}
         lower, upper = travel(self.description.independent, self.joints)
         for name, joint, low, high in zip(self.joint_names, self.joints, lower, upper, strict=True):

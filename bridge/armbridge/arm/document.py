@@ -20,7 +20,7 @@ class ArmDocument:
     def __init__(self, text: str, path: Path) -> None:
         self._document = tomlkit.parse(text)
         self._path = path
-        self._own_urdf = False
+        self._given: set[tuple[str, ...]] = set()
 
     @classmethod
     def of(cls, arm: Arm) -> "ArmDocument":
@@ -32,14 +32,14 @@ class ArmDocument:
         return document
 
     def set(self, *keys: str, value: Any) -> None:
-        """Sets a key, making its tables if need be. None removes it. A new `urdf` is written as given."""
+        """Sets a key, making its tables if need be. None removes it. A new path is written as given."""
         table: Any = self._document
         for depth, key in enumerate(keys[:-1], start=2):
             if key not in table:
                 inline = isinstance(table, InlineTable)
                 table[key] = tomlkit.inline_table() if inline else tomlkit.table(depth < len(keys))
             table = table[key]
-        self._own_urdf |= keys == ("urdf",)
+        self._given.add(keys)
         if value is None:
             table.pop(keys[-1], None)
         else:
@@ -49,10 +49,11 @@ class ArmDocument:
         """The file as it should read in `folder`, with its paths still leading to the same places."""
         document: Any = tomlkit.parse(tomlkit.dumps(self._document))
         if folder.resolve() != self._path.parent.resolve():
-            packages = document.get("packages", {})
-            paths = [(packages, name) for name in packages] + [(document, "urdf")] * (not self._own_urdf)
-            for table, key in paths:
-                table[key] = path_from(folder, beside(self._path, table[key]))
+            packages = [("packages", name) for name in document.get("packages", {})]
+            for *table, key in {("urdf",), ("emulator", "urdf"), *packages} - self._given:
+                holder = document.get(table[0], {}) if table else document
+                if key in holder:
+                    holder[key] = path_from(folder, beside(self._path, holder[key]))
         return tomlkit.dumps(document)
 
 

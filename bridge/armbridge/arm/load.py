@@ -6,6 +6,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.schema import FORMAT, ArmFile
 from armbridge.arm.validation import MOST_BYTES, parse_toml, validate
 from armbridge_controllers.dynamics.model import Model
+from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError, unknown
 from armbridge_urdf.parse import parse_urdf
 from armbridge_urdf.read import built_in_arms, read_description
@@ -39,17 +40,19 @@ def load_arm(arm: str | Path | Arm) -> Arm:
 def arm_from_text(text: str, path: Path) -> Arm:
     """The arm in an arm file that is, or will be, at `path`."""
     file = _parse_arm_file(text, str(path))
-    urdf = beside(path, file.urdf)
-    if not urdf.exists():
-        raise InputError(
-            f"{path}: urdf = {file.urdf!r}, but there is no {urdf}; correct the path or copy it there"
-        )
     arguments = {
         key: str(value).lower() if isinstance(value, bool) else str(value)
         for key, value in file.xacro.items()
     }
     packages = {name: beside(path, folder) for name, folder in file.packages.items()}
-    return Arm(path.stem, file, read_description(urdf, packages=packages, xacro_args=arguments), path, urdf)
+
+    def described(key: str, written: str) -> Description:
+        if not (urdf := beside(path, written)).exists():
+            raise InputError(f"{path}: {key} = {written!r}, but there is no {urdf}; correct the path")
+        return read_description(urdf, packages=packages, xacro_args=arguments)
+
+    twin = None if file.emulator.urdf is None else described("emulator.urdf", file.emulator.urdf)
+    return Arm(path.stem, file, described("urdf", file.urdf), path, beside(path, file.urdf), twin)
 
 
 def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:

@@ -98,6 +98,7 @@ class EmulatedJointSection(WiringSection):
 class EmulatorSection(Section):
     """How the emulated arm differs from the model. Only the keys given differ."""
 
+    urdf: str | None = None
     payload: PayloadSection | None = None
     delay: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     seed: Annotated[int, Field(ge=0)] = 0

@@ -11,7 +11,7 @@ from armbridge.backends.wiring import setup_of
 from armbridge.errors import Fault
 from armbridge.loop import clamps
 from armbridge.loop.ticks import AGE, COMMAND_ROWS, EFFORT, QD, TEMPERATURE, VOLTAGE, Q
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_controllers.control.signals import Target
 
@@ -26,15 +26,17 @@ CollisionAhead = Callable[[Array, Array, Target | None], tuple[str, str] | None]
 class Guard:
     def __init__(self, arm: Arm, modes: Modes, collision_ahead: CollisionAhead | None = None) -> None:
         self._arm, self._joints = arm, arm.description.independent
-        self._bounds = _bounds(arm, modes)
+        self._full_bounds = _bounds(arm, modes)
+        self._bounds = self._full_bounds.copy()
         self._collision_ahead = None if "collision" in arm.file.guard.off else collision_ahead
         self._most_residual = np.array([joint.residual or np.inf for joint in arm.joints])
         self._watches_residual = bool(np.isfinite(self._most_residual).any())
         self._residual, self._no_push = np.zeros(len(self._joints)), np.zeros(len(self._joints))
         self._before: tuple[float, Array] | None = None
 
-    def warm_up(self) -> None:
-        """Compiles the checks, which must not happen with a motor on."""
+    def arm_all(self) -> None:
+        """Restores every trip, and compiles the checks, which must not happen with a motor on."""
+        self._bounds[:] = self._full_bounds
         n = len(self._joints)
         reading = np.zeros((6, n))
         clamps.first_trip(reading, self._bounds, True)
@@ -42,6 +44,14 @@ class Guard:
         clamps.clamp(
             np.zeros((5, n)), self._no_push, reading, self._bounds, 0.0, np.zeros((5, n)), np.zeros((2, n))
         )
+
+    def silent(self, reading: Array, share: float = 1.0) -> Mask:
+        """The joints whose samples have reached this share of the age that trips."""
+        return np.asarray(reading[AGE] > share * self._full_bounds[clamps.OLDEST])
+
+    def give_up_on(self, joints: Mask) -> None:
+        """Stops watching these joints' age and tracking, so that the others can still be brought down."""
+        self._bounds[np.ix_([clamps.OLDEST, clamps.TRACKING], joints)] = np.inf
 
     def check_reading(self, reading: Array, *, all_trips: bool) -> None:
         """A stopping arm is let off all but the trips that mean that the loop is blind."""

@@ -41,12 +41,20 @@ class Interrupts:
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        """Inside, a signal waits for `deliver`, unless it comes in the middle of a controller."""
+        """Inside, a signal waits for `deliver` or for the end, unless it comes during a controller.
+
+        If the block raises, the program is on its way out already, and the signal is dropped.
+        """
         self._deferring += 1
         try:
             yield
+        except BaseException:
+            self.pending = None
+            raise
         finally:
             self._deferring -= 1
+        if not self._deferring:
+            self.deliver()
 
     def deliver(self) -> None:
         number, self.pending = self.pending, None

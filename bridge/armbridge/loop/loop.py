@@ -203,6 +203,8 @@ class Loop:
             raise Fault(str(error), cause="bus") from error
         finally:
             row[_T] = clock.now() - self._origin
+        if stopping:
+            self.reading[QD, self.guard.silent(self.reading)] = 0.0  # or damping would push it for ever
 
     def _record(self) -> None:
         self._row[_SENT_AT] = self.clock.now() - self._origin

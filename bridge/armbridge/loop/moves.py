@@ -7,7 +7,7 @@ import numpy as np
 
 from armbridge.loop.loop import Loop
 from armbridge.loop.ticks import QD, Phase, Q
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_controllers.control.laws import Holding
 from armbridge_controllers.motion.base import Motion
@@ -24,7 +24,10 @@ _THERE = {"rad": 0.01, "m": 0.002}
 
 
 class Mover:
-    """Holds, brakes and glides. With `stopping`, only blindness or a blocked joint trips the guard."""
+    """Holds, brakes and glides. With `stopping`, only blindness or a blocked joint trips the guard.
+
+    `lost` marks joints that no longer answer or drive; they are not waited for.
+    """
 
     def __init__(self, loop: Loop, router: "Router | None") -> None:
         self._loop, self._router = loop, router
@@ -34,7 +37,8 @@ class Mover:
         ki = np.where(loop.backend.modes.position_only, 0.0, self.gains.ki)
         self._holding = Holding(arm.model, kp=self.gains.kp, ki=ki, kd=self.gains.kd)
         self._holding.reset(loop.state())
-        self._there = np.array([_THERE[joint.unit] for joint in arm.description.independent])
+        self.lost: Mask = np.zeros(arm.model.n, dtype=bool)
+        self._there: Array = np.array([_THERE[joint.unit] for joint in arm.description.independent])
 
     def hold(self, until: "Callable[[], bool]") -> None:
         self._follow(Hold(self._loop.anchor), inf, False, until)
@@ -76,7 +80,7 @@ class Mover:
         loop.anchor = goal.copy()
 
     def is_at(self, goal: Array, pose: Array, slack: float = 1.0) -> bool:
-        return bool((np.abs(goal - pose) <= slack * self._there).all())
+        return bool((np.abs(goal - pose) <= slack * self._there)[~self.lost].all())
 
     def _follow(
         self,

@@ -135,7 +135,8 @@ class Session:
     def _enable(self) -> None:
         arm, loop, backend = self.arm, self.loop, self.backend
         refuse_impossible(arm.file.stop.policy, backend.modes, arm.file.bus.driver)
-        loop.guard.warm_up()
+        loop.guard.arm_all()
+        self.mover.lost[:] = False
         loop.look()
         was_carried = backend.powered
         park = None if arm.file.stop.pose is None else arm.pose(arm.file.stop.pose)
@@ -176,9 +177,8 @@ class Session:
                 self.backend.stop("hold")
                 self.outcome, done = "left where it was", True
             else:
-                self.outcome, done = run_policy(policy, loop, self.mover, self._rest)
+                self.outcome, done = run_policy(policy, loop, self.mover, self._rest, error)
             self.enabled = False
-            loop.interrupts.pending = None
             loop.event("stop", policy=policy, outcome=self.outcome, bus=asdict(self.backend.health))
             if isinstance(error, Exception):
                 error.add_note(f"The arm was {self.outcome}{'.' * (not self.outcome.endswith('.'))}")

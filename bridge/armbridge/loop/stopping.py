@@ -1,10 +1,12 @@
 """The stop policies: park, hold, damp and release. None lets go of a raised arm unless told to."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from armbridge.arm.schema import StopPolicy
 from armbridge.backends.base import Modes, Parting
-from armbridge.errors import BusError
+from armbridge.errors import BusError, Fault
 from armbridge.loop.loop import Loop
 from armbridge.loop.moves import Mover
 from armbridge.loop.ramp import ramp_out
@@ -16,6 +18,7 @@ from armbridge_urdf.errors import ArmbridgeError, InputError
 
 _LONGEST_SINKING = 20.0
 _PARKED_SLACK = 8.0  # sticking joints stop short of a pose
+_LET_DOWN = "let down under damping and "
 _LEFT = {"hold": "left holding its pose", "damp": "left damped", "release": "released"}
 
 
@@ -28,7 +31,9 @@ def refuse_impossible(policy: StopPolicy, modes: Modes, driver: str) -> None:
         raise InputError(f'stop.policy = "damp", but position-only {driver} servos cannot damp; use "park"')
 
 
-def run_policy(policy: StopPolicy, loop: Loop, mover: Mover, rest: Array | None) -> tuple[str, bool]:
+def run_policy(
+    policy: StopPolicy, loop: Loop, mover: Mover, rest: Array | None, cause: BaseException | None
+) -> tuple[str, bool]:
     """Stops the arm. Returns what became of it, in words, and whether the policy was carried out.
 
     `rest` is a pose in which the arm can be let go, if one is known. If the policy fails, the servos
@@ -38,27 +43,45 @@ def run_policy(policy: StopPolicy, loop: Loop, mover: Mover, rest: Array | None)
     partings: tuple[Parting, ...] = ("hold", "damp", "release")
     safest = next(parting for parting in partings if parting in unaided)
     try:
+        if safest == "release":  # a failed stop would drop the arm, so make do with the joints that are left
+            _give_up_on_lost_joints(loop, mover, cause)
         if policy == "park" and rest is not None:
-            _park(loop, mover, rest)
-            return _part(loop, "release", "parked and ")
+            _park(loop, mover, np.where(mover.lost, loop.reading[Q], rest))
+            lost = ", ".join(np.array(loop.arm.joint_names)[mover.lost])
+            return _part(loop, "release", f"parked, but for {lost}, and " if lost else "parked and ")
         if policy == "hold" or (policy == "park" and safest == "hold"):
             mover.brake()
             return _part(loop, "hold")
         if policy != "release" and "damp" not in unaided:
             _sink(loop, mover)
-            return _part(loop, "release", "let down under damping and ")
+            return _part(loop, "release", _LET_DOWN)
         return _part(loop, "release" if policy == "release" else "damp")
     except Exception as error:  # whatever went wrong, the servos must still be told
         reason = str(error) if isinstance(error, ArmbridgeError) else repr(error)
-        outcome, _ = _part(loop, safest)
+        before = ""
+        if safest == "release":
+            with suppress(ArmbridgeError):
+                _give_up_on_lost_joints(loop, mover, error)
+                _sink(loop, mover)
+                before = _LET_DOWN
+        outcome, _ = _part(loop, safest, before)
         return f"{outcome}, since it could not {policy}: {reason}", False
+
+
+def _give_up_on_lost_joints(loop: Loop, mover: Mover, cause: BaseException | None) -> None:
+    lost = mover.lost | loop.guard.silent(loop.reading, 0.5)
+    if isinstance(cause, Fault) and cause.cause == "servo":
+        lost |= np.array(loop.arm.joint_names) == cause.joint
+    if not lost.all():
+        mover.lost = lost
+        loop.guard.give_up_on(lost)
 
 
 def _park(loop: Loop, mover: Mover, rest: Array) -> None:
     mover.brake()
     mover.go(rest, stopping=True)
     if not mover.is_at(rest, loop.reading[Q], _PARKED_SLACK):
-        name = loop.arm.joint_names[int(np.argmax(np.abs(rest - loop.reading[Q])))]
+        name = loop.arm.joint_names[int(np.argmax(np.abs(rest - loop.reading[Q]) * ~mover.lost))]
         raise ArmbridgeError(f"{name} did not reach the park pose.")
     ramp_out(loop, mover.gains, loop.anchor)
 
@@ -78,5 +101,5 @@ def _part(loop: Loop, parting: Parting, before: str = "") -> tuple[str, bool]:
     try:
         loop.backend.stop(parting)
     except BusError as error:
-        return f"not confirmed to be {_LEFT[parting]} ({error})", False
+        return f"{before}{_LEFT[parting]}, as far as is known: {error}", False
     return before + _LEFT[parting], True
