@@ -32,7 +32,7 @@
     <visual>
       <origin xyz="0 0 -0.1"/>
       <geometry><box size="0.0504 0.4 0.2"/></geometry>
-      <material name="graphite"/>
+      <material name="aluminium"/>
     </visual>
     <collision>
       <origin xyz="0 0 0.4825"/>
@@ -90,7 +90,7 @@
     <visual>
       <origin xyz="0.3937 0 0" rpy="1.5707963267948966 0 0"/>
       <geometry><cylinder radius="0.012" length="0.35"/></geometry>
-      <material name="graphite"/>
+      <material name="orange"/>
     </visual>
     <collision>
       <origin xyz="0.19685 0.16 0"/>
@@ -126,12 +126,12 @@
     <visual>
       <origin xyz="-0.025 0.145 0.025" rpy="0 -0.7853981633974483 0"/>
       <geometry><box size="0.06 0.01 0.12"/></geometry>
-      <material name="graphite"/>
+      <material name="teal"/>
     </visual>
     <visual>
       <origin xyz="-0.025 -0.145 0.025" rpy="0 -0.7853981633974483 0"/>
       <geometry><box size="0.06 0.01 0.12"/></geometry>
-      <material name="graphite"/>
+      <material name="teal"/>
     </visual>
     <collision>
       <origin xyz="-0.09192 0 0.09192" rpy="0 -0.7853981633974483 0"/>
