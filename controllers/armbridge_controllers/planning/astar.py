@@ -5,17 +5,13 @@ routes equally quick, and a small share of the step's length picks the straighte
 """
 
 import heapq
-from collections.abc import Callable
-from functools import cache
 from itertools import product
 from math import sqrt
-from typing import cast
 
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
 
 from armbridge_controllers.arrays import Array, Indices, Mask
+from armbridge_controllers.compiled import compiled
 from armbridge_controllers.planning.grid import MOST_JOINTS, Grid
 
 _LENGTH_SHARE = 0.05
@@ -37,7 +33,7 @@ def quickest_cells(grid: Grid, start: Indices, goal: Indices, velocity: Array) -
     first, last = (int((np.pad(end, spare) + 1) @ strides) for end in (start, goal))
     costs = np.array([_cost(*move) for move in moves * seconds])
     parents = np.full(free.size, -1)
-    _compiled_search()(free.ravel(), strides, seconds, moves @ strides, costs, first, last, parents)
+    _search(free.ravel(), strides, seconds, moves @ strides, costs, first, last, parents)
     if parents[last] < 0:
         return None
     cells = [last]
@@ -46,20 +42,13 @@ def quickest_cells(grid: Grid, start: Indices, goal: Indices, velocity: Array) -
     return np.column_stack(np.unravel_index(cells[::-1], free.shape))[:, :n] - 1
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@compiled
 def _cost(a: float, b: float, c: float) -> float:
     """Of a step for which the three joints need these times."""
     return max(abs(a), abs(b), abs(c)) + _LENGTH_SHARE * sqrt(a * a + b * b + c * c)
 
 
-@cache
-def _compiled_search() -> Callable[..., None]:
-    try:
-        return cast(Callable[..., None], njit(cache=True)(_search))
-    except RuntimeError:  # no folder can be written
-        return cast(Callable[..., None], njit(_search))
-
-
+@compiled
 def _search(
     free: Mask,
     strides: Indices,

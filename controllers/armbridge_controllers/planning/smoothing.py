@@ -29,7 +29,7 @@ _ALONGSIDE = 0.1  # the most that a distance changes, per m that the bodies may 
 _DISTANCE_PRICE = 30.0  # per m
 
 _AIMED_LOAD = 0.985
-_WATCHED_LOAD = 0.6
+_WATCHED_LOAD = 0.7
 _LOAD_PRICE = 5.0
 
 
@@ -101,32 +101,31 @@ def _survey(space: FreeSpace, spline: Spline) -> _Survey:
     """Measures at even times, then closes in on each near miss."""
     levers, horizon = space.proximity.levers, space.clearances + _HORIZON
 
-    def poses(s: Array) -> Array:
-        return spline.weights(s)[0] @ spline.points
-
     s = np.linspace(0.0, spline.pieces, 2 * spline.pieces + 1)
-    distances = space.proximity.distances(poses(s), horizon)
+    q = spline.weights(s)[0] @ spline.points
+    distances = space.proximity.distances(q, horizon)
     for _ in range(4):
-        travel = np.abs(np.diff(poses(s), axis=0)) @ levers.T
+        travel = np.abs(q[1:] - q[:-1]) @ levers.T
         nearer = np.minimum(distances[:-1], distances[1:])
         dips = _dips(distances)
         unsure = (dips[:-1] | dips[1:]) & (travel > 4 * _MARGIN) & (nearer - travel / 2 < space.clearances)
         between = ((s[:-1] + s[1:]) / 2)[(unsure & (nearer < horizon)).any(axis=1)]
         if not len(between):
             break
-        order = np.argsort(np.concatenate([s, between]))
-        s = np.concatenate([s, between])[order]
-        distances = np.vstack([distances, space.proximity.distances(poses(between), horizon)])[order]
+        order, added = np.argsort(np.concatenate([s, between])), spline.weights(between)[0] @ spline.points
+        s, q = np.concatenate([s, between])[order], np.vstack([q, added])[order]
+        distances = np.vstack([distances, space.proximity.distances(added, horizon)])[order]
     # An end that is only just clear cannot have the whole margin at once, so it is built up with distance.
-    q = poses(s)
     ramps = [distances[end] + _LEAVING_SLOPE * np.abs(q - q[end]) @ levers.T for end in (0, -1)]
     return _Survey(s, distances, np.minimum(space.clearances + _MARGIN, np.minimum(*ramps)))
 
 
 def _dips(distances: Array) -> Mask:
     """Where each column has a local minimum."""
-    padded = np.pad(distances, ((1, 1), (0, 0)), constant_values=np.inf)
-    return np.asarray((distances <= padded[:-2] + 1e-9) & (distances <= padded[2:] + 1e-9))
+    rise, dips = distances[1:] - distances[:-1], np.ones(distances.shape, dtype=bool)
+    dips[:-1] &= rise >= -1e-9
+    dips[1:] &= rise <= 1e-9
+    return dips
 
 
 def _distance_demands(space: FreeSpace, spline: Spline, survey: _Survey) -> Demands:
