@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from armbridge.arm.load import arm_from_snapshot
-from armbridge.logs.read import read_log
+from armbridge.logs.read import read_log, read_pieces
 from armbridge.loop.ticks import Event, Phase
 from armbridge_urdf.errors import InputError
 from tests.commands import cli
@@ -60,6 +60,7 @@ SAVED = {
     "cut in the last number": text() + ",".join(["0.60000", *ROWS[0][1:-1], "0.1"]),
     "no last line end": text().rstrip(),
     "junk in unused columns": text(["note", *HEADER, "x"], [['a, "b"\nc', *row, "#REF!"] for row in ROWS]),
+    "a quote never closed": text([*HEADER, "note"], [[*row, "@"] for row in ROWS]).replace("@", '"5 in', 1),
     "row of units": text(rows=[["s", *["rad"] * 4, *["N m"] * 4], *ROWS]),
     "header repeated": text(rows=[*ROWS[:30], HEADER, *ROWS[30:]]),
     "totals below": text(rows=[*ROWS, [], ["Mean", *ROWS[0][1:]]]),
@@ -167,6 +168,18 @@ def test_an_angle_that_wraps_is_made_continuous(read):
     angle = np.linspace(-1, 1, 60)
     recording = read(text(HEADER[:2], np.column_stack([T, angle % (2 * np.pi)]).tolist()))
     np.testing.assert_allclose(recording.q[:, 0], angle)
+
+
+def test_a_long_table_comes_in_pieces_that_join_up(tmp_path, arm):
+    t = np.arange(9000) / 1000
+    angle = np.sin(t)
+    (path := tmp_path / "run.csv").write_text(
+        text(HEADER[:2], np.column_stack([t + 50, angle % (2 * np.pi)]).tolist())
+    )
+    pieces = [log.recording for log in read_pieces(path, arm, start=0.5, rows=3000)]
+    assert [len(piece.t) for piece in pieces] == [3000, 3000, 2500]
+    np.testing.assert_allclose(np.concatenate([piece.t for piece in pieces]), t[500:])
+    np.testing.assert_allclose(np.concatenate([piece.q[:, 0] for piece in pieces]), angle[500:], atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_ticks_after_a_gap_are_not_judged(tmp_path, every_law, arm):
     [
         (("--verify", "--set", "kpp=1"), "did you mean 'kp'"),
         (("--verify", "--set", "elbo.kp=1"), "did you mean 'elbow'"),
-        (("--verify", "--set", "kp=stiff"), "KEY=NUMBER"),
+        (("--verify", "--set", "kp=stiff"), "stiff"),
         (("--verify", "--set", "kp=1,2"), "kp"),
         (("--verify", "--backend", "sim"), "cannot be used with --verify"),
         (("--controller", "pid"), "needs --verify or --backend"),

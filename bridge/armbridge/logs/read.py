@@ -1,19 +1,20 @@
 """Reads any log: tells the format from the content, trims by time, and gives joint space."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import inf
 from pathlib import Path
 
 from mcap.writer import MCAP0_MAGIC
 
 from armbridge.arm.arm import Arm
+from armbridge.arm.import_section import ImportSection
 from armbridge.arm.load import load_arm
 from armbridge.logs.foreign.mapping import Overrides, mapping_for
-from armbridge.logs.foreign.series import Series, to_log
+from armbridge.logs.foreign.series import Series, to_logs
 from armbridge.logs.foreign.table import read_table
 from armbridge.logs.log import Log
 from armbridge.logs.own import OwnLog, open_own
-from armbridge.logs.samples import Gatherer
+from armbridge.logs.samples import Gatherer, nothing_between
 from armbridge.loop.ticks import Event
 from armbridge_urdf.errors import InputError
 
@@ -46,7 +47,7 @@ def read_pieces(
     end: float | None = None,
     rows: float = 600_000,
 ) -> Iterator[Log]:
-    """As `read_log`, but our own logs come in consecutive pieces of about `rows`, so memory is bounded."""
+    """As `read_log`, but in consecutive pieces of about `rows`, which bounds memory. A bag is one piece."""
     path = Path(path).expanduser()
     start, end = 0.0 if start is None else start, inf if end is None else end
     if not 0 <= start < end:
@@ -60,10 +61,11 @@ def read_pieces(
         raise InputError(f"{path}: is not armbridge's own log, so it holds no arm; name one with --arm")
     else:
         try:
-            series = _foreign_series(path, given, mapping)
+            yield from to_logs(
+                _foreign_pieces(path, given, mapping_for(given, mapping), start, end, rows), given
+            )
         except OSError as error:
             raise InputError(f"{error.filename or path}: cannot be read ({error.strerror})") from error
-        yield to_log(series, given, start, end)
 
 
 def own_log(path: Path, arm: Arm | None = None) -> OwnLog | None:
@@ -85,13 +87,14 @@ def _head(path: Path) -> bytes:
     raise InputError(f"{path}: is empty")
 
 
-def _foreign_series(path: Path, arm: Arm, overrides: Overrides | None) -> Series:
-    mapping = mapping_for(arm, overrides)
+def _foreign_pieces(
+    path: Path, arm: Arm, mapping: ImportSection, start: float, end: float, rows: float
+) -> Iterable[Series]:
     if path.is_dir() or _head(path).startswith(_BAG_MAGICS):
         from armbridge.logs.foreign.bag import read_bag
 
-        return read_bag(path, arm, mapping)
-    return read_table(path, arm, mapping)
+        return [read_bag(path, arm, mapping, start, end)]
+    return read_table(path, arm, mapping, start, end, rows)
 
 
 def _own_pieces(log: OwnLog, start: float, end: float, rows: float) -> Iterator[Log]:
@@ -113,6 +116,4 @@ def _own_pieces(log: OwnLog, start: float, end: float, rows: float) -> Iterator[
     elif not gatherer.elapsed:
         raise InputError(f"{log.path}: holds no ticks; the run ended before its first, or it is damaged")
     elif not taken:
-        raise InputError(
-            f"{log.path}: has no sample from {start:g} to {end:g} s; it lasts {gatherer.elapsed:g} s"
-        )
+        raise nothing_between(log.path, start, end, gatherer.elapsed)

@@ -11,6 +11,7 @@ from armbridge.logs.log import Log, Timing
 from armbridge.loop.ticks import COMMAND_ROWS, SCALARS, Event, Phase, Ticks
 from armbridge_controllers.analysis.recording import DriveCommands, Recording
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_urdf.errors import InputError
 
 _SENT = tuple(f"sent_{row}" for row in COMMAND_ROWS)
 _KEPT = (*SCALARS, "q", "qd", "effort", "target_q", "request", "command", *_SENT)
@@ -134,6 +135,10 @@ class Gatherer:
 def within(t: Array, start: float, end: float) -> Mask:
     """Which times lie from `start` to `end`, both included whatever the rounding."""
     return (t >= start - 1e-9) & (t <= end + 1e-9)
+
+
+def nothing_between(path: Path, start: float, end: float, seconds: float) -> InputError:
+    return InputError(f"{path}: has no sample from {start:g} to {end:g} s; it lasts {seconds:g} s")
 
 
 def loss_note(event: Event, origin: float) -> str | None:

@@ -8,13 +8,13 @@ from dataclasses import fields
 from typing import Any
 
 from armbridge.arm.arm import Arm
-from armbridge.loop.controllers import make_controller
+from armbridge.loop.controllers import make_controller, parse_settings
 from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.control.signals import Controller
 from armbridge_urdf.errors import InputError, unknown
 
 # By setting: a value for all joints, one for each, or values for some joints by their index.
-Changes = dict[str, float | list[float] | dict[int, float | None]]
+Changes = dict[str, str | float | list[float] | dict[int, float | None]]
 
 _GAINS = ("kp", "ki", "kd")
 
@@ -22,23 +22,18 @@ _GAINS = ("kp", "ki", "kd")
 def parse_changes(items: Sequence[str], arm: Arm) -> Changes:
     """From "kp=40", "kp=40,60,30,5" or "elbow.kp=30"."""
     changes: Changes = {}
-    for item in items:
-        path, _, text = (part.strip() for part in item.partition("="))
+    for path, value in parse_settings(items).items():
         joint, _, key = path.rpartition(".")
-        try:
-            values = [float(each) for each in text.split(",")]
-        except ValueError:
-            raise InputError(f"--set {item!r}: write KEY=NUMBER, KEY=N1,N2,... or JOINT.KEY=NUMBER") from None
         if joint and joint not in arm.joint_names:
             raise InputError(f"--set: {unknown('joint', joint, arm.joint_names)}")
         earlier = changes.get(key, {})
         if not joint:
-            changes[key] = values[0] if len(values) == 1 else values
-        elif len(values) == 1 and isinstance(earlier, dict):
-            changes[key] = {**earlier, arm.joint_names.index(joint): values[0]}
+            changes[key] = value
+        elif isinstance(value, float) and isinstance(earlier, dict):
+            changes[key] = {**earlier, arm.joint_names.index(joint): value}
         else:
             raise InputError(
-                f"--set {item!r}: give {key} once for all joints, or one number for each joint named"
+                f"--set {path}: give {key} once for all joints, or one number for each joint named"
             )
     return changes
 

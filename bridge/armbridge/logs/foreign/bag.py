@@ -24,6 +24,7 @@ from armbridge.logs.foreign.mapping import for_joint
 from armbridge.logs.foreign.series import Column, Series
 from armbridge.logs.mcap.input import Damage, read_mcap
 from armbridge.logs.messages import JOINT_STATE_TYPE, JOINT_STATES_TOPIC
+from armbridge.logs.samples import nothing_between, within
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError, unknown
 
@@ -38,7 +39,7 @@ _Groups = dict[tuple[str, ...], list[_State]]
 _store = cache(get_typestore)
 
 
-def read_bag(path: Path, arm: Arm, mapping: ImportSection) -> Series:
+def read_bag(path: Path, arm: Arm, mapping: ImportSection, start: float, end: float) -> Series:
     notes: list[str] = []
     topics: defaultdict[str, _Groups] = defaultdict(dict)
     undecoded = 0
@@ -64,7 +65,11 @@ def read_bag(path: Path, arm: Arm, mapping: ImportSection) -> Series:
             # Many drivers fill in zeros for what they do not measure.
             columns = {key: column for key, column in columns.items() if key not in keys}
             notes.append(f"every {signal} is exactly 0, so it is taken as not measured")
-    return Series(path, mapping, t, columns, notes=notes)
+    t = t - t[0]
+    if not (rows := within(t, start, end)).any():
+        raise nothing_between(path, start, end, t[-1])
+    columns = {key: Column(column.values[rows], column.label) for key, column in columns.items()}
+    return Series(path, mapping, t[rows], columns, notes=notes)
 
 
 def _raw_messages(path: Path, notes: list[str]) -> Iterator[_Raw]:

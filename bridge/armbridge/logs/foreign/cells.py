@@ -1,6 +1,7 @@
 """The numbers in a table's cells, however they are spelled."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from math import nan
@@ -18,7 +19,8 @@ _OTHER = {".": ",", ",": "."}
 
 
 def tidy(cell: str) -> str:
-    return cell.translate(_TIDY).strip()
+    cell = cell.translate(_TIDY)
+    return (cell if cell.isascii() else unicodedata.normalize("NFKC", cell)).strip()
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

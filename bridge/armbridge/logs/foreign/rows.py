@@ -5,9 +5,9 @@ finds the row and column of whatever is wrong.
 """
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -19,7 +19,7 @@ from armbridge_controllers.arrays import Array, Indices
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.text import marked_encoding
 
-MOST_BYTES = 4 * 10**9
+MOST_BYTES = 20 * 10**9
 MOST_LINE = 100_000
 
 _BLOCK = 2000
@@ -27,13 +27,12 @@ _HEAD_LINES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
-    """`values` (N, columns asked), the file's row number (N,) of each, and whether time was a clock's."""
+class Block:
+    """`values` (N, columns asked), the file's row number (N,) of each, and whether time is a clock's."""
 
     values: Array
     rows: Indices
     clock: bool
-    notes: list[str]
 
 
 def first_lines(path: Path) -> list[str]:
@@ -41,10 +40,12 @@ def first_lines(path: Path) -> list[str]:
         return list(islice(_lines(path, file), _HEAD_LINES))
 
 
-def read_body(header: Header, columns: Sequence[int], *, timed: bool, decimal: str | None) -> Body:
-    """If `timed`, the first of `columns` is the time."""
+def read_blocks(
+    header: Header, columns: Sequence[int], notes: list[str], *, timed: bool, decimal: str | None
+) -> Iterator[Block]:
+    """If `timed`, the first of `columns` is the time. At the end, `notes` gets what was left out."""
     parser = _Parser(header, list(columns), timed, decimal)
-    blocks: list[tuple[Array, Indices]] = []
+    count = 0
     with _open(header.path) as file:
         lines, row = islice(_lines(header.path, file), header.lines, None), header.lines + 1
         while block := list(islice(lines, _BLOCK)):
@@ -54,16 +55,16 @@ def read_body(header: Header, columns: Sequence[int], *, timed: bool, decimal: s
                 block.append(line)
                 open_quote ^= line.count('"') % 2
             try:
-                blocks.append(parser.parse(block, row))
+                values, rows = parser.parse(block, row)
             except csv.Error as error:
                 raise InputError(
                     f"{header.path}: from row {row} on: {error}; look for an open quote"
                 ) from error
-            row += len(block)
-    if not sum(len(rows) for _, rows in blocks):
+            yield Block(values, rows, parser.clock)
+            row, count = row + len(block), count + len(rows)
+    if not count:
         raise parser.problem or InputError(f"{header.path}: has a header in row {header.lines}, but no data")
-    values, rows = (np.concatenate(part) for part in zip(*blocks, strict=True))
-    return Body(values, rows, parser.clock, parser.notes())
+    notes += parser.notes()
 
 
 def _open(path: Path) -> TextIO:
@@ -76,7 +77,7 @@ def _open(path: Path) -> TextIO:
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path}: is a spreadsheet or an archive; save or unpack it as CSV")
     if (encoding := marked_encoding(head)) is None:
-        if b"\x00" in head[:1024].rstrip(b"\x00"):
+        if head[:1024].rstrip(b"\x00").count(0) > 8 or head.startswith(b"\x00"):
             raise InputError(f"{path}: is not a log: neither MCAP, a ROS bag nor a text table")
         encoding = "cp1252" if "\ufffd" in head.decode(errors="replace")[:-1] else "utf-8"
     return path.open(encoding=encoding, errors="replace")
@@ -133,33 +134,34 @@ class _Parser:
                 if not line.startswith("#") or line.startswith(("#N", "#V", "#D", "#R", "##")):
                     yield line
 
-        for texts in split(counted(), self.header.delimiter):
+        # Where each line is a whole row, a quote that is never closed must not swallow those below it.
+        delimiter, gaps = self.header.delimiter, len(self.header.names) - 1
+        whole = all(line.count(delimiter) >= gaps for line in lines[:-1] if line.strip())
+        groups: Iterable[Iterable[str]] = ([line] for line in counted()) if whole else [counted()]
+        for texts in chain.from_iterable(split(group, delimiter) for group in groups):
             if any(map(cells.tidy, texts)):
                 yield row, texts
 
-    def _decimal(self, lines: list[str], first_row: int) -> str:
+    def _decimal(self, lines: list[str], first_row: int) -> str | None:
+        """The table's decimal mark, or None if these lines need none or leave it open."""
+        text = "".join(lines)
+        if "," not in text or (self.header.delimiter == "," and '"' not in text):
+            return "." if "." in text and self.header.delimiter == "," else None
         used = [
             (row, column, texts[column])
-            for row, texts in self._rows(lines[:: max(1, len(lines) // 200)], first_row)
+            for row, texts in self._rows(lines, first_row)
             for column in self.columns
-            if column < len(texts)
+            if column < len(texts) and ":" not in texts[column]
         ]
-        if mark := cells.decimal_mark(text for _, _, text in used):
+        if mark := cells.decimal_mark(cell for _, _, cell in used):
             return mark
-        if not any("," in text for _, _, text in used):
-            return "."
-        if self.header.delimiter == ";":
-            return ","
-        for row, texts in self._rows(lines, first_row):
-            for column in self.columns:
-                if column < len(texts) and "," in texts[column] and ":" not in texts[column]:
-                    raise self._error(
-                        row,
-                        column,
-                        texts[column],
-                        "could be a decimal or thousands; say which with --map decimal=, or decimal=.",
-                    )
-        return "."
+        for row, column, cell in used:
+            if "," in cell and self.header.delimiter == ";":
+                return ","
+            if "," in cell and not any(map(str.isalpha, cell)):
+                remedy = "could be a decimal or thousands; give --map decimal=, or --map decimal=."
+                raise self._error(row, column, cell, remedy)
+        return None
 
     def _is_cut(self, lines: list[str]) -> bool:
         """Whether a last line with no line end has lost cells, or digits that all rows above it have."""
@@ -217,7 +219,7 @@ class _Parser:
             except ValueError:
                 if np.isnan(numbers[0]):
                     return None
-                remedy = f"is not a number with {self.decimal!r} as its decimal mark; mend or empty the cell"
+                remedy = f"is not a number (the decimal mark is {self.decimal or '.'!r}); mend or empty it"
                 raise self._error(row, column, texts[column], remedy) from None
         return numbers
 

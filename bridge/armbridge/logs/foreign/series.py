@@ -1,5 +1,6 @@
-"""From the columns of another program's log to a Recording: units, gearing, signs and trimming."""
+"""From the columns of another program's log to a Recording: units, gearing and signs."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from armbridge.arm.import_section import ImportSection
 from armbridge.logs.foreign import units
 from armbridge.logs.foreign.mapping import for_joint
 from armbridge.logs.log import Log
-from armbridge.logs.samples import is_powered, missing_notes, present, within
+from armbridge.logs.samples import is_powered, missing_notes, present
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.control.survey import survey
@@ -22,6 +23,7 @@ TORQUES = ("effort", "command", "request")
 SIGNALS = ("position", "velocity", "effort", "command", "target", "request")
 
 _TURN = 2 * np.pi
+_CLOSE_SECONDS = 0.1
 # Efforts this many times what the arm could need are in some other unit.
 _IMPLAUSIBLE = 30.0
 
@@ -37,7 +39,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Columns by (joint, signal) at the times `t` (N,), which are in seconds and never fall."""
+    """Columns by (joint, signal) at the times `t` (N,), in seconds from the log's start, which never fall."""
 
     path: Path
     mapping: ImportSection
@@ -48,48 +50,49 @@ class Series:
     notes: list[str] = field(default_factory=list)
 
 
-def to_log(series: Series, arm: Arm, start: float, end: float) -> Log:
-    """The series in joint space, with times from 0 at its first sample, trimmed to `start` and `end`."""
-    notes = list(series.notes)
-    signals = {signal: _in_si(series, arm, signal, notes) for signal in SIGNALS}
-    position = signals["position"]
-    if position is None:
-        raise InputError(f"{series.path}: holds no position of any joint of {arm.name}")
-    measured = np.asarray(~np.isnan(position).all(axis=0))
-    rows = _sound_rows(series, position[:, measured], notes)
-    t = series.t[rows] - series.t[rows[0]]
-    if not (inside := within(t, start, end)).any():
-        raise InputError(f"{series.path}: has no sample from {start:g} to {end:g} s; it lasts {t[-1]:g} s")
-    rows, t = rows[inside], t[inside]
+def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
+    """Consecutive pieces, in joint space. The first decides which joints and efforts the log has."""
+    before: Recording | None = None
+    implausible = False
+    for series in pieces:
+        notes = list(series.notes)
+        signals = {signal: _in_si(series, arm, signal, notes) for signal in SIGNALS}
+        if (position := signals["position"]) is None:
+            raise InputError(
+                f"{series.path}: from {series.t[0]:g} s on, holds no position of any joint of {arm.name}"
+            )
+        measured = before.measured if before else np.asarray(~np.isnan(position).all(axis=0))
+        rows = _sound_rows(series, position[:, measured], before.t[-1] if before else -np.inf, notes)
+        for signal, values in signals.items():
+            if values is not None:
+                kept = values if len(rows) == len(values) else values[rows]
+                signals[signal] = present(_in_joint_space(series.mapping, arm, signal, kept, measured))
+        t, q = series.t[rows], signals["position"]
+        assert q is not None
+        q[:, ~measured] = 0.0
+        _unwrap(arm, t, q, before, notes)
+        _refuse_impossible_positions(series, arm, q)
+        if before is None:
+            implausible = _efforts_are_implausible(series, arm, signals["effort"], notes)
+        if implausible:
+            signals.update(dict.fromkeys(TORQUES))
 
-    for signal, values in signals.items():
-        if values is not None:
-            kept = values if len(rows) == len(values) else values[rows]
-            signals[signal] = present(_in_joint_space(series.mapping, arm, signal, kept, measured))
-    q = signals["position"]
-    assert q is not None
-    q[:, ~measured] = 0.0
-    _unwrap(arm, t, q, notes)
-    _refuse_impossible_positions(series, arm, q)
-    if _efforts_are_implausible(series, arm, signals["effort"], notes):
-        signals.update(dict.fromkeys(TORQUES))
-
-    segment = np.zeros(1) if series.segment is None else series.segment[rows]
-    phase = None if series.phase is None else series.phase[rows]
-    recording = Recording(
-        joint_names=arm.joint_names,
-        t=t,
-        q=q,
-        measured=measured,
-        qd=signals["velocity"],
-        effort=signals["effort"],
-        command=signals["command"],
-        target=signals["target"],
-        powered=None if phase is None else is_powered(phase),
-        breaks=tuple(int(row) + 1 for row in np.flatnonzero(np.diff(segment) > 0)),
-        notes=(*dict.fromkeys(notes), *missing_notes(arm.joint_names, measured, signals["effort"])),
-    )
-    return Log(arm, recording, request=signals["request"], path=series.path, phase=phase)
+        segments = np.zeros(1) if series.segment is None else series.segment[rows]
+        phase = None if series.phase is None else series.phase[rows]
+        before = Recording(
+            joint_names=arm.joint_names,
+            t=t,
+            q=q,
+            measured=measured,
+            qd=signals["velocity"],
+            effort=signals["effort"],
+            command=signals["command"],
+            target=signals["target"],
+            powered=None if phase is None else is_powered(phase),
+            breaks=tuple(int(row) + 1 for row in np.flatnonzero(np.diff(segments) > 0)),
+            notes=(*dict.fromkeys(notes), *missing_notes(arm.joint_names, measured, signals["effort"])),
+        )
+        yield Log(arm, before, request=signals["request"], path=series.path, phase=phase)
 
 
 def _unit(series: Series, joint: Joint, signal: str) -> str | None:
@@ -133,11 +136,11 @@ def _in_si(series: Series, arm: Arm, signal: str, notes: list[str]) -> Array | N
     return present(values)
 
 
-def _sound_rows(series: Series, positions: Array, notes: list[str]) -> Indices:
+def _sound_rows(series: Series, positions: Array, after: float, notes: list[str]) -> Indices:
     rows = np.flatnonzero(~np.isnan(positions).any(axis=1))
     if lacking := len(positions) - len(rows):
         notes.append(f"{lacking} of {len(positions)} samples lack a position and are left out")
-    fresh = np.diff(series.t[rows], prepend=-np.inf) > 0
+    fresh = np.diff(series.t[rows], prepend=after) > 0
     if repeated := np.count_nonzero(~fresh):
         notes.append(f"{repeated} of {len(positions)} samples repeat the time before and are left out")
     if not fresh.any():
@@ -160,18 +163,21 @@ def _in_joint_space(mapping: ImportSection, arm: Arm, signal: str, values: Array
     return values
 
 
-def _unwrap(arm: Arm, t: Array, q: Array, notes: list[str]) -> None:
+def _unwrap(arm: Arm, t: Array, q: Array, before: Recording | None, notes: list[str]) -> None:
     """Undo steps of a whole turn, which no joint makes between two close samples."""
     for index, joint in enumerate(arm.description.independent):
-        steps = np.diff(q[:, index])
-        wraps = (np.abs(np.abs(steps) - _TURN) < 0.1 * _TURN) & (np.diff(t) < 0.1)
-        # Among steps that are large as a rule, as in a log of degrees, one of this size is chance.
-        if joint.kind == "prismatic" or not wraps.any() or (np.abs(steps[~wraps]) > np.pi / 2).any():
+        if joint.kind == "prismatic":
             continue
-        q[1:, index] -= _TURN * np.cumsum(np.sign(steps) * wraps)
-        if np.isfinite(joint.lower + joint.upper):
-            q[:, index] -= _TURN * np.round((q[:, index].mean() - (joint.lower + joint.upper) / 2) / _TURN)
-        notes.append(f"{joint.name} wraps round by a turn in the log, and was made continuous")
+        angle, steps = q[:, index], np.diff(q[:, index])
+        wraps = (np.abs(np.abs(steps) - _TURN) < 0.1 * _TURN) & (np.diff(t) < _CLOSE_SECONDS)
+        # Among steps that are large as a rule, as in a log of degrees, one of this size is chance.
+        if wrapped := wraps.any() and not (np.abs(steps[~wraps]) > np.pi / 2).any():
+            angle[1:] -= _TURN * np.cumsum(np.sign(steps) * wraps)
+            notes.append(f"{joint.name} wraps round by a turn in the log, and was made continuous")
+        if before and t[0] - before.t[-1] < _CLOSE_SECONDS:
+            angle -= _TURN * np.round((angle[0] - before.q[-1, index]) / _TURN)
+        elif wrapped and np.isfinite(joint.lower + joint.upper):
+            angle -= _TURN * np.round((angle.mean() - (joint.lower + joint.upper) / 2) / _TURN)
 
 
 def _refuse_impossible_positions(series: Series, arm: Arm, q: Array) -> None:

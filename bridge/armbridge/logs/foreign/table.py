@@ -1,6 +1,6 @@
 """Reads a CSV table: finds the columns that the mapping names, and makes sense of its time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -8,11 +8,12 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.import_section import ImportSection
-from armbridge.logs.foreign import units
 from armbridge.logs.foreign.header import Header, find_header
 from armbridge.logs.foreign.mapping import for_joint
-from armbridge.logs.foreign.rows import Body, first_lines, read_body
+from armbridge.logs.foreign.rows import first_lines, read_blocks
 from armbridge.logs.foreign.series import SIGNALS, Column, Series
+from armbridge.logs.foreign.timeline import Timeline
+from armbridge.logs.samples import nothing_between, within
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError, unknown
 
@@ -21,31 +22,75 @@ _Key = tuple[str, str]
 _Place = tuple[int, str | None]
 
 
-def read_table(path: Path, arm: Arm, mapping: ImportSection) -> Series:
+def read_table(
+    path: Path, arm: Arm, mapping: ImportSection, start: float, end: float, rows: float
+) -> Iterator[Series]:
+    """The rows from `start` to `end`, in consecutive pieces of about `rows`."""
     apart = ("effort",) if mapping.effort_file else ()
     header, places = _locate(path, arm, mapping, [signal for signal in SIGNALS if signal not in apart])
-    time = None if mapping.period else _time_column(header, mapping)
-    # Only a table that `export` wrote has these meanings for such common words.
-    exported = header.names[-2:] == ("phase", "segment")
+    labels = {key: (header.label(index), unit) for key, (index, unit) in places.items()}
     indexes = [index for index, _ in places.values()]
-    indexes += [len(header.names) - 2, len(header.names) - 1] if exported else []
-    body = read_body(
-        header, [time[0], *indexes] if time else indexes, timed=bool(time), decimal=mapping.decimal
-    )
-    notes = body.notes + _near_misses(header, arm, mapping, places)
-
-    values = body.values[:, 1:] if time else body.values
-    columns = _columns(header, places, values)
+    # Only in a table that `export` wrote do such common words have our meanings.
+    if exported := header.names[-2:] == ("phase", "segment"):
+        indexes = [len(header.names) - 2, len(header.names) - 1, *indexes]
+    notes = _near_misses(header, arm, mapping, places)
+    blocks = _timed_blocks(header, indexes, mapping, notes)
     if mapping.effort_file:
-        columns |= _efforts_beside(path.parent / mapping.effort_file, arm, mapping, len(values))
-    if time:
-        t = _times(header, body, time, mapping, notes)
-    else:
-        t = np.arange(len(values), dtype=np.float64) * (mapping.period or 0.0)
-    timed = slice(None) if np.isfinite(t).all() else np.isfinite(t)
-    columns = {key: Column(each.values[timed], each.label, each.unit) for key, each in columns.items()}
-    phase, segment = (values[timed, -2], values[timed, -1]) if exported else (None, None)
-    return Series(path, mapping, t[timed], columns, phase, segment, notes)
+        other, places = _locate(path.parent / mapping.effort_file, arm, mapping, ["effort"])
+        labels |= {key: (other.label(index), unit) for key, (index, unit) in places.items()}
+        blocks = _widened(blocks, other, [index for index, _ in places.values()], mapping)
+    for table in _pieces(path, blocks, start, end, rows):
+        signals = table[:, -len(labels) :].T
+        columns = {key: Column(values, *labels[key]) for key, values in zip(labels, signals, strict=True)}
+        phase, segment = (table[:, 1], table[:, 2]) if exported else (None, None)
+        yield Series(path, mapping, table[:, 0], columns, phase, segment, notes.copy())
+        notes.clear()
+
+
+def _timed_blocks(
+    header: Header, indexes: list[int], mapping: ImportSection, notes: list[str]
+) -> Iterator[Array]:
+    """Rows of the time, in seconds from the first, and then these columns."""
+    if mapping.period:
+        count = 0
+        for block in read_blocks(header, indexes, notes, timed=False, decimal=mapping.decimal):
+            yield np.column_stack([(count + np.arange(len(block.rows))) * mapping.period, block.values])
+            count += len(block.rows)
+        return
+    column, unit = _time_column(header, mapping)
+    timeline = Timeline(header, column, mapping.time_unit or unit)
+    for block in read_blocks(header, [column, *indexes], notes, timed=True, decimal=mapping.decimal):
+        yield np.column_stack([timeline.seconds(block, notes), block.values[:, 1:]])
+
+
+def _widened(
+    blocks: Iterable[Array], other: Header, indexes: list[int], mapping: ImportSection
+) -> Iterator[Array]:
+    """With these columns of another file at their right. Both files are read whole."""
+    beside = read_blocks(other, indexes, [], timed=False, decimal=mapping.decimal)
+    left, right = np.concatenate(list(blocks)), np.concatenate([block.values for block in beside])
+    if len(left) != len(right):
+        raise InputError(
+            f"{other.path}: has {len(right)} rows and the log {len(left)}; they must match row for row"
+        )
+    yield np.hstack([left, right])
+
+
+def _pieces(path: Path, blocks: Iterable[Array], start: float, end: float, rows: float) -> Iterator[Array]:
+    kept, count, latest = [], 0, 0.0
+    for block in blocks:
+        kept.append(block[within(block[:, 0], start, end)])
+        count, latest = count + len(kept[-1]), np.fmax.reduce(block[:, 0], initial=latest)
+        # With some held back, the last piece is never too short to analyse.
+        if count > 1.25 * rows:
+            table = np.concatenate(kept)
+            kept, count = [table[int(rows) :].copy()], count - int(rows)
+            yield table[: int(rows)]
+        if latest > end:
+            break
+    if not count:
+        raise nothing_between(path, start, end, latest)
+    yield np.concatenate(kept)
 
 
 def _names(arm: Arm, mapping: ImportSection, signals: Iterable[str]) -> dict[_Key, str]:
@@ -93,25 +138,6 @@ def _locate(
     return header, places
 
 
-def _columns(header: Header, places: dict[_Key, _Place], values: Array) -> dict[_Key, Column]:
-    return {
-        key: Column(values[:, order], header.label(index), unit)
-        for order, (key, (index, unit)) in enumerate(places.items())
-    }
-
-
-def _efforts_beside(path: Path, arm: Arm, mapping: ImportSection, count: int) -> dict[_Key, Column]:
-    header, places = _locate(path, arm, mapping, ["effort"])
-    values = read_body(
-        header, [index for index, _ in places.values()], timed=False, decimal=mapping.decimal
-    ).values
-    if len(values) != count:
-        raise InputError(
-            f"{path}: has {len(values)} rows and the log {count}; an effort_file must match row for row"
-        )
-    return _columns(header, places, values)
-
-
 def _time_column(header: Header, mapping: ImportSection) -> _Place:
     for name in [mapping.time] if mapping.time else _TIME_NAMES:
         if place := header.find(name):
@@ -120,37 +146,6 @@ def _time_column(header: Header, mapping: ImportSection) -> _Place:
         f"{header.path}: row {header.lines}: {unknown('column', mapping.time or 'time', header.names)}\n"
         "Name it with --map time=NAME, or give the seconds between rows with --map period=0.001"
     )
-
-
-def _times(header: Header, body: Body, place: _Place, mapping: ImportSection, notes: list[str]) -> Array:
-    """Seconds from the first row, with NaN where a row has no time."""
-    index, stated = place
-    unit = "s" if body.clock else mapping.time_unit or (stated and (units.spelled(stated) or stated))
-    if unit and unit not in units.TIME:
-        raise InputError(
-            f"{header.path}: {header.label(index)}: {unit!r} is no unit of time; give --map time_unit=ms"
-        )
-    logged = body.values[:, 0]
-    known = np.flatnonzero(np.isfinite(logged))
-    if not len(known):
-        raise InputError(f"{header.path}: {header.label(index)} is empty")
-    if len(known) < len(logged):
-        first = body.rows[~np.isfinite(logged)][0]
-        notes.append(f"{len(logged) - len(known)} rows have no time and are left out, from row {first}")
-    steps = np.diff(logged[known])
-    if (steps < 0).any():
-        before, after = known[np.argmax(steps < 0) :][:2]
-        raise InputError(
-            f"{header.path}: row {body.rows[after]}, {header.label(index)}: time goes back from "
-            f"{logged[before]:.15g} to {logged[after]:.15g}; sort the rows, or split the file there"
-        )
-    # A few rows a second apart are waypoints. Many are milliseconds that nobody has owned up to.
-    if not unit and len(steps) >= 50 and (step := np.median(steps)) >= 0.9:
-        raise InputError(
-            f"{header.path}: row {body.rows[known[1]]}, {header.label(index)}: rows are {step:g} apart, "
-            "which is slow for seconds; state the unit with --map time_unit=ms (or s, us, ns)"
-        )
-    return np.asarray((logged - logged[known[0]]) * units.TIME[unit or "s"])
 
 
 def _near_misses(header: Header, arm: Arm, mapping: ImportSection, places: dict[_Key, _Place]) -> list[str]:

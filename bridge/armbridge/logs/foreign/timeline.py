@@ -1,0 +1,56 @@
+"""A table's time column, as seconds from its first row."""
+
+import numpy as np
+
+from armbridge.logs.foreign import units
+from armbridge.logs.foreign.header import Header
+from armbridge.logs.foreign.rows import Block
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.errors import InputError
+
+# A few rows a second apart are waypoints. This many are milliseconds that nobody has owned up to.
+_MOST_WAYPOINTS = 50
+
+
+class Timeline:
+    """Takes the blocks of a table in order. `unit` is the one stated, by the mapping or else the header."""
+
+    def __init__(self, header: Header, column: int, unit: str | None) -> None:
+        self._path, self._label = header.path, header.label(column)
+        self._unit = unit and (units.spelled(unit) or unit)
+        self._first: float | None = None
+        self._last = -np.inf
+
+    def seconds(self, block: Block, notes: list[str]) -> Array:
+        """(N,), with NaN for a row that has no time."""
+        logged = block.values[:, 0]
+        known = np.isfinite(logged)
+        if not known.all():
+            rows = block.rows[~known]
+            notes.append(f"rows with no time are left out: {len(rows)}, from row {rows[0]} on")
+        if known.any():
+            times, rows = logged[known], block.rows[known]
+            before = np.append(self._last, times[:-1])
+            if (falls := times < before).any():
+                at = falls.argmax()
+                raise InputError(
+                    f"{self._path}: row {rows[at]}, {self._label}: time goes back from {before[at]:.15g} "
+                    f"to {times[at]:.15g}; sort the rows, or split the file there"
+                )
+            if self._first is None:
+                self._first = float(times[0])
+                self._unit = "s" if block.clock else self._unit or self._presumed_unit(times, int(rows[0]))
+            self._last = float(times[-1])
+        if (scale := units.TIME.get(self._unit or "s")) is None:
+            raise InputError(
+                f"{self._path}: {self._label}: {self._unit!r} is no unit of time; give --map time_unit=ms"
+            )
+        return np.where(known, (logged - (self._first or 0.0)) * scale, np.nan)
+
+    def _presumed_unit(self, times: Array, row: int) -> str:
+        if len(times) > _MOST_WAYPOINTS and (step := np.median(np.diff(times))) >= 0.9:
+            raise InputError(
+                f"{self._path}: row {row} on, {self._label}: rows are {step:g} apart, which is slow for "
+                "seconds; state the unit with --map time_unit=ms (or s, us, ns)"
+            )
+        return "s"
