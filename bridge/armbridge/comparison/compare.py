@@ -10,7 +10,7 @@ import numpy as np
 from armbridge.arm.runnable import runnable
 from armbridge.comparison.comparison import Comparison
 from armbridge.comparison.health import LoopHealth
-from armbridge.comparison.mends import mend_of
+from armbridge.comparison.mends import mends_of
 from armbridge.comparison.scores import Scores, Tally
 from armbridge.comparison.servos import servos_of, with_fitted_loops
 from armbridge.comparison.traces import Traces
@@ -84,7 +84,6 @@ class _Totals:
         notes = [gap_note(self._gaps)] if self._gaps else []
         if any(self._sources) and np.isnan(self._position.rms).all():
             notes.append(f"No powered stretch of the log is as long as the horizon, {self._horizon:g} s.")
-        own_log = self._health is not None
         return Comparison(
             **vars(Scores.of(self._horizon, self._torque, self._position)),
             arm=self._arm,
@@ -96,7 +95,7 @@ class _Totals:
             sources=tuple(self._sources),
             held_at_zero=tuple(names[~self._measured].tolist()),
             findings=diagnosis.findings,
-            mends=tuple(mend_of(finding, self._arm, own_log=own_log) for finding in diagnosis.findings),
+            mends=mends_of(diagnosis.findings, self._arm, own_log=self._health is not None),
             judged=diagnosis.judged,
             unexplained=diagnosis.unexplained,
             blind_spots=diagnosis.blind_spots,

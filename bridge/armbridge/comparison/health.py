@@ -9,7 +9,7 @@ from armbridge.logs.log import Log
 
 @dataclass
 class LoopHealth:
-    """Totals over a log. A tick is missed if it began more than a period after its deadline."""
+    """Totals over a log. The loop misses a tick for each whole period that it is late."""
 
     ticks: int = 0
     missed_ticks: int = 0
@@ -23,7 +23,7 @@ class LoopHealth:
         assert log.timing is not None
         late, periods = np.nan_to_num(log.timing.late), np.diff(log.timing.t)
         self.ticks += len(late)
-        self.missed_ticks += int(np.sum(late > np.median(periods))) if len(periods) else 0
+        self.missed_ticks += int(np.sum(late // np.median(periods))) if len(periods) else 0
         self.worst_lateness = max(self.worst_lateness, float(late.max()))
         # The count runs from zero again on each backend.
         self.bus_errors += int(np.diff(np.nan_to_num(log.timing.bus_errors)).clip(0).sum())

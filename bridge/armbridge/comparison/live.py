@@ -10,11 +10,15 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.comparison.scores import Scores, Tally
+from armbridge.logs.samples import measured_times
 from armbridge.loop.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge_controllers.analysis.prediction import STEP, check_horizon
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.rollout import rollout
 from armbridge_urdf.errors import InputError
+
+# A reading may be a couple of ticks old, and the commands sent since then act on it.
+_AGED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ class LiveComparison:
             self._start = float(kept["t"][last])
             # The commands sent within the delay before the next start have yet to act.
             self._batches = [
-                kept.rows[max(0, int(np.searchsorted(kept["t"], self._start - self._delay)) - 1) :]
+                kept.rows[max(0, int(np.searchsorted(kept["t"], self._start - self._delay)) - _AGED) :]
             ]
 
     def add_event(self, event: Event) -> None:
@@ -82,7 +86,9 @@ class LiveComparison:
 
     def _compare(self, kept: Ticks, first: int, last: int) -> None:
         ticks = Ticks(kept.rows[first : last + 1])
-        t, q, qd = ticks["t"], ticks["q"], ticks["qd"]
+        t, q, qd = measured_times(ticks), ticks["q"], ticks["qd"]
+        if not (np.diff(t) > 0).all():
+            return
         steps = max(1, round((t[-1] - t[0]) / STEP))
         dt = float(t[-1] - t[0]) / steps
         times = t[0] - self._delay + (np.arange(steps) + 0.5) * dt

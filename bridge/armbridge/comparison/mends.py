@@ -1,5 +1,6 @@
 """The edit to the arm file, or the step at the bench, that mends each finding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,12 +26,18 @@ class Mend:
         return tomlkit.dumps(self.edit).strip()
 
 
-def mend_of(finding: Finding, arm: Arm, *, own_log: bool) -> Mend:
-    """A sign or a zero is mended in the wiring for our `own_log`, and in `[import]` for another's."""
+def mends_of(findings: Sequence[Finding], arm: Arm, *, own_log: bool) -> tuple[Mend, ...]:
+    """One for each finding, to be made in order. A sign or a zero is mended in the wiring for our
+    `own_log`, and in `[import]` for another program's."""
+    reversed_ = {each.joint for each in findings if each.details.get("reversed") == "joint"}
+    return tuple(_mend(each, arm, own_log, each.joint in reversed_) for each in findings)
+
+
+def _mend(finding: Finding, arm: Arm, own_log: bool, is_reversed: bool) -> Mend:
     name, value = finding.joint or "", finding.value
     match finding.cause:
         case "sign" | "zero":
-            return _rewired(finding, arm) if own_log else _reimported(finding, arm)
+            return _rewired(finding, arm) if own_log else _reimported(finding, arm, is_reversed)
         case "payload":
             return _payload(finding, arm)
         case "link_mass":
@@ -40,6 +47,8 @@ def mend_of(finding: Finding, arm: Arm, *, own_log: bool) -> Mend:
         case "friction":
             added = {key: finding.details[key] for key in ("coulomb", "viscous") if finding.details[key]}
             return _set({"joints": {name: {key: _sum(arm, name, key, added[key]) for key in added}}})
+        case "rotor_inertia" if _sum(arm, name, "rotor_inertia", value) == 0:
+            return Mend(f"Correct the links' inertias in the URDF; {_FIT} writes that for you.", {})
         case "rotor_inertia":
             return _set({"joints": {name: {"rotor_inertia": _sum(arm, name, "rotor_inertia", value)}}})
         case "offset":
@@ -80,11 +89,11 @@ def _rewired(finding: Finding, arm: Arm) -> Mend:
     return Mend("Run `armbridge calibrate`, or set in the arm file:", edit)
 
 
-def _reimported(finding: Finding, arm: Arm) -> Mend:
+def _reimported(finding: Finding, arm: Arm, is_reversed: bool) -> Mend:
     table = arm.file.imports.joints.get(finding.joint or "")
     sign, offset = (table.sign, table.offset) if table else (1, 0.0)
     if finding.cause == "zero":
-        keys: dict[str, float] = {"offset": _rounded(offset - finding.value)}
+        keys: dict[str, float] = {"offset": _rounded((offset - finding.value) * (-1 if is_reversed else 1))}
     elif finding.details["reversed"] == "joint":
         keys = {"sign": -sign} | ({"offset": -offset} if offset else {})
     else:
@@ -112,8 +121,6 @@ def _payload(finding: Finding, arm: Arm) -> Mend:
 def _scale(finding: Finding, arm: Arm) -> Mend:
     if finding.details["of"] == "response":
         return Mend("Check the drive's torque constant or gains, and the joint's `gear` and `motor`.", {})
-    if not 0.1 < finding.value < 10:
-        return Mend("Give the log's `effort_unit` and `torque_constant`, with --map or under [import].", {})
     edit = {}
     for j, name in enumerate(arm.joint_names):
         if finding.joint in (None, name):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.arm.limits import written_efforts
 from armbridge_controllers.analysis.driving import Servos
 from armbridge_controllers.analysis.following import Following
 
@@ -16,8 +17,7 @@ def servos_of(arm: Arm) -> Servos:
     """From the arm file. An effort limit that was only guessed from the model is none."""
     stiffness = np.array([joint.servo_stiffness for joint in arm.joints], dtype=float)
     damping = np.array([joint.servo_damping for joint in arm.joints], dtype=float)
-    pairs = zip(arm.joints, arm.description.independent, strict=True)
-    limit = np.array([section.effort or joint.effort or np.inf for section, joint in pairs])
+    limit = np.array([effort or np.inf for effort in written_efforts(arm.model, arm.joints)])
     return Servos(stiffness, damping, limit, arm.file.delay)
 
 

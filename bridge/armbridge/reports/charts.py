@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from armbridge_controllers.arrays import Array, Indices
 
 Colour = Literal["blue", "yellow", "red", "green", "grey"]
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 400, 54, 12, 8, 32
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 400, 58, 12, 8, 34
 _PLOT_WIDTH = _WIDTH - _LEFT - _RIGHT
 _MOST_PATH_POINTS = 3000
 _MOST_SHADES = 100
@@ -45,7 +44,7 @@ def time_chart(
     lines = [(each, each.x[rows], each.y[rows]) for each, rows in kept]
     x_range = _range([each.x for each in series], margin=0.0)
     y_range = _range([y for _, _, y in lines], margin=0.06)
-    return _figure(title, lines, _Axes(x_range, y_range, 150), x_label, unit, shaded)
+    return _figure(title, lines, _Axes(x_range, y_range, 170), x_label, unit, shaded)
 
 
 def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str) -> Html:
@@ -70,16 +69,14 @@ def extremes(x: Array, y: Array, bins: int) -> Indices:
     """
     if len(x) <= 2 * bins:
         return np.arange(len(x))
-    rows = {0, len(x) - 1}
-    edges = np.searchsorted(x, np.linspace(x[0], x[-1], bins + 1)).tolist()
-    for first, last in pairwise([*edges[:-1], len(x)]):
-        if first < last:
-            values = y[first:last]
-            if np.isnan(values[-1]):
-                rows.add(last - 1)
-            if not np.isnan(values).all():
-                rows.update((first + int(np.nanargmin(values)), first + int(np.nanargmax(values))))
-    return np.array(sorted(rows))
+    starts = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], bins + 1)[:-1]))
+    ends = np.append(starts[1:], len(x))
+    ranges = np.repeat(np.arange(len(starts)), ends - starts)
+    kept = [np.array([0, len(x) - 1]), (ends - 1)[np.isnan(y[ends - 1])]]
+    for extreme in (np.fmin, np.fmax):
+        rows = np.flatnonzero(y == extreme.reduceat(y, starts)[ranges])
+        kept.append(rows[np.unique(ranges[rows], return_index=True)[1]])
+    return np.unique(np.concatenate(kept))
 
 
 @dataclass(frozen=True)
@@ -114,8 +111,8 @@ def _figure(
         drawn.append(
             element("path", d=_path(axes.x(x), axes.y(y)), class_=style, transform=f"scale({1 / _FINE})")
         )
-    drawn.append(element("text", x_label, x=_LEFT + _PLOT_WIDTH // 2, y=bottom + 28, text_anchor="middle"))
-    upright = f"translate(10 {_TOP + axes.height // 2}) rotate(-90)"
+    drawn.append(element("text", x_label, x=_LEFT + _PLOT_WIDTH // 2, y=bottom + 30, text_anchor="middle"))
+    upright = f"translate(11 {_TOP + axes.height // 2}) rotate(-90)"
     drawn.append(element("text", y_label, transform=upright, text_anchor="middle"))
     colours = {each.label: each.colour for each, _, _ in lines if each.label}
     legend = (element("span", element("i", class_=colour), label) for label, colour in colours.items())
@@ -129,7 +126,7 @@ def _scales(axes: _Axes) -> list[Html]:
     values = _ticks(*axes.x_range, most=7)
     for value, x in zip(values, axes.x(values).round(1), strict=True):
         drawn.append(element("path", d=f"M{x} {_TOP}V{bottom}", class_="rule"))
-        drawn.append(element("text", f"{value:g}", x=x, y=bottom + 14, text_anchor="middle"))
+        drawn.append(element("text", f"{value:g}", x=x, y=bottom + 15, text_anchor="middle"))
     values = _ticks(*axes.y_range, most=axes.height // 28)
     for value, y in zip(values, axes.y(values).round(1), strict=True):
         drawn.append(element("path", d=f"M{_LEFT} {y}h{_PLOT_WIDTH}", class_="rule"))

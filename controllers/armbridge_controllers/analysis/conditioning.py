@@ -214,7 +214,7 @@ def _joined(
             notes.append(
                 f"{name} pressed on a stop for {seconds:.1f} s, from {first:.1f} s; that was left out."
             )
-        elif (resting := (at_limit & valid)[:, index]).any():
+        elif (resting := (at_limit & valid)[:, index]).sum() >= 0.05 * rate:
             notes.append(f"{name} rested at its limit for {resting.sum() / rate:.1f} s; that was left out.")
     ends = np.cumsum([0, *lengths]).tolist()
     return Conditioned(

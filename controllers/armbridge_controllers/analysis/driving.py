@@ -60,24 +60,28 @@ def driving(recording: Recording, servos: Servos) -> Driving:
         "effort": logged(recording.effort, n),
     }
     sources = tuple(next((name for name, has in available.items() if has[j]), None) for j in range(n))
-    position, velocity, kp, kd, torque = rows = np.zeros((5, *recording.q.shape))
-    for j, source in enumerate(sources):
-        if source == "drive" and drive:
-            sent = drive.position, drive.velocity, drive.kp, drive.kd, drive.torque
-            rows[:, :, j] = [each[:, j] for each in sent]
-        elif source == "command" and recording.command is not None:
-            torque[:, j] = recording.command[:, j]
-        elif source == "target" and recording.target is not None:
-            position[:, j] = recording.target[:, j]
-            kp[:, j], kd[:, j] = servos.stiffness[j], np.nan_to_num(servos.damping[j])
-        elif source == "effort" and recording.effort is not None:
-            # An effort is a sample and not a command that holds, so each step gets the mean of its ends.
-            effort = recording.effort[:, j]
-            torque[:, j] = (effort + np.append(effort[1:], effort[-1])) / 2
-        else:
-            torque[:, j] = np.nan
     t = drive.t if drive else recording.t
     t = np.maximum.accumulate(np.where(np.isfinite(t), t, recording.t))
-    return Driving(
-        sources, DriveCommands(t, position, velocity, kp, kd, torque), float(np.median(t - recording.t))
-    )
+    sent = [drive.position, drive.velocity, drive.kp, drive.kd, drive.torque] if drive else []
+    if set(sources) != {"drive"}:
+        sent = [each.copy() for each in sent] or list(np.zeros((5, *recording.q.shape)))
+    for j, source in enumerate(sources):
+        if source != "drive":
+            for row, values in zip(sent, _as_command(recording, servos, source, j), strict=True):
+                row[:, j] = values
+    return Driving(sources, DriveCommands(t, *sent), float(np.median(t - recording.t)))
+
+
+def _as_command(
+    recording: Recording, servos: Servos, source: Source | None, j: int
+) -> tuple[Array | float, ...]:
+    """Joint j's position, velocity, kp, kd and torque."""
+    if source == "command" and recording.command is not None:
+        return 0.0, 0.0, 0.0, 0.0, recording.command[:, j]
+    if source == "target" and recording.target is not None:
+        return recording.target[:, j], 0.0, servos.stiffness[j], np.nan_to_num(servos.damping[j]), 0.0
+    if source == "effort" and recording.effort is not None:
+        # An effort is a sample and not a command that holds, so each step gets the mean of its ends.
+        effort = recording.effort[:, j]
+        return 0.0, 0.0, 0.0, 0.0, (effort + np.append(effort[1:], effort[-1])) / 2
+    return 0.0, 0.0, 0.0, 0.0, np.nan

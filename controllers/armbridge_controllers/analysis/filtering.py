@@ -24,10 +24,11 @@ def low_pass(values: Array, rate: float, cutoff: float) -> Array:
 
 
 def derivatives(values: Array, rate: float) -> tuple[Array, Array]:
-    """First and second derivatives by five-point differences. The two rows at each end are wrong."""
-    first = ndimage.correlate1d(values, np.array([1, -8, 0, 8, -1]) * rate / 12, axis=0)
-    second = ndimage.correlate1d(values, np.array([-1, 16, -30, 16, -1]) * rate**2 / 12, axis=0)
-    return first, second
+    """First and second derivatives by five-point differences. At the ends the second is taken as zero."""
+    padded = np.pad(values, [(2, 2), (0, 0)], mode="reflect", reflect_type="odd")
+    first = ndimage.correlate1d(padded, np.array([1, -8, 0, 8, -1]) * rate / 12, axis=0)
+    second = ndimage.correlate1d(padded, np.array([-1, 16, -30, 16, -1]) * rate**2 / 12, axis=0)
+    return first[2:-2], second[2:-2]
 
 
 def widened(mask: Mask, rows: int) -> Mask:

@@ -46,7 +46,8 @@ def fit_following(signals: Conditioned, torque: Array, joint: int) -> Following 
     fits = np.linalg.lstsq(columns, earlier - q[:, None], rcond=None)[0]
     misfits = np.std(earlier - q[:, None] - columns @ fits, axis=0)
     # A dead time and a lag look alike, so only a clearly better fit is taken for a dead time.
-    best = int(np.argmin(misfits)) if misfits.min() < 0.7 * misfits[0] else 0
+    clearly = misfits.min() + signals.noise[joint] + 1e-4 * q.std() < 0.7 * misfits[0]
+    best = int(np.argmin(misfits)) if clearly else 0
     lag, compliance, shift = fits[:, best].tolist()
     agreement = float(np.corrcoef(q, earlier[:, 0])[0, 1])
     travel = float(earlier[:, 0].std())

@@ -13,7 +13,7 @@ from scipy.interpolate import CubicSpline
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.evidence import LAGS, Evidence, mean
-from armbridge_controllers.diagnosis.suspects import Suspect
+from armbridge_controllers.diagnosis.suspect import Suspect
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import regressor
 
@@ -41,11 +41,12 @@ class Balance:
         """(K, n, p): how much of the residual a unit more of each of the suspect's parameters explains."""
         setting = _Setting(faults, self._model.n)
         gain = (setting.gain / self._model.drives.torque_scale)[:, None]
-        own = np.isin(np.arange(self._model.n), suspect.joints)[:, None]
+        own = np.zeros((self._model.n, 1))
+        own[list(suspect.joints)] = 1.0
         if suspect.columns is not None:
             return np.asarray(gain * suspect.columns)
-        if suspect.link is not None:
-            return np.asarray(gain * self._rigid(setting.frame, suspect.link)[..., : len(suspect.spread)])
+        if suspect.basis is not None:
+            return np.asarray(gain * _combined(self._rigid(setting.frame, suspect.link), suspect.basis))
         if suspect.cause == "torque_scale":
             return np.asarray(own * gain * self._needed(faults, setting)[..., None])
         if suspect.cause in ("delay", "timing"):
@@ -59,9 +60,9 @@ class Balance:
         needed = self._rigid(setting.frame, None) + self._evidence.friction
         for suspect, values in faults.items():
             if suspect.columns is not None:
-                needed += suspect.columns @ values
-            elif suspect.link is not None:
-                needed += self._rigid(setting.frame, suspect.link)[..., : len(values)] @ values
+                needed += _combined(suspect.columns, values)
+            elif suspect.basis is not None:
+                needed += _combined(self._rigid(setting.frame, suspect.link), suspect.basis @ values)
         return needed
 
     def _delayed(self, delay: Array, derivative: int) -> Array:
@@ -78,6 +79,13 @@ class Balance:
         return np.asarray(sign[:, None] * mean(regressor(self._model, *states, [link]).reshape(*shape, 10)))
 
 
+def _combined(columns: Array, values: Array) -> Array:
+    """`columns @ values` as one product, and not one for each window."""
+    return np.asarray(columns.reshape(-1, len(values)) @ values).reshape(
+        *columns.shape[:2], *values.shape[1:]
+    )
+
+
 class _Setting:
     """The part of a set of faults that is not simply an added torque, as (n,) arrays."""
 
@@ -92,7 +100,7 @@ class _Setting:
             elif suspect.cause == "zero":
                 zero[joints] = values
             elif suspect.cause == "torque_scale":
-                self.gain[joints] *= np.exp(values.clip(-10, 10))
+                self.gain[joints] *= np.exp(values.clip(-5, 5))
             elif suspect.cause in ("delay", "timing"):
                 self.delay[joints] += values
         self.frame = tuple(sign.tolist()), tuple(zero.tolist())

@@ -15,6 +15,7 @@ from scipy import ndimage
 from armbridge_controllers.analysis.conditioning import Conditioned
 from armbridge_controllers.analysis.driving import Driving, Servos
 from armbridge_controllers.analysis.filtering import derivatives, widened
+from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.dynamics.model import Model
 
@@ -27,6 +28,7 @@ _WEIGHTS = np.blackman(_POINTS)[1:-1] / np.blackman(_POINTS).sum()
 _WINDOW_SECONDS = 0.33
 _MOST_WINDOWS = 240
 _SLOW = 0.05
+_ROWS_FOR_STEPS, _FEWEST_STEPS = 20_000, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,9 @@ class Evidence:
     shapes                (K, n, 4): what a unit of each of FRICTION_SHAPES adds at each drive
     stuck                 the fraction of the window in which the joint's direction is in doubt
     slack                 (K, n, n, 2): the torques from a unit of play in each joint, if the play is taken
-                          up in the direction of motion, and if in the direction of the load
-    doubt                 the error that the positions' noise and the sample period alone can cause
+                          up in the direction of motion, and if against the load
+    ripple                (K, n, 2): kp qd and kd qdd, the rates at which a loop's torque falls in a tick
+    doubt                 the error that noise, rounding and the sample period alone can cause
     """
 
     t: Array
@@ -57,6 +60,7 @@ class Evidence:
     shapes: Array
     stuck: Array
     slack: Array
+    ripple: Array
     doubt: Array
 
     @property
@@ -82,8 +86,18 @@ def mean(values: Array) -> Array:
     return np.asarray(np.einsum("p,kp...->k...", _WEIGHTS, values))
 
 
-def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos) -> Evidence:
-    """The windows of one conditioned recording. There may be none."""
+def effort_steps(recording: Recording) -> Array:
+    """(n,): the step in which each effort is reported, or 0 if that does not show."""
+    steps = np.zeros(len(recording.joint_names))
+    for j, column in enumerate([] if recording.effort is None else recording.effort[:_ROWS_FOR_STEPS].T):
+        gaps = np.diff(np.unique(column[np.isfinite(column)]))
+        if len(gaps) >= _FEWEST_STEPS:
+            steps[j] = np.percentile(gaps, 25)
+    return steps
+
+
+def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos, steps: Array) -> Evidence:
+    """The windows of one conditioned recording; there may be none. `steps` (n,) are those of the efforts."""
     rate, q, qd, qdd = signals.rate, signals.q, signals.qd, signals.qdd
     seconds = min(_WINDOW_SECONDS, signals.sound.sum() / rate / 5)
     stride = max(1, round(seconds * rate / (_POINTS - 1)))
@@ -98,8 +112,10 @@ def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos) -
     points = centres[:, None] + stride * (np.arange(1, _POINTS - 1) - _POINTS // 2)
     windows = _Windows(signals, centres, half)
 
+    rows = np.searchsorted(drive.commands.t, signals.t).clip(max=len(drive.commands.t) - 1)
+    kp, kd = (np.nan_to_num(gain[rows]) for gain in (drive.commands.kp, drive.commands.kd))
     effort = windows.lagged(signals.effort)
-    asked, command = _commanded(signals, drive, servos, windows)
+    asked, command = _commanded(signals, drive, servos, windows, (kp, kd))
     measures = np.isfinite(signals.effort).any(axis=0)
     known = np.isfinite(np.where(measures, effort, command)).all(axis=1)
 
@@ -109,6 +125,12 @@ def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos) -
     load = np.abs(rigid) / (np.abs(rigid).mean(axis=0) + 1e-12) - 1
     shapes = [direction, speed, direction * np.exp(-np.abs(speed) / (2 * slow)), direction * load]
     inertia = model.mass_matrix(q[centres])
+    driven = _slack(signals, windows, inertia, _side_driven(qd, stuck))
+    # An encoder on the motor turns with the rotor, so only the links feel play beyond it.
+    rotors = model.drives.rotor_inertia
+    loaded = _slack(signals, windows, inertia - np.diag(rotors), -np.sign(rigid - rotors * qdd))
+    # A device that rounds down is half a step out: in its effort, or in the position that its loop acts on.
+    rounding = np.where(measures, steps / 2, windows.mean(kp) * signals.noise)
     return Evidence(
         t=signals.t[centres],
         q=q[points],
@@ -121,11 +143,9 @@ def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos) -
         friction=windows.mean(signals.smooth(model.friction_torques(q, qd, qdd))),
         shapes=np.stack([windows.mean(signals.smooth(shape)) for shape in shapes], axis=-1),
         stuck=windows.mean(stuck.astype(float)),
-        slack=np.stack(
-            [_slack(signals, windows, inertia, side) for side in (_last_direction(signals), np.sign(rigid))],
-            axis=-1,
-        ),
-        doubt=_doubt(model, signals, points, inertia, 2 * half / rate),
+        slack=np.stack([driven, loaded], axis=-1),
+        ripple=np.stack([windows.mean(kp * qd), windows.mean(kd * qdd)], axis=-1),
+        doubt=np.hypot(_doubt(model, signals, points, inertia, 2 * half / rate), rounding),
     )
 
 
@@ -174,10 +194,13 @@ def _slow_speed(signals: Conditioned, speed: Array) -> Array:
     return np.asarray(np.maximum(_SLOW * np.percentile(np.abs(speed), 90, axis=0), 2 * noise) + 1e-6)
 
 
-def _last_direction(signals: Conditioned) -> Array:
-    """The sign of the velocity, kept through each standstill."""
-    rows = np.where(signals.still, 0, np.arange(len(signals.t))[:, None])
-    return np.take_along_axis(np.sign(signals.qd), np.maximum.accumulate(rows, axis=0), axis=0)
+def _side_driven(qd: Array, stuck: Mask) -> Array:
+    """The sign of the velocity. While an encoder stands in a joint's play, the link crosses it from rest."""
+    rows, sign = np.arange(len(qd))[:, None], np.sign(qd)
+    before = np.maximum.accumulate(np.where(stuck, 0, rows), axis=0)
+    after = np.minimum.accumulate(np.where(stuck, len(qd) - 1, rows)[::-1], axis=0)[::-1]
+    old, new = (np.take_along_axis(sign, each, axis=0) for each in (before, after))
+    return np.asarray(old + (new - old) * ((rows - before) / (after - before).clip(1)) ** 2)
 
 
 def _slack(signals: Conditioned, windows: _Windows, inertia: Array, side: Array) -> Array:
@@ -187,14 +210,13 @@ def _slack(signals: Conditioned, windows: _Windows, inertia: Array, side: Array)
 
 
 def _commanded(
-    signals: Conditioned, drive: Driving, servos: Servos, windows: _Windows
+    signals: Conditioned, drive: Driving, servos: Servos, windows: _Windows, gains: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     """The torque asked (M, n), and (K, L, n) what the drives would apply if commands came LAGS late.
 
     A late command delays a drive's goal, but its loop still acts on the present state.
     """
-    rows = np.searchsorted(drive.commands.t, signals.t).clip(max=len(drive.commands.t) - 1)
-    kp, kd = (np.nan_to_num(gain[rows]) for gain in (drive.commands.kp, drive.commands.kd))
+    kp, kd = gains
     through_loop = kp * (signals.target - signals.q) - kd * signals.qd
     asked = np.where(drive.by("target"), through_loop, signals.command)
     delay = drive.latency + servos.delay + signals.period / 2

@@ -61,7 +61,7 @@ class Noise:
         """(K, n), with each joint's constant at its most likely value."""
         squares = residual**2
         variance = self.known + rms(residual, self.share) ** 2
-        for _ in range(4):
+        for _ in range(3):
             tamed = squares * (_FREEDOM + 1) / (_FREEDOM + squares / variance)
             weights = self.share / variance**2
             constant = np.sum(weights * (tamed - self.known), axis=0) / (weights.sum(axis=0) + 1e-300)

@@ -8,7 +8,7 @@ from armbridge_controllers.analysis.conditioning import Conditioned
 from armbridge_controllers.analysis.driving import Servos, logged
 from armbridge_controllers.analysis.following import Following
 from armbridge_controllers.analysis.recording import Recording
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.diagnosis.clipping import clipped_level
 from armbridge_controllers.diagnosis.finding import Finding, figure
 from armbridge_controllers.diagnosis.wording import (
     delay_finding,
@@ -47,10 +47,18 @@ def clippings(model: Model, recording: Recording, servos: Servos, period: float)
     """An effort that stays level while the command goes beyond it, or a command that sits at its limit."""
     efforts, commands = logged(recording.effort, model.n), logged(recording.command, model.n)
     fewest = max(5, round(_SHORTEST_CLIPPING / period))
+    # By the time that an effort is read, a drive's own loop has eased off as the joint moved.
+    fall = np.broadcast_to(0.0, recording.q.shape)
+    if recording.drive and recording.qd is not None:
+        fall = recording.drive.kp * recording.qd * period
     for j, joint in enumerate(model.description.independent):
         effort = recording.effort[:, j] if recording.effort is not None and efforts[j] else None
         command = recording.command[:, j] if recording.command is not None and commands[j] else None
-        if effort is not None and command is not None and (level := _level(effort, command, fewest)):
+        if (
+            effort is not None
+            and command is not None
+            and (level := clipped_level(effort, command - fall[:, j], fewest))
+        ):
             yield saturation_finding(joint.name, level, joint.effort_unit, "delivered", 1.0)
         elif (torque := effort if command is None else command) is not None:
             fraction = np.abs(np.nan_to_num(torque)) / servos.limit[j]
@@ -69,20 +77,3 @@ def strayings(joint: Joint, following: Following, *, judged: bool, normal_delay:
             )
         if following.dead_time > max(normal_delay, following.lag):
             yield delay_finding(joint.name, following.dead_time, "target", following.dead_time)
-
-
-def _level(effort: Array, command: Array, fewest: int) -> float | None:
-    known = np.isfinite(effort + command)
-    effort, command = effort[known], command[known]
-    if len(effort) < 4 * fewest:
-        return None
-    top = np.partition(np.abs(effort), -fewest)[-fewest]
-    beyond, within = np.abs(command) > 1.1 * top, np.abs(command) < 0.8 * top
-    if beyond.sum() < fewest:
-        return None
-    given = effort[beyond] * np.sign(command[beyond])
-    level = float(np.median(given))
-    flat = level > 0 and np.median(np.abs(given - level)) < 0.05 * level
-    # A wrong gain also gives less than is asked, but does so at every level.
-    faithful = effort[within] @ command[within] > 0.9 * command[within] @ command[within]
-    return level if flat and faithful else None

@@ -23,7 +23,7 @@ class Response:
     gain: Array
 
 
-def response(evidence: Evidence, floor: Array) -> Response:
+def response(evidence: Evidence, floor: Array, period: float) -> Response:
     """`floor` (n,) is the least difference in torque that means anything."""
     delay, gain = np.full(len(floor), np.nan), np.ones(len(floor))
     for j in range(len(floor)):
@@ -33,6 +33,7 @@ def response(evidence: Evidence, floor: Array) -> Response:
             continue
         effort = effort[rows] - effort[rows].mean()
         commands = CubicSpline(LAGS, commands[rows] - commands[rows].mean(axis=0), axis=1)(_DELAYS)
+        ripple = period * np.sqrt(np.mean(evidence.ripple[rows, j].sum(axis=1) ** 2))
         gains = effort @ commands / (np.sum(commands**2, axis=0) + 1e-300)
         left = np.mean((effort[:, None] - gains * commands) ** 2, axis=0) + floor[j] ** 2
         best, prompt = int(np.argmin(left)), len(_DELAYS) // 2
@@ -42,6 +43,6 @@ def response(evidence: Evidence, floor: Array) -> Response:
             delay[j] = _DELAYS[best]
         elif min(left[prompt - 40], left[prompt + 40]) > _CONVINCING * left[best]:
             delay[j], best = 0.0, prompt
-        if np.mean((effort - commands[:, best]) ** 2) > _CONVINCING * left[best]:
+        if np.mean((effort - commands[:, best]) ** 2) > _CONVINCING * left[best] + ripple**2:
             gain[j] = gains[best]
     return Response(delay, gain)

@@ -14,12 +14,13 @@ import numpy as np
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.balance import Balance, Faults
 from armbridge_controllers.diagnosis.noise import Noise
-from armbridge_controllers.diagnosis.suspects import Suspect
+from armbridge_controllers.diagnosis.suspect import Suspect
 
 _MOST_CHANGES = 40
 _MOST_ITERATIONS = 12
 _FITTED_IN_FULL = 3
 _WORTHWHILE = 0.5
+_IMPOSSIBLE = 30.0
 _ZERO_STARTS = np.array([0.0, 1.0, -1.0, 2.0, -2.0, 3.0])[:, None] * pi / 3
 
 # Two explanations whose misfits differ by less than this cannot be told apart.
@@ -61,11 +62,12 @@ class Search:
     def _additions(self, current: Explanation, suspects: Sequence[Suspect]) -> list[Explanation]:
         """The most promising ways to add to the faults, or to give one of them another form."""
         slopes = {suspect: self.balance.slope(current.faults, suspect) for suspect in current.faults}
+        weights = self.noise.judge(current.residual)[1]
         scored: dict[object, Explanation] = {}
         for added in self._moves(current, suspects):
             slots = frozenset(suspect.slot for suspect in added)
             faults = {each: values for each, values in current.faults.items() if each.slot not in slots}
-            trial = self._stepped(faults | added, slopes)
+            trial = self._stepped(faults | added, slopes, weights)
             scored[slots] = min(trial, scored.get(slots, trial), key=_cost)
         return [self._fitted(each.faults) for each in sorted(scored.values(), key=_cost)[:_FITTED_IN_FULL]]
 
@@ -134,8 +136,11 @@ class Search:
             result.faults, residual, misfit, result.cost - result.misfit + misfit, result.deviations
         )
 
-    def _stepped(self, faults: Faults, slopes: Faults) -> Explanation:
-        """The best values with the balance linearised at `faults`. `slopes` holds any already known."""
+    def _stepped(self, faults: Faults, slopes: Faults, weights: Array | None = None) -> Explanation:
+        """The best values with the balance linearised at `faults`. `slopes` holds any already known.
+
+        Given `weights` (K, n), it solves once with those, which is quicker and enough to rank changes.
+        """
         residual = self.balance.residual(faults)
         columns = [slopes[each] if each in slopes else self.balance.slope(faults, each) for each in faults]
         spread = np.concatenate([suspect.spread for suspect in faults])
@@ -144,8 +149,9 @@ class Search:
         design = np.concatenate(columns, axis=2).reshape(residual.size, -1) * spread
         values = (np.concatenate(list(faults.values())) - centre) / spread
         wanted = residual.ravel() + design @ values
-        weights = self.noise.judge(residual)[1]
-        for _ in range(2):
+        rounds = 2 if weights is None else 1
+        weights = self.noise.judge(residual)[1] if weights is None else weights
+        for _ in range(rounds):
             weighted = design.T * weights.ravel()
             precision = weighted @ design + np.eye(len(values))
             values = np.linalg.solve(precision, weighted @ wanted)
@@ -158,9 +164,14 @@ class Search:
         for each in (each for each in faults if each.cause == "torque_scale"):
             fitted[each] = faults[each] + np.log1p((fitted[each] - faults[each]).clip(-0.9))
         values = (np.concatenate(list(fitted.values())) - centre) / spread
-        cost = misfit + values @ values / 2 + occam + sum(suspect.surprise for suspect in faults)
-        deviations = np.split(spread * np.sqrt(np.abs(np.diag(np.linalg.inv(precision)))), ends)
-        return Explanation(fitted, left, misfit, float(cost), dict(zip(faults, deviations, strict=True)))
+        deviations = spread * np.sqrt(np.abs(np.diag(np.linalg.inv(precision))))
+        least = np.concatenate([np.zeros(len(suspect.spread)) + suspect.least for suspect in faults])
+        impossible = np.sum(centre + spread * values + 2 * deviations < 1.2 * least - 0.02 * spread)
+        prior = values @ values / 2 + sum(suspect.surprise for suspect in faults) + _IMPOSSIBLE * impossible
+        cost = float(misfit + prior + occam)
+        return Explanation(
+            fitted, left, misfit, cost, dict(zip(faults, np.split(deviations, ends), strict=True))
+        )
 
 
 def _cost(explanation: Explanation) -> float:
@@ -176,7 +187,9 @@ def _without(faults: Faults, suspect: Suspect) -> dict[Suspect, Array]:
 
 
 def _related(first: Suspect, second: Suspect) -> bool:
-    """Whether two faults can change the torque of the same joint."""
+    """Whether the second fault could pass for the first."""
+    if first.cause == "friction":
+        return first.joint == second.joint and second.cause not in ("sign", "zero")
     if first.joint == second.joint or first.joint is None or second.joint is None:
         return True
     return first.cause in ("sign", "zero") and second.cause in ("sign", "zero")

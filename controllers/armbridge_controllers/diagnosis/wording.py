@@ -7,7 +7,7 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.finding import Finding, figure
-from armbridge_controllers.diagnosis.suspects import Suspect
+from armbridge_controllers.diagnosis.suspect import Suspect
 from armbridge_controllers.dynamics.model import Model
 
 _LEAST_ZERO = {"rad": 0.004, "m": 0.001}
@@ -22,12 +22,16 @@ _KNOWN_PAYLOAD = "a run with a known payload would settle it"
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A suspect with its fitted `values` (p,), their `deviations` (p,), and its weight among findings."""
+    """A suspect with its fitted `values` (p,), their `deviations` (p,), and its weight among findings.
+
+    `trust` (K,) is how much each window counted at its joint.
+    """
 
     suspect: Suspect
     values: Array
     deviations: Array
     weight: float
+    trust: Array
 
 
 def finding_of(model: Model, fitted: Fitted, encoder_noise: Array) -> Finding | None:
@@ -63,7 +67,8 @@ def finding_of(model: Model, fitted: Fitted, encoder_noise: Array) -> Finding | 
             return replace(blank, unit=effort_unit, message=message)
         case "rotor_inertia":
             unit = "kg m^2" if joint.unit == "rad" else "kg"
-            message = f"{name} has {_more(blank.value, unit)} inertia than the model, as from a geared rotor."
+            message = f"{name} has {_more(blank.value, unit)} inertia than the model"
+            message += ", as from a geared rotor." if blank.value > 0 else "."
             return replace(blank, unit=unit, message=message)
     return None
 
@@ -84,6 +89,8 @@ def described(model: Model, suspect: Suspect) -> str:
 
 def with_rivals(finding: Finding, rivals: dict[str, str]) -> Finding:
     """`rivals` maps each description to its cause."""
+    if _KNOWN_PAYLOAD in finding.message:
+        rivals = {name: cause for name, cause in rivals.items() if cause not in ("payload", "link_mass")}
     if not rivals:
         return finding
     causes = {finding.cause, *rivals.values()}
@@ -92,6 +99,11 @@ def with_rivals(finding: Finding, rivals: dict[str, str]) -> Finding:
         hint = _KNOWN_PAYLOAD
     sentence = f"This motion cannot tell that apart from {' or '.join(rivals)}; {hint}."
     return replace(finding, message=f"{finding.message} {sentence}", rivals=tuple(rivals))
+
+
+def seen_only_at_rest(finding: Finding) -> Finding:
+    caution = "Only joints at rest show this, and friction or a support may be holding those."
+    return replace(finding, message=f"{finding.message} {caution}")
 
 
 def sign_finding(joint: str, form: str) -> Finding:
@@ -139,7 +151,8 @@ def _more(value: float, unit: str) -> str:
 
 def _mass(blank: Finding, fitted: Fitted) -> Finding:
     link, mass = fitted.suspect.link, blank.value
-    moment = fitted.values[1:4] if len(fitted.values) > 1 else np.zeros(3)
+    assert fitted.suspect.basis is not None
+    moment = fitted.suspect.basis[1:4] @ fitted.values
     if blank.cause == "payload":
         message = f"The arm carries {_more(mass, 'kg')} than the model, on {link}"
     else:
@@ -149,7 +162,7 @@ def _mass(blank: Finding, fitted: Fitted) -> Finding:
         message = (
             f"The mass of {link} lies elsewhere than in the model; its total differs by {figure(mass)} kg"
         )
-    elif distance >= 0.001:
+    elif distance >= 0.001 and len(fitted.values) > 1:
         message += f", about {figure(round(1e3 * distance))} mm from that link's origin"
     details = {"link": link, "first_moment": moment.tolist()}
     return replace(blank, unit="kg", message=f"{message}.", details=details)
@@ -160,9 +173,7 @@ def _scale(blank: Finding, signal: str) -> Finding | None:
         return None
     scale, told = exp(-blank.value), "it reports" if signal == "effort" else "it is asked for"
     message = f"{blank.joint or 'Every joint'} delivers {figure(scale)} times the torque that {told}."
-    if not 0.1 < scale < 10:
-        message += " The efforts are probably in another unit, such as mA, or on the motor's side."
-    elif blank.joint is None:
+    if blank.joint is None:
         message += f" Scale and mass cannot be told apart: the arm may weigh {figure(1 / scale)} times"
         message += f" what the model does, and {_KNOWN_PAYLOAD}."
     deviation = scale * (blank.uncertainty or 0.0)
@@ -174,15 +185,22 @@ def _friction(blank: Finding, fitted: Fitted, unit: str, effort_unit: str) -> Fi
     assert suspect.columns is not None
     names = [suspect.form] if suspect.form in ("coulomb", "viscous") else ["coulomb", "viscous"]
     units = {"coulomb": effort_unit, "viscous": f"{effort_unit} s/{unit}"}
-    sizes = np.sqrt(np.mean(suspect.columns**2, axis=(0, 1))) * np.abs(fitted.values)
-    shown = [index for index in range(len(names)) if sizes[index] >= _LEAST_SHARE * sizes[: len(names)].max()]
+    # The arm file's two terms stand in for the finer shapes, as well as they can.
+    columns = suspect.columns[:, suspect.joints[0]] * np.sqrt(fitted.trust[:, None])
+    plain = columns[:, : len(names)]
+    values = (
+        fitted.values[: len(names)]
+        + np.linalg.lstsq(plain, columns[:, 2:] @ fitted.values[2:], rcond=1e-3)[0]
+    )
+    sizes = np.linalg.norm(plain, axis=0) * np.abs(values)
+    shown = np.flatnonzero(sizes >= _LEAST_SHARE * sizes.max()).tolist()
     labels = {"coulomb": "Coulomb", "viscous": "viscous"}
-    parts = [f"{_more(fitted.values[i], units[names[i]])} {labels[names[i]]} friction" for i in shown]
+    parts = [f"{_more(values[i], units[names[i]])} {labels[names[i]]} friction" for i in shown]
     return replace(
         blank,
-        value=float(fitted.values[shown[0]]),
+        value=float(values[shown[0]]),
         unit=units[names[shown[0]]],
         uncertainty=float(fitted.deviations[shown[0]]),
         message=f"{blank.joint} has {' and '.join(parts)} than the model.",
-        details=dict.fromkeys(units, 0.0) | dict(zip(names, fitted.values.tolist(), strict=False)),
+        details=dict.fromkeys(units, 0.0) | dict(zip(names, values.tolist(), strict=True)),
     )
