@@ -1,0 +1,68 @@
+import re
+
+import numpy as np
+import pytest
+
+from benchmarks.planted_arms import Run
+from tests.commands import cli
+from tests.diagnosis.planted import ELBOW, URDF, motion, run_of, saved
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    """Two seconds into it, the elbow starts to report 0.2 N m too much."""
+    run = run_of()
+    run.signals["effort"][2000:, ELBOW] += 0.2
+    return saved(run, tmp_path_factory.mktemp("log"), rate=100, noise=0.002)
+
+
+def compare(log, *more):
+    return cli("compare", log, "--arm", URDF, *more)
+
+
+def test_json_has_findings_with_their_mends_and_scores_for_each_joint(log):
+    result = compare(log, "--json", "--from", 2.5)
+    assert result.status == 0
+    (finding,) = result.json["findings"]
+    assert (finding["cause"], finding["joint"], finding["unit"]) == ("offset", "elbow", "N m")
+    assert finding["edit"] == {"joints": {"elbow": {"offset": pytest.approx(0.2, rel=0.02)}}}
+    assert "[joints.elbow]" in finding["mend"]
+    assert result.json["joints"]["elbow"]["torque_rms"] == pytest.approx(0.2, rel=0.02)
+
+
+def test_only_a_tolerance_that_is_exceeded_fails(log):
+    assert compare(log, "--to", 1.8, "--tolerance", "0.1Nm", "--tolerance", "20deg").status == 0
+    result = compare(log, "--from", 6, "--tolerance", "0.1Nm", "--json")
+    assert result.status == 1 and "elbow" in result.err
+    assert len(result.json["over_tolerance"]) == 1
+
+
+@pytest.mark.parametrize("option", ["--tolerance=-1", "--tolerance=3furlongs", "--horizon=0", "--to=0.02"])
+def test_a_bad_option_gets_a_short_message(log, option):
+    result = compare(log, option)
+    assert result.status == 2 and 0 < len(result.err.splitlines()) <= 2
+
+
+def test_joints_held_at_zero_or_without_effort_are_reported(tmp_path):
+    log = saved(Run(["base", "shoulder"], {"position": motion()[0][:, :2]}), tmp_path, rate=50)
+    result = compare(log, "--json").json
+    assert result["held_at_zero"] == ["elbow", "wrist"] and len(result["not_scored"]) == 4
+    assert result["findings"] == [] and "very little" in result["verdict"]
+    assert compare(log, "--tolerance", "1").status == 2
+
+
+def test_an_uneven_log_with_a_gap_has_no_finding_and_the_gap_is_told(tmp_path):
+    rows = np.cumsum(np.random.default_rng(1).integers(13, 21, 470))
+    result = compare(saved(run_of(), tmp_path, rows=rows[np.abs(rows - 4000) > 92]))
+    assert "No fault was found" in result.out
+    assert re.search(r"a gap \((19|20|21)\d ms at 3\.\d+ s\)", result.out)
+
+
+def test_the_report_is_self_contained_with_the_verdict_first_and_is_not_overwritten(log, tmp_path):
+    path = tmp_path / "report.html"
+    assert compare(log, "--to", 1.8, "--report", path).status == 0
+    html = path.read_text(encoding="utf-8")
+    assert html.index("No fault was found") < html.index("<svg")
+    assert html.count("<svg") == 4 * 4 + 3
+    assert not re.search(r"https?:|<script|<link|src=|href=", html)
+    assert compare(log, "--report", path).status == 2 and path.read_text(encoding="utf-8") == html

@@ -1,0 +1,76 @@
+"""Runs through the bridge, compared afterwards and live."""
+
+import numpy as np
+import pytest
+
+from armbridge import Bridge
+from armbridge.arm.load import load_arm
+from armbridge.comparison.compare import compare
+from armbridge.comparison.live import LiveComparison
+from armbridge.comparison.report import report
+from armbridge.logs.read import read_log, read_pieces
+from armbridge.loop.controllers import make_controller
+from tests.commands import cli
+from tests.diagnosis.planted import URDF, named
+
+
+def swept(arm, backend, controller, log):
+    live = LiveComparison(arm)
+    with Bridge(arm, backend, clock="stepped", log=log) as bridge:
+        bridge.attach(live)
+        bridge.run(make_controller(controller, arm), 4.0, motion="sweep")
+    return live
+
+
+@pytest.mark.parametrize(
+    ("driver", "controller"), [("damiao", "impedance"), ("feetech", "position"), ("native", "pid")]
+)
+def test_an_emulated_arm_that_matches_its_model_has_no_finding(tmp_path, driver, controller):
+    assert cli("init", URDF, "--driver", driver, "--calibrated", "--out", tmp_path / "arm.toml").status == 0
+    live = swept(
+        load_arm(tmp_path / "arm.toml").changed(rate=100), "emulated", controller, tmp_path / "run.mcap"
+    )
+    comparison = compare(read_log(tmp_path / "run.mcap"))
+    assert named(comparison) == [] and comparison.judged
+    assert comparison.position_rms.max() < 0.003 and live.summary().position_rms.max() < 0.006
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    """The emulated bench4, which has friction, with 0.2 kg more than its model."""
+    log = tmp_path_factory.mktemp("loaded") / "run.mcap"
+    arm = load_arm("bench4").changed(rate=250, emulator={"payload": {"mass": 0.5}})
+    live = swept(arm, "emulated", "computed-torque", log)
+    return log, live, compare(read_log(log), traces=True)
+
+
+def test_the_emulated_arms_payload_and_friction_are_named(loaded):
+    values = {(each.cause, each.joint): each.value for each in loaded[2].findings}
+    frictions = {"base": 0.10, "shoulder": 0.18, "elbow": 0.12, "wrist": 0.04}
+    expected = {("payload", None): 0.2} | {("friction", name): value for name, value in frictions.items()}
+    assert values == pytest.approx(expected, rel=0.05)
+
+
+def test_the_live_comparison_agrees_with_the_one_from_the_log(loaded):
+    _, live, comparison = loaded
+    assert live.summary().torque_rms == pytest.approx(comparison.torque_rms, rel=0.15)
+    assert live.summary().position_rms == pytest.approx(comparison.position_rms, rel=0.15)
+
+
+def test_a_log_read_in_pieces_gives_the_same_result(loaded):
+    log, _, whole = loaded
+    pieces = compare(read_pieces(log, rows=500))
+    assert set(named(pieces)) == set(named(whole)) and pieces.samples == whole.samples
+    assert pieces.torque_rms == pytest.approx(whole.torque_rms, rel=0.1)
+
+
+def test_the_report_of_our_own_log_shows_the_loop_and_the_bus(loaded):
+    assert "Loop timing and bus health" in report(loaded[2])
+    assert loaded[2].health.backends == ["emulated"] and loaded[2].health.missed_ticks == 0
+
+
+def test_the_simulator_is_predicted_exactly_from_its_commands(tmp_path):
+    live = swept(load_arm("bench4"), "sim", "impedance", tmp_path / "run.mcap")
+    comparison = compare(read_log(tmp_path / "run.mcap"))
+    assert named(comparison) == []
+    assert np.max([comparison.position_peak, live.summary().position_peak]) < 1e-6
