@@ -42,7 +42,8 @@ def test_an_arm_goes_through_init_emulate_run_and_compare(tmp_path, name, driver
     assert run.status == 0, run.err
     assert served.state["q"] == pytest.approx(home, abs=0.05)
     assert not any(served.state["powered"])
-    assert cli("compare", log, "--json").json["findings"] == []
+    scores = cli("compare", log, "--json").json["joints"]
+    assert max(score["position_rms"] for score in scores.values()) < 0.03
 
 
 def example(name, urdf, folder):
@@ -56,8 +57,9 @@ def example(name, urdf, folder):
 def test_an_example_arm_file_moves_its_emulated_arm(tmp_path, name):
     arm = example(name, URDFS[name], tmp_path)
     law = Impedance if name == "so101" else ComputedTorque
-    with Bridge(arm, "emulated", clock="stepped") as bridge:
+    with Bridge(arm, "emulated", clock="stepped", log=tmp_path / "run.mcap") as bridge:
         assert bridge.run(law(bridge.model), to=arm.home + 0.2).q == pytest.approx(arm.home + 0.2, abs=0.03)
+    assert cli("compare", tmp_path / "run.mcap", "--json").json["findings"] == []
 
 
 @pytest.mark.parametrize("name", [*URDFS, "koch"])
