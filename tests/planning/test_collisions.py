@@ -102,7 +102,7 @@ def test_pairs_that_cannot_be_kept_apart_are_left_out_with_the_reason(tmp_path):
         assert collider.ignored == {
             ("link1", "link2"): "neighbours",
             ("link2", "link3"): "neighbours",
-            ("link1", "link3"): "touching in nearly every pose",
+            ("link1", "link3"): "nested in each other",
             ("link1", "floor"): "always at the same distance",
             ("link3", "floor"): "told to ignore",
         }

@@ -19,8 +19,10 @@ _SKIN = 0.001  # m
 _LOOK_FURTHER = 0.1  # m
 _FAR = 100.0  # m
 _TOUCHING = 0.0005  # m
+_NESTED = 0.01  # m
 _SURVEY_POSES = 300
 _FEW_POSES = 15
+_MOST_POSES = _SURVEY_POSES - _FEW_POSES
 _FLOOR_THICKNESS = 20.0  # m
 
 
@@ -150,15 +152,16 @@ class Collider:
         self._use(candidates)
         reduced = {}
         for pair, gaps in self._close_by_design(arm).items():
-            bodies, apart = candidates[pair], gaps[gaps > _TOUCHING]
+            bodies, touching = candidates[pair], gaps <= _TOUCHING
+            within = (gaps < max(self.scene.clearance, _TOUCHING)).sum() >= _MOST_POSES
             if bodies[1] not in arm.description.links:
                 # An obstacle that is always in the way is a mistake, which planning reports. A table is not.
-                if np.ptp(gaps) < _SKIN and np.count_nonzero(self._sides[pair]) == 1:
+                if within and np.ptp(gaps) < _SKIN and np.count_nonzero(self._sides[pair]) == 1:
                     self.ignored[bodies] = "always at the same distance"
-            elif len(apart) <= _FEW_POSES:
-                self.ignored[bodies] = "touching in nearly every pose"
-            else:
-                reduced[bodies] = float(np.median(apart)) / 2
+            elif touching.sum() > _FEW_POSES and (gaps < _NESTED).sum() >= _MOST_POSES:
+                self.ignored[bodies] = "nested in each other"
+            elif within:
+                reduced[bodies] = float(np.median(gaps[~touching])) / 2
                 self.warnings.append(
                     f"{' and '.join(bodies)} are within the clearance in nearly every pose, "
                     f"so they are kept only {1e3 * reduced[bodies]:.2g} mm apart"
@@ -167,8 +170,8 @@ class Collider:
         self.clearances = np.array([reduced.get(pair, self.scene.clearance) for pair in self.pairs])
 
     def _close_by_design(self, arm: Arm) -> dict[int, Array]:
-        """The pairs that are within the clearance in nearly all of many poses, with those distances."""
-        limits, clearance = arm.limits, max(self.scene.clearance, _TOUCHING)
+        """The pairs that are close in nearly all of many poses, with those distances."""
+        limits, close = arm.limits, max(self.scene.clearance, _NESTED)
         lower = np.where(np.isfinite(limits.lower), limits.lower, np.minimum(limits.upper, np.pi) - 2 * np.pi)
         upper = np.where(np.isfinite(limits.upper), limits.upper, lower + 2 * np.pi)
         seen: dict[int, list[float]] = {pair: [] for pair in range(len(self.pairs))}
@@ -177,7 +180,7 @@ class Collider:
         ):
             self._robot.place(q)
             for pair, gaps in list(seen.items()):
-                if (gap := self._gap(pair, clearance)) < clearance:
+                if (gap := self._gap(pair, close)) < close:
                     gaps.append(gap)
                 elif count - len(gaps) >= _FEW_POSES:
                     del seen[pair]
