@@ -149,6 +149,13 @@ def encode_setpoint(setpoint: Setpoint, ranges: Ranges) -> bytes:
     return data if _as_special(data) is None else _SPECIAL_PREFIX + bytes([Special.CLEAR_ERROR - 1])
 
 
+def half_steps(ranges: Ranges) -> Setpoint:
+    """Codes are truncated, so a value lies this much above what its code says, on average."""
+    return Setpoint(
+        ranges.position / 65535, ranges.velocity / 4095, MOST_KP / 8190, MOST_KD / 8190, ranges.torque / 4095
+    )
+
+
 def decode_command(data: bytes, ranges: Ranges) -> Setpoint | Special | None:
     """What a frame on a motor's own id asks; None unless it has 8 bytes."""
     if len(data) != 8:

@@ -32,6 +32,18 @@ def test_values_are_scaled_by_the_ranges_in_the_motor_and_not_the_usual_ones(bus
     assert values == pytest.approx([1.0, -4.0, 2.5, np.nan], abs=0.03, nan_ok=True)
 
 
+def test_truncated_codes_leave_no_bias_either_way():
+    bench, sent, read = motors().connect().enable(), [], []
+    for torque in np.random.default_rng(0).uniform(-3, 3, 200):
+        bench.rig.torque[:] = torque
+        bench.write(torque=torque)
+        sent.append(bench.rig.given - torque)
+        read.append(bench.read()[EFFORT] - torque)
+    step = 20 / 4095
+    assert np.abs([np.mean(sent), np.mean(read)]).max() < step / 10
+    assert bench.feedback.values[QD] == pytest.approx(0, abs=1e-9)
+
+
 def test_a_torque_past_the_range_keeps_its_sign():
     bench = motors().connect().enable()
     bench.write(torque=11.0)

@@ -1,6 +1,7 @@
 """Commands to Damiao motors, and the feedback that answers them."""
 
 from collections.abc import Mapping, Sequence
+from operator import add
 
 from armbridge.buses.links import CanLink
 from armbridge.errors import BusError
@@ -15,18 +16,23 @@ _GRACE = 0.002
 
 
 class DamiaoBus:
-    """`ranges` and `reply_ids` are by motor id, as the motors themselves give them."""
+    """`ranges` and `reply_ids` are by motor id, as the motors themselves give them.
+
+    Half a step is added to values both ways. Truncation would otherwise show as a torque offset and a drift.
+    """
 
     def __init__(
         self, link: CanLink, registers: Registers, ranges: Mapping[int, Ranges], reply_ids: Mapping[int, int]
     ) -> None:
         self.ranges = ranges
+        self._halves = {motor: damiao.half_steps(each) for motor, each in ranges.items()}
         self._link = link
         self._registers = registers
         self._by_reply_id = {reply_id: motor for motor, reply_id in reply_ids.items()}
 
     def setpoint(self, motor: int, setpoint: Setpoint) -> CanFrame:
-        return self._registers.frame(motor, damiao.encode_setpoint(setpoint, self.ranges[motor]))
+        nearest = Setpoint._make(map(add, setpoint, self._halves[motor]))
+        return self._registers.frame(motor, damiao.encode_setpoint(nearest, self.ranges[motor]))
 
     def special(self, motor: int, command: Special) -> CanFrame:
         return self._registers.frame(motor, damiao.encode_special(command))
@@ -51,7 +57,7 @@ class DamiaoBus:
                     continue
                 sample = damiao.decode_feedback(frame.data, self.ranges[motor])
                 if sample and sample.motor == motor:
-                    heard[motor] = sample
+                    heard[motor] = self._centred(sample)
                 else:
                     link.health.corrupt += 1
             if link.clock.now() > deadline + _GRACE:
@@ -86,6 +92,19 @@ class DamiaoBus:
             raise BusError(
                 f"{self._registers.named(pending)} did not confirm {what}; check the cables and the supply"
             )
+
+    def _centred(self, sample: Feedback) -> Feedback:
+        motor, status, position, velocity, torque, driver, winding = sample
+        half = self._halves[motor]
+        return Feedback(
+            motor,
+            status,
+            position + half.position,
+            velocity + half.velocity,
+            torque + half.torque,
+            driver,
+            winding,
+        )
 
     def _fresh(self, ids: Sequence[int]) -> dict[int, Feedback]:
         """A register is read first, so that the answers to earlier commands have passed."""
