@@ -46,6 +46,23 @@ def test_a_motor_that_stops_answering_keeps_its_last_value_and_shows_its_age(dri
     assert (reading[AGE, [0, 1, 3]] < 0.04).all()
 
 
+@on_servos
+def test_reads_wait_longer_for_a_bus_that_turns_slow_but_not_for_one_silent_motor(driver):
+    bench = Bench(driver).raise_arm()
+    backend, raised = bench.backend, bench.arm.pose("raised")
+    backend.emulator.inject("delay=0.016@0-0.7")
+    bench.glide(raised, 0.15)
+    timeouts = backend.health.timeouts
+    bench.glide(raised, 0.1)
+    assert backend.health.timeouts - timeouts <= 1  # of ten reads
+
+    backend.emulator.inject("silent=3")
+    bench.glide(raised, 0.4)
+    began = bench.clock.now()
+    bench.glide(raised, 0.1)
+    assert bench.clock.now() - began < 0.16
+
+
 @on_can
 def test_a_brief_jam_is_counted_and_a_long_one_is_a_latched_fault(driver):
     bench = Bench(driver)

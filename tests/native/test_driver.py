@@ -84,10 +84,10 @@ def test_the_hold_carries_the_arm_whatever_the_last_command_was():
 
 def test_a_late_answer_shows_the_age_of_its_own_request():
     bench = Bench("native")
-    bench.backend.emulator.inject("delay=0.05")
+    bench.backend.emulator.inject("delay=0.08")
     for _ in range(20):
         bench.read()
-    assert ((bench.reading[AGE] > 0.05) & (bench.reading[AGE] < 0.07)).all()
+    assert ((bench.reading[AGE] > 0.08) & (bench.reading[AGE] < 0.14)).all()
 
 
 def test_an_overheated_drive_is_not_enabled_and_the_others_go_off_again():

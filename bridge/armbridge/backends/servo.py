@@ -77,8 +77,10 @@ class ServoBackend:
         self._enabled = False
         self._reported: set[tuple[int, str]] = set()
         self._fallback_due = inf
-        self._timeouts_seen = 0
-        self._patience = _FIRST_PATIENCE
+        self._last_heard = -inf
+        self._is_dead = False
+        self._patience = self._usual_patience = _FIRST_PATIENCE
+        self._most_patience = min(arm.file.guard.sample_age, setup.watchdog) / 3
         self.modes = self._joint_modes()
 
         self._time_reads()
@@ -123,9 +125,10 @@ class ServoBackend:
             self._raise_news()
 
     def write(self, command: Array) -> None:
+        if self._is_dead:  # it might wait in a blocked queue, and arrive stale
+            self.health.dropped += 1
+            return
         self._space.to_motors(command, self._command)
-        if self.health.timeouts != self._timeouts_seen:
-            self._clear_dead_bus()
         self._driver.write(self._command)
         if (now := self._clock.now()) >= self._fallback_due:
             self._fallback_due = now + _FALLBACK_PERIOD
@@ -134,7 +137,6 @@ class ServoBackend:
     def stop(self, parting: Parting) -> None:
         self._enabled = False
         self._fallback_due = inf
-        self._clear_dead_bus()
         self._driver.stop(parting, self._hold())
 
     def close(self) -> None:
@@ -147,12 +149,32 @@ class ServoBackend:
         self.close()
 
     def _sample(self) -> None:
+        timeouts, began = self.health.timeouts, self._clock.now()
         self._driver.read(self._feedback, self._patience)
         self._space.unwrap(self._counted)
+        self._is_dead = False
+        if self.health.timeouts != timeouts:
+            self._note_timeout()
+        elif self._patience > self._usual_patience:
+            ample = 2.5 * (self._clock.now() - began)
+            self._patience = max(self._usual_patience, min(self._patience, ample))
+
+    def _note_timeout(self) -> None:
+        """Reads wait longer while the whole bus is slow, but never for one silent motor among the rest."""
+        sampled_at = self._feedback.values[AGE]
+        if np.ptp(sampled_at) < self._usual_patience:
+            self._patience = max(self._patience, min(2 * self._patience, self._most_patience))
+        else:
+            self._patience = self._usual_patience
+        before, self._last_heard = self._last_heard, float(sampled_at.max())
+        silence = self._clock.now() - self._last_heard
+        self._is_dead = self._last_heard == before and silence > self._usual_patience + _DEAD_BUS
+        if self._is_dead:
+            self._link.discard_unsent()
 
     def _time_reads(self) -> float:
         """The median seconds that a read takes, from which follows how long later ones wait."""
-        self._patience = _FIRST_PATIENCE
+        self._patience = self._usual_patience = _FIRST_PATIENCE
         began, times = self._clock.now(), []
         for _ in range(max(_READS_TIMED, len(self._motors))):
             start = self._clock.now()
@@ -161,7 +183,7 @@ class ServoBackend:
             if len(times) >= _READS_TIMED // 3 and self._clock.now() - began > _LONGEST_TIMING:
                 break
         read_time = median(times)
-        self._patience = 1.5 * (read_time + self._driver.write_time) + _SPARE_PATIENCE
+        self._patience = self._usual_patience = 1.5 * (read_time + self._driver.write_time) + _SPARE_PATIENCE
         heard = self._feedback.values[AGE] >= began
         if silent := [
             str(motor) for motor, is_heard in zip(self._motors, heard, strict=True) if not is_heard
@@ -186,13 +208,6 @@ class ServoBackend:
         gravity = np.clip(self._arm.model.expected_effort(q, still, still), -limit, limit)
         hold[TORQUE] = self._space.motor_torques(gravity)
         return hold
-
-    def _clear_dead_bus(self) -> None:
-        """While nobody answers, commands may be piling up unsent, to arrive all at once and stale."""
-        self._timeouts_seen = self.health.timeouts
-        if self._clock.now() - self._feedback.values[AGE].max() > self._patience + _DEAD_BUS:
-            self.health.dropped += 1
-            self._link.discard_unsent()
 
     def _raise_news(self) -> None:
         feedback = self._feedback

@@ -1,5 +1,6 @@
 """`armbridge emulate`."""
 
+import gc
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,6 +60,7 @@ def command(
             show(emulated.state())
         return not signals
 
+    gc.freeze()  # a full collection would stall the servos for a tenth of a second
     with _caught_signals() as signals:
         driver, bitrate = loaded.file.bus.driver, emulated.emulator.setup.bitrate
         if as_json:

@@ -5,6 +5,7 @@ of its own, because the terminal's Ctrl-C must leave the arm there for the host 
 standard input closes, which also happens if the parent is killed.
 """
 
+import gc
 import os
 import pickle
 import select
@@ -71,6 +72,7 @@ def _serve_parent() -> None:
     except ArmbridgeError as error:
         pickle.dump(error, answers)
         return
+    gc.freeze()  # a full collection would stall the servos for a tenth of a second
     pickle.dump(server.port, answers)
     next_check = 0.0
 

@@ -5,17 +5,35 @@ import select
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from armbridge.clock import RealClock
 from armbridge.emulation.emulator import LONGEST_STEP, Emulator
 from armbridge_urdf.errors import InputError
 
 _CHUNK = 4096
+_LONGEST_STALL = 0.025
 # A sleep overshoots by about this much, which at 1 Mbit/s would pass for ten more bytes on the wire.
 _OVERSLEEP = 100e-6
 _TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("40xI")
+
+
+class _WakingClock:
+    """Real time, but for spells in which a busy machine kept this process from running.
+
+    Real servos never stall. To make such time up would run the arm on a stale command and expire its
+    watchdog, through no fault of the host, and the work of catching up would prolong the stall.
+    """
+
+    def __init__(self) -> None:
+        self._looked_at = time.perf_counter()
+        self._now = 0.0
+
+    def now(self) -> float:
+        before, self._looked_at = self._looked_at, time.perf_counter()
+        self._now += min(self._looked_at - before, _LONGEST_STALL)
+        return self._now
 
 
 class PtyServer:
@@ -35,12 +53,12 @@ class PtyServer:
 
     def serve(self, keep_going: Callable[[float], bool]) -> None:
         """Run until `keep_going(now)`, which is asked every few milliseconds, says no."""
-        emulator, clock = self._emulator, RealClock()
+        emulator, clock = self._emulator, _WakingClock()
         emulator.advance(clock.now())
         while keep_going(now := clock.now()):
             if emulator.unplugged:
                 self.close()
-                clock.sleep_until(now + LONGEST_STEP)
+                time.sleep(LONGEST_STEP)
                 emulator.advance(clock.now())
                 continue
             wait = max(0.0, min(emulator.next_reply_at - now - _OVERSLEEP, LONGEST_STEP))
