@@ -92,6 +92,15 @@ def test_a_log_that_another_tool_repacked_reads_the_same(tmp_path, arm, options)
     np.testing.assert_array_equal(all_rows(path), ticks.rows)
 
 
+def test_a_log_without_its_metadata_still_reads_as_any_ros_recording(tmp_path, arm):
+    ticks = random_ticks(300)
+    path = write_log(tmp_path / "run.mcap", arm, ticks)
+    path.write_bytes(path.read_bytes().replace(b"\x09\x00\x00\x00armbridge", b"\x09\x00\x00\x00elsewhere"))
+    log = read_log(path, arm)
+    assert log.timing is None
+    np.testing.assert_array_equal(log.recording.effort, ticks["effort"])
+
+
 def test_columns_are_found_by_name_so_that_more_can_be_added(tmp_path, arm):
     ticks = random_ticks(20)
     path = rewritten(

@@ -61,13 +61,11 @@ def encode_ticks(ticks: Ticks) -> Bytes:
     return _side_by_side([_CDR, _octets(ticks.rows, "<f8")])
 
 
-def decode_ticks(payloads: Sequence[memoryview], width: int) -> Array:
-    """Rows (N, width). Raises ValueError if the payloads are of another size."""
-    layout = np.dtype([("encapsulation", "V4"), ("row", "<f8", (width,))])
-    rows: Array = np.frombuffer(b"".join(payloads), layout)["row"]
-    if len(rows) != len(payloads):
+def decode_ticks(payloads: Bytes, width: int) -> Array:
+    """Rows (N, width) of their own memory. Raises ValueError if the payloads are of another size."""
+    if payloads.shape[1] != len(_CDR) + 8 * width:
         raise ValueError("ticks of the wrong size")
-    return rows
+    return payloads[:, len(_CDR) :].copy().view("<f8")
 
 
 def encode_joint_states(ticks: Ticks, names: Sequence[str], stamps_ns: NDArray[np.int64]) -> Bytes:

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,8 @@ from mcap import records
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import arm_from_snapshot
 from armbridge.logs import messages
-from armbridge.logs.mcap.input import Damage, Message, read_mcap
+from armbridge.logs.mcap.input import Damage, Messages, Pairs, read_mcap
+from armbridge.logs.mcap.output import Bytes
 from armbridge.loop.ticks import SCALARS, VECTORS, Event, Ticks
 from armbridge_controllers.arrays import Indices
 from armbridge_urdf.errors import InputError, unknown
@@ -40,7 +43,7 @@ class OwnLog:
             try:
                 if isinstance(item, records.Schema | records.Channel):
                     decoder.declare(item)
-                decoded = decoder.decode(item) if isinstance(item, list) else []
+                decoded = decoder.decode(item) if isinstance(item, list | Pairs) else []
             except (ValueError, KeyError, RecursionError) as error:
                 raise InputError(
                     f"{self.path}: is not a log of format {messages.FORMAT} ({error})"
@@ -59,7 +62,7 @@ def open_own(path: Path, arm: Arm | None) -> OwnLog | None:
             facts = item.metadata
         elif isinstance(item, records.Attachment):
             files[item.name] = item.data.decode(errors="replace")
-        elif isinstance(item, list):
+        elif isinstance(item, list | Pairs):
             break
     if facts is None:
         return None
@@ -113,17 +116,18 @@ class _Decoder:
             self._ticks = record.id
             self._lay_out(messages.tick_columns(self._schemas[record.schema_id].decode()))
 
-    def decode(self, batch: list[Message]) -> list[Ticks | Event]:
+    def decode(self, batch: Messages) -> list[Ticks | Event]:
+        if isinstance(batch, Pairs) and self._ticks in batch.bodies and self._events not in batch.bodies:
+            return [self._rows(batch.payloads(self._ticks))]
         decoded: list[Ticks | Event] = []
-        payloads: list[memoryview] = []
-        ticks, events = self._ticks, self._events
-        for channel, _, payload in batch:
-            if channel == ticks:
-                payloads.append(payload)
-            elif channel == events:
-                decoded += [*self._rows(payloads), messages.decode_event(payload)]
-                payloads = []
-        return decoded + self._rows(payloads)
+        ours = (message for message in batch if message[0] in (self._ticks, self._events))
+        for channel, group in groupby(ours, itemgetter(0)):
+            payloads = [payload for _, _, payload in group]
+            if channel == self._events:
+                decoded += map(messages.decode_event, payloads)
+            else:
+                decoded.append(self._rows(np.stack([np.frombuffer(each, np.uint8) for each in payloads])))
+        return decoded
 
     def _lay_out(self, columns: dict[str, Indices]) -> None:
         self._width = sum(map(len, columns.values()))
@@ -135,10 +139,8 @@ class _Decoder:
             sources += [places.get(joint, -1) for joint in self._wanted]
         self._sources = None if sources == list(range(self._width)) else np.array(sources)
 
-    def _rows(self, payloads: list[memoryview]) -> list[Ticks | Event]:
-        if not payloads:
-            return []
+    def _rows(self, payloads: Bytes) -> Ticks:
         rows = messages.decode_ticks(payloads, self._width)
-        if self._sources is None:
-            return [Ticks(rows.copy())]
-        return [Ticks(np.where(self._sources < 0, np.nan, rows[:, self._sources]))]
+        return Ticks(
+            rows if self._sources is None else np.where(self._sources < 0, np.nan, rows[:, self._sources])
+        )

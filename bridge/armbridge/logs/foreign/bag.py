@@ -22,7 +22,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.import_section import ImportSection
 from armbridge.logs.foreign.mapping import for_joint
 from armbridge.logs.foreign.series import Column, Series
-from armbridge.logs.mcap.input import Damage, read_mcap
+from armbridge.logs.mcap.input import Damage, Pairs, read_mcap
 from armbridge.logs.messages import JOINT_STATE_TYPE, JOINT_STATES_TOPIC
 from armbridge.logs.samples import nothing_between, within
 from armbridge_controllers.arrays import Array
@@ -100,7 +100,7 @@ def _from_mcap(path: Path, notes: list[str]) -> Iterator[_Raw]:
             notes.append(
                 f"{path.name} is damaged at byte {item.offset}: {count} messages before it were saved{rest}"
             )
-        elif isinstance(item, list):
+        elif isinstance(item, list | Pairs):
             for channel, time_ns, payload in item:
                 if channel in channels:
                     count += 1

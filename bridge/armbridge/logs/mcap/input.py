@@ -8,16 +8,20 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 import lz4.frame
+import numpy as np
 import zstandard
 from mcap import records
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
+
+from armbridge.logs.mcap.output import Bytes
 
 MOST_RECORD_BYTES = 512 * 2**20
 
@@ -40,11 +44,30 @@ class Damage:
     to_end: bool
 
 
-Item = records.Schema | records.Channel | records.Metadata | records.Attachment | list[Message] | Damage
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A chunk in which two channels take turns, each with messages of one size, as in our own logs.
+
+    `bodies[channel]` holds its records (N, size). Iterating gives the messages one by one.
+    """
+
+    bodies: dict[int, Bytes]
+
+    def payloads(self, channel: int) -> Bytes:
+        return self.bodies[channel][:, _MESSAGE.size :]
+
+    def __iter__(self) -> Iterator[Message]:
+        for pair in zip(*self.bodies.values(), strict=True):
+            for body in pair:
+                yield *_MESSAGE.unpack_from(body.data), body.data[_MESSAGE.size :]
+
+
+Messages = list[Message] | Pairs
+Item = records.Schema | records.Channel | records.Metadata | records.Attachment | Messages | Damage
 
 
 def read_mcap(path: Path) -> Iterator[Item]:
-    """The file's content in order, with the messages of a chunk in one list."""
+    """The file's content in order, with the messages of a chunk together."""
     size = path.stat().st_size
     with path.open("rb") as file:
         file.seek(len(MCAP0_MAGIC))
@@ -113,27 +136,41 @@ def _check(content: memoryview, crc: int) -> None:
 
 
 def _chunk_items(content: memoryview) -> list[Item]:
+    if pairs := _as_pairs(content):
+        return [pairs]
     items: list[Item] = []
     messages: list[Message] = []
-    # Locals, since this loop runs twice for every tick of a log.
-    frame, header, message, at, end = (
-        _FRAME.unpack_from,
-        _MESSAGE.unpack_from,
-        Opcode.MESSAGE,
-        0,
-        len(content),
-    )
-    framing, prefix = _FRAME.size, _MESSAGE.size
-    while at < end:
-        opcode, length = frame(content, at)
-        body = at + framing
-        at = body + length
-        if opcode == message:
-            channel, time_ns = header(content, body)
-            messages.append((channel, time_ns, content[body + prefix : at]))
+    end = 0
+    while end < len(content):
+        opcode, length = _FRAME.unpack_from(content, end)
+        start, end = end + _FRAME.size, end + _FRAME.size + length
+        if opcode == Opcode.MESSAGE:
+            channel, time_ns = _MESSAGE.unpack_from(content, start)
+            messages.append((channel, time_ns, content[start + _MESSAGE.size : end]))
         elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
-            items += _parse(opcode, content[body:at])
+            items += _parse(opcode, content[start:end])
     return [*items, messages]
+
+
+def _as_pairs(content: memoryview) -> Pairs | None:
+    """Every record's opcode, length and channel are compared at once with those of the first two."""
+    edges = [0]
+    for _ in range(2):
+        if edges[-1] >= len(content):
+            return None
+        opcode, length = _FRAME.unpack_from(content, edges[-1])
+        if opcode != Opcode.MESSAGE or length < _MESSAGE.size:
+            return None
+        edges.append(edges[-1] + _FRAME.size + length)
+    if len(content) % edges[-1]:
+        return None
+    rows, bodies = np.frombuffer(content, np.uint8).reshape(-1, edges[-1]), {}
+    for start, end in pairwise(edges):
+        heads = rows[:, start : start + _FRAME.size + 2]
+        if (heads != heads[0]).any():
+            return None
+        bodies[_MESSAGE.unpack_from(content, start + _FRAME.size)[0]] = rows[:, start + _FRAME.size : end]
+    return Pairs(bodies) if len(bodies) == 2 else None
 
 
 def _seek_chunk(file: BinaryIO, start: int) -> bool:
