@@ -9,13 +9,13 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import regressor
 from armbridge_controllers.identification.estimate import Estimate
-from armbridge_controllers.identification.prior import LEAST_ACCELERATION, LEAST_SPEED, term
+from armbridge_controllers.identification.prior import term
 from armbridge_controllers.identification.samples import Samples
 
 _PLAIN_TERMS = ("rotor_inertia", "viscous", "coulomb", "offset")
 _STATES = 200
-_ONE_WAY = 0.03
-_UNSURE_SHARE = 0.1
+_SPEED, _ACCELERATION = {"rad": 0.5, "m": 0.05}, {"rad": 2.0, "m": 0.3}
+_UNSURE_SHARE, _MINOR_JOINT = 0.1, 0.05
 _UNEXPLAINED_SHARE = 0.4
 _COUPLING_GAIN = 0.5
 
@@ -30,8 +30,8 @@ def torque_uncertainty(samples: Samples, found: Estimate, fitted: Model) -> tupl
         np.clip(middle + x, [j.lower for j in joints], [j.upper for j in joints]) for x in (-np.pi, np.pi)
     )
     q = low + (high - low) * rng.random(shape)
-    qd = rng.normal(0, [LEAST_SPEED[joint.unit] for joint in joints], shape)
-    qdd = rng.normal(0, [LEAST_ACCELERATION[joint.unit] for joint in joints], shape)
+    qd = rng.normal(0, [_SPEED[joint.unit] for joint in joints], shape)
+    qdd = rng.normal(0, [_ACCELERATION[joint.unit] for joint in joints], shape)
 
     coupling, drives = model.drives.coupling, np.arange(model.n)
     columns = np.zeros((*shape, len(found.theta)))
@@ -52,12 +52,13 @@ def excitation_warnings(
     names, scored = np.array(samples.model.joint_names), samples.usable.any(axis=0)
     if (still := scored & ~samples.moves).any():
         yield f"Poor excitation: {', '.join(names[still])} never moved, so friction there was not fitted."
-    ways = [np.sum(sign * samples.speed > 0, axis=0, where=samples.moving) for sign in (1, -1)]
-    if (one_way := samples.moves & (np.minimum(*ways) < _ONE_WAY * samples.moving.sum(axis=0))).any():
+    if (one_way := samples.moves & ~samples.reverses).any():
         yield (
-            f"Poor excitation: {', '.join(names[one_way])} never reversed, so dry friction there cannot be "
-            "told from an offset or from weight."
+            f"Poor excitation: {', '.join(names[one_way])} never reversed, so friction there cannot be "
+            "told from an offset or from weight, and rotor inertia was not fitted."
         )
+    # A gripper's torque is next to nothing, so a large share of it may still be too small to matter.
+    torque = np.maximum(torque, _MINOR_JOINT * torque.max())
     unsure = scored & (uncertainty > _UNSURE_SHARE * torque)
     if (unsure := unsure & (uncertainty > 2 * samples.rms(found.residual))).any():
         shares = zip(names[unsure], uncertainty[unsure] / np.maximum(torque[unsure], 1e-12), strict=True)

@@ -29,19 +29,22 @@ LAG = -1
 # One standard deviation, as a share of the body's own inertia or of the drive's RMS effort.
 _INERTIA, _DRIVE, _OFFSET, _LOAD_FRICTION, _SCALE = 0.25, 0.3, 0.1, 0.1, 0.3
 _LAG_SECONDS = 0.005
-# A slow log says nothing against large terms that would swamp a quick motion, so the prior must.
-LEAST_SPEED, LEAST_ACCELERATION = {"rad": 0.5, "m": 0.05}, {"rad": 2.0, "m": 0.3}
+# A slow log says nothing against large terms that would swamp a quick motion, so the prior must:
+# a drive's effort is taken to be enough for at least this speed and this acceleration of its own rotor.
+_LEAST_SPEED, _LEAST_ACCELERATION = {"rad": 1.0, "m": 0.1}, {"rad": 10.0, "m": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """`groups` (Z,) numbers the sets of z that are rescaled together. `positive` (P,) marks the drive
-    terms that must stay so, and the first `solids` bodies must stay physical. The first ten z stand
-    for a load on the payload link; `payload_basis` (10, 10) gives its parameters in that link's frame."""
+    """`groups` (Z,) numbers the sets of z that are rescaled together, and `growing` (Z,) marks those
+    that only add matter or friction. `positive` (P,) marks the drive terms that must stay so, and the
+    first `solids` bodies must stay physical. The first ten z stand for a load on the payload link;
+    `payload_basis` (10, 10) gives its parameters in that link's frame."""
 
     centre: Array
     basis: Array
     groups: Indices
+    growing: Mask
     positive: Mask
     solids: int
     payload_basis: Array
@@ -76,11 +79,13 @@ def make_prior(samples: Samples, only: Only | None, payload: str, scaled: Collec
     values = np.concatenate([*(getattr(model.drives, name) for name in DRIVE_TERMS), [0.0]])
     positive = (spreads > 0) & (np.arange(len(values)) < len(NON_NEGATIVE_TERMS) * model.n)
     values = np.where(positive, np.maximum(values, 0.003 * spreads), values)
+    growing = [*np.tile(np.equal(*np.triu_indices(4)), sizes.count(10)), *[False] * sizes.count(1)]
     sizes += [1] * np.count_nonzero(spreads)
     return Prior(
         centre=np.concatenate([parameters_of(inertias).ravel(), values]),
         basis=block_diag(np.hstack(inertial), np.diag(spreads)[:, spreads > 0]),
         groups=np.repeat(np.arange(len(sizes)), sizes),
+        growing=np.concatenate([growing, positive[spreads > 0]]),
         positive=np.concatenate([np.zeros(10 * len(inertias), dtype=bool), positive]),
         solids=0 if only else len(inertias),
         payload_basis=_variations(own),
@@ -130,11 +135,12 @@ def _drive_spreads(samples: Samples, scaled: Collection[int]) -> Array:
     model, moves = samples.model, samples.moves
     units = [joint.unit for joint in model.description.independent]
     effort = moves * np.abs(model.drives.torque_scale) * samples.rms(samples.effort())
-    speed = np.maximum(samples.rms(samples.speed), [LEAST_SPEED[unit] for unit in units])
-    acceleration = np.maximum(samples.rms(samples.acceleration), [LEAST_ACCELERATION[unit] for unit in units])
+    speed = np.maximum(samples.rms(samples.speed), [_LEAST_SPEED[unit] for unit in units])
+    acceleration = np.maximum(samples.rms(samples.acceleration), [_LEAST_ACCELERATION[unit] for unit in units])
     coupled = np.count_nonzero(model.drives.coupling, axis=1) > 1
     spreads = {
-        "rotor_inertia": _DRIVE * effort / acceleration,
+        # In a one-way sweep acceleration is a function of position, like any error in the gravity model.
+        "rotor_inertia": _DRIVE * effort / acceleration * samples.reverses,
         "coulomb": _DRIVE * effort,
         "viscous": _DRIVE * effort / speed,
         "load_friction": _LOAD_FRICTION * moves,

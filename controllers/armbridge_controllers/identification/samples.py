@@ -20,6 +20,7 @@ from armbridge_urdf.errors import InputError
 FOLDS = 5
 _MOST_WINDOWS, _FEWEST_WINDOWS = 3000, 15
 _MOST_ENTRIES = 2e7
+_LEAST_SHARE_EACH_WAY = 0.03
 _LEAST_TRAVEL = {"rad": 0.02, "m": 0.002}
 # Friction's candidate widths, as shares of a drive's RMS speed.
 _WIDTHS = np.array([0.0, *np.geomspace(0.008, 0.5, 13)])
@@ -72,6 +73,8 @@ class Samples:
         self.still |= ~self.moves
 
         self.speed = self.joint_speed @ coupling.T
+        ways = [np.sum(sign * self.speed > 0, axis=0, where=self.moving) for sign in (1, -1)]
+        self.reverses: Mask = np.minimum(*ways) > _LEAST_SHARE_EACH_WAY * self.moving.sum(axis=0)
         self.acceleration = self._mean(lambda s: s.qdd) @ coupling.T
         self.rigid = np.concatenate([self._rigid(*each) for each in zip(runs, self._windows, strict=True)])
         added = [run.added_torques(model) for run in runs]

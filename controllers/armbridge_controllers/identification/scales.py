@@ -17,10 +17,9 @@ from armbridge_controllers.identification.samples import Samples
 
 # A scale counts as shown only if it would be even with next to no faith in the URDF.
 _NO_FAITH = 100.0
-_LOOSEST, _LEAST_ERROR = 0.05, 0.07
-_WORTH_TRYING, _CONVINCING = 2.5, 5.0
+_LOOSEST, _LEAST_ERROR = 0.05, 0.04
+_CONVINCING = 4.0
 _MUCH_BETTER = 0.85
-_MOST_SCALES = 4
 # Beyond this factor a log's unit or sign is wrong, and a controller must not act on it.
 _FURTHEST = 4.0
 _ALIKE, _CLEARLY_OFF = 0.08, 0.15
@@ -33,8 +32,8 @@ class _Shown:
     factor: float
     deviation: float
 
-    def is_off(self, sigmas: float) -> bool:
-        return abs(self.factor - 1) > max(_LEAST_ERROR, sigmas * self.deviation)
+    def is_off(self) -> bool:
+        return abs(self.factor - 1) > max(_LEAST_ERROR, _CONVINCING * self.deviation)
 
     def is_sure(self) -> bool:
         return self.deviation < _LOOSEST * abs(self.factor) and 1 / _FURTHEST < self.factor < _FURTHEST
@@ -43,31 +42,44 @@ class _Shown:
 def with_scales(samples: Samples, found: Estimate, payload: str) -> Estimate:
     """The estimate again, with a free scale on each drive that convincingly needs one."""
     moving = np.flatnonzero(samples.moves).tolist()
-    if len({run.mass for run in samples.runs}) > 1:
-        free = estimate(samples, make_prior(samples, None, payload, moving))
+    # A wrong scale inflates the residuals that it is judged by, so judge with every scale free.
+    free = estimate(samples, make_prior(samples, None, payload, moving))
+    if _has_known_load(samples):
         sure = [j for j in moving if _shown(samples, free, free.prior, j).is_sure()]
-        return free if sure == moving else estimate(samples, make_prior(samples, None, payload, sure))
+        return estimate(samples, make_prior(samples, None, payload, sure))
+    if not (_much_better(samples, free, found) and (scaled := _fewest(samples, free, payload, moving))):
+        return found
+    trial = estimate(samples, make_prior(samples, None, payload, scaled))
+    return trial if _much_better(samples, trial, found) else found
 
+
+def _much_better(samples: Samples, new: Estimate, old: Estimate) -> bool:
+    after, before = (samples.rms(each.residual, samples.moving) for each in (new, old))
+    return bool((after < _MUCH_BETTER * before).any())
+
+
+def _has_known_load(samples: Samples) -> bool:
+    return len({run.mass for run in samples.runs}) > 1
+
+
+def _fewest(samples: Samples, free: Estimate, payload: str, moving: list[int]) -> list[int]:
+    """Frees one scale after another, for as long as the likeliest is clearly off. One is never freed."""
     scaled: list[int] = []
-    while len(scaled) < min(len(moving) - 1, _MOST_SCALES):
+    while len(scaled) < len(moving) - 1:
         priors = {j: make_prior(samples, None, payload, [*scaled, j]) for j in moving if j not in scaled}
-        likely = [j for j, prior in priors.items() if _shown(samples, found, prior, j).is_off(_WORTH_TRYING)]
-        if not likely:
+        shown = {j: _shown(samples, free, prior, j) for j, prior in priors.items()}
+        if not (off := [j for j in priors if shown[j].is_sure() and shown[j].is_off()]):
             break
-        j = max(likely, key=lambda j: _evidence(found, priors[j]))
-        trial = estimate(samples, priors[j])
-        shown = _shown(samples, trial, trial.prior, j)
-        before, after = (samples.rms(each.residual, samples.moving) for each in (found, trial))
-        if not (shown.is_sure() and shown.is_off(_CONVINCING) and (after < _MUCH_BETTER * before).any()):
-            break
-        found, scaled = trial, [*scaled, j]
-    return found
+        scaled.append(max(off, key=lambda j: _evidence(free, priors[j])))
+    # A later choice may have explained an earlier one away.
+    prior = make_prior(samples, None, payload, scaled)
+    return [j for j in scaled if _shown(samples, free, prior, j).is_off()]
 
 
 def doubts(samples: Samples, found: Estimate, payload: str) -> list[str]:
     """A sentence if the links came out heavier or lighter in just the way that a wrong scale would."""
     model, fitted = samples.model, found.prior.basis[term(samples.model, "torque_scale")].any(axis=1)
-    if len({run.mass for run in samples.runs}) > 1 and fitted.any():
+    if _has_known_load(samples) and fitted.any():
         return []
     described = samples.rigid @ parameters(model)
     measured = samples.rigid @ found.theta[: samples.rigid.shape[2]]
@@ -83,7 +95,9 @@ def doubts(samples: Samples, found: Estimate, payload: str) -> list[str]:
             off[j] = not _shown(samples, found, make_prior(samples, None, payload, [j]), j).is_sure()
     if not off.any():
         return []
-    names, factor = ", ".join(np.array(model.joint_names)[off]), float(ratio[off].mean())
+    # One sentence gives one factor, so it names the joints that agree with the most loaded.
+    factor = float(ratio[np.argmax(size * off)])
+    names = ", ".join(np.array(model.joint_names)[off & (np.abs(ratio - factor) < 2 * _ALIKE * abs(factor))])
     return [
         f"The efforts of {names} are {factor:.2f} times the model's. The log cannot tell heavier or lighter "
         f"links from a torque scale of {1 / factor:.2f}, and the fit took it as mass. A known payload would "

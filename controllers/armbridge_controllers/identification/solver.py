@@ -75,20 +75,21 @@ def physical_mean(misfit: Misfit, variances: Array, prior: Prior) -> Array:
     """The likeliest z with every body physical and no friction or rotor negative.
 
     That is a convex problem: each of the matrices `X = 1 + z @ blocks` must stay positive definite.
-    A primal-dual interior-point method solves it, ending on the faint barrier `trace X - log det X`,
-    which is least at the prior's centre.
+    A primal-dual interior-point method solves it. It ends on a faint barrier, `-log det X` tilted to be
+    least just inside the prior's centre, so that no body comes out flat.
     """
-    blocks, eye = _blocks(prior), np.eye(4)
-    flat = blocks.reshape(len(blocks), -1)
-    gain = float(misfit.pull @ mean(misfit, variances))
-    last = max(_LAST_BARRIER, 1e-11 * gain)
-    hessian = misfit.gram + np.diag(1 / variances)
-    pull = misfit.pull - last * np.einsum("zbii->z", blocks)
-    z, x, length = np.zeros(len(blocks)), np.tile(eye, (blocks.shape[1], 1, 1)), 1.0
-    dual = x * max(0.1 * gain / len(x), last)
+    blocks, hessian = _blocks(prior), misfit.gram + np.diag(1 / variances)
+    flat, free = blocks.reshape(len(blocks), -1), mean(misfit, variances)
+    # Such methods crawl if they must grow a thin matrix, so start from bodies that are too large.
+    z = prior.growing * (3 * np.sqrt(variances) + np.abs(free))
+    growth = np.tensordot(z, blocks, 1)
+    x, gap, length = np.eye(4) + growth, float((z - free) @ hessian @ (z - free)), 1.0
+    last = max(_LAST_BARRIER, 1e-11 * float(misfit.pull @ free))
+    pull = misfit.pull - last * flat @ np.linalg.inv(np.eye(4) + 0.002 * growth).ravel()
+    dual = np.linalg.inv(x) * max(gap / (4 * len(x)), last)
     for _ in range(_MOST_STEPS):
         weight = max(max(0.1, (1 - length) ** 2) * float(np.sum(x * dual)) / (4 * len(x)), last)
-        whiten, dual_root = np.linalg.inv(np.linalg.cholesky(x)), np.linalg.cholesky(dual).astype(np.float64)
+        whiten, dual_root = _whitening(x), np.asarray(np.linalg.cholesky(dual))
         inverse = whiten.mT @ whiten
         roots = flat.reshape(len(z), -1, 16).swapaxes(0, 1) @ _sandwich(whiten, dual_root)
         roots = roots.swapaxes(0, 1).reshape(flat.shape)
@@ -96,7 +97,7 @@ def physical_mean(misfit: Misfit, variances: Array, prior: Prior) -> Array:
         x_step = (step @ flat).reshape(x.shape)
         cross = inverse @ x_step @ dual
         dual_step = weight * inverse - dual - (cross + cross.mT) / 2
-        shrinking = max(_shrinking(whiten, x_step), _shrinking(np.linalg.inv(dual_root), dual_step))
+        shrinking = max(_shrinking(whiten, x_step), _shrinking(_whitening(dual), dual_step))
         length = 0.9 / max(shrinking, 0.9)
         z, x, dual = z + length * step, x + length * x_step, dual + length * dual_step
         if weight == last and shrinking < 0.2:
@@ -108,11 +109,16 @@ def _blocks(prior: Prior) -> Array:
     """(Z, blocks, 4, 4): each body's pseudo-inertia, then the positive terms four to a diagonal, all
     relative to the centre."""
     count, size = 10 * prior.solids, prior.basis.shape[1]
-    whiten = np.linalg.inv(np.linalg.cholesky(pseudo_inertia_of(prior.centre[:count].reshape(-1, 10))))
+    whiten = _whitening(pseudo_inertia_of(prior.centre[:count].reshape(-1, 10)))
     bodies = whiten @ pseudo_inertia_of(prior.basis[:count].T.reshape(size, prior.solids, 10)) @ whiten.mT
     terms = prior.basis[prior.positive].T / prior.centre[prior.positive]
     terms = np.pad(terms, ((0, 0), (0, -terms.shape[1] % 4))).reshape(size, -1, 4, 1)
     return np.concatenate([bodies, terms * np.eye(4)], axis=1)
+
+
+def _whitening(matrices: Array) -> Array:
+    """W such that `W @ matrix @ W^T` is the identity."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrices)))
 
 
 def _sandwich(left: Array, right: Array) -> Array:
