@@ -141,14 +141,17 @@ def test_expected_effort_follows_the_documented_law_through_a_coupling():
     rigid, n = Model(description), len(description.joint_names)
     rng = np.random.default_rng(0)
     coupling = np.eye(n) + np.eye(n, k=-1)
-    names = "rotor_inertia coulomb viscous load_friction friction_speed joint_coulomb joint_viscous"
+    names = (
+        "rotor_inertia coulomb viscous load_friction root_friction friction_speed joint_coulomb joint_viscous"
+    )
     values = {name: rng.uniform(0.1, 1, n) for name in f"{names} torque_scale offset counterbalance".split()}
     model = with_drives(description, coupling=coupling, **values)
     d, (q, qd, qdd) = model.drives, states(model)[:, 0]
 
     links = rigid.inverse_dynamics(q, qd, qdd) - d.counterbalance
     v, load = coupling @ qd, np.linalg.solve(coupling.T, links)
-    at_drives = (d.coulomb + d.load_friction * abs(load)) * np.tanh(v / d.friction_speed) + d.viscous * v
+    dry = d.coulomb + d.load_friction * abs(load) + d.root_friction * np.sqrt(abs(v))
+    at_drives = dry * np.tanh(v / d.friction_speed) + d.viscous * v
     friction = (
         coupling.T @ at_drives + d.joint_coulomb * np.tanh(qd / d.friction_speed) + d.joint_viscous * qd
     )

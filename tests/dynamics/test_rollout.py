@@ -42,6 +42,7 @@ def test_a_full_drive_converges_on_an_independent_integrator():
     model = with_drives(
         description, coupling=coupling, torque_scale=scale, rotor_inertia=0.05, coulomb=0.3, viscous=0.2,
         load_friction=0.05, friction_speed=0.1, joint_coulomb=0.1, joint_viscous=0.05, offset=0.2,
+        root_friction=0.1,
     )  # fmt: skip
     goal = np.linspace(0.5, -0.5, n)
 
@@ -53,7 +54,9 @@ def test_a_full_drive_converges_on_an_independent_integrator():
         matrix, bias = oracle.mass_matrix(q), oracle.torques(q, qd, qdd)
         for _ in range(8):
             load = np.linalg.solve(coupling.T, matrix @ qdd + bias)
-            friction = coupling.T @ ((0.3 + 0.05 * abs(load)) * np.tanh(v / 0.1) + 0.2 * v)
+            friction = coupling.T @ (
+                (0.3 + 0.05 * abs(load) + 0.1 * abs(v) ** 0.5) * np.tanh(v / 0.1) + 0.2 * v
+            )
             friction += 0.1 * np.tanh(qd / 0.1) + 0.05 * qd
             qdd = np.linalg.solve(matrix + 0.05 * coupling.T @ coupling, delivered - friction - bias)
         return np.concatenate([qd, qdd])

@@ -47,7 +47,9 @@ class RealArm:
     def carry(self, mass, com=(0.0, 0.0, 0.0)):
         model = self.oracle.model
         frame = model.frames[model.getFrameId(self.arm.model.tool, pin.BODY)]
-        model.inertias[frame.parentJoint] += frame.placement.act(pin.Inertia(mass, np.array(com), np.zeros((3, 3))))
+        model.inertias[frame.parentJoint] += frame.placement.act(
+            pin.Inertia(mass, np.array(com), np.zeros((3, 3)))
+        )
         return self
 
     def motion(self, seed, seconds, rate, reach=1.0):
@@ -59,14 +61,25 @@ class RealArm:
         t = np.arange(round(seconds * rate)) / rate
         angle = omega * t[:, None, None] + rng.uniform(0, 7, omega.shape)
         sines = amplitude * np.sin(angle)
-        return t, (low + high) / 2 + sines.sum(2), (amplitude * omega * np.cos(angle)).sum(2), -(sines * omega**2).sum(2)
+        return (
+            t,
+            (low + high) / 2 + sines.sum(2),
+            (amplitude * omega * np.cos(angle)).sum(2),
+            -(sines * omega**2).sum(2),
+        )
 
     def rigid(self, q, qd, qdd):
-        return np.array([self.oracle.torques(*state) for state in zip(q, qd, qdd, strict=True)]) + self.rotors * qdd
+        return (
+            np.array([self.oracle.torques(*state) for state in zip(q, qd, qdd, strict=True)])
+            + self.rotors * qdd
+        )
 
     def effort(self, q, qd, qdd):
         drives = self.arm.model.drives
-        dry, viscous = drives.coulomb + self.friction * self.size, drives.viscous + self.friction * self.size / 2
+        dry, viscous = (
+            drives.coulomb + self.friction * self.size,
+            drives.viscous + self.friction * self.size / 2,
+        )
         torque = self.rigid(q, qd, qdd) + dry * np.sign(qd) + viscous * qd
         return torque / [self.scales.get(name, 1.0) for name in self.names]
 
@@ -74,7 +87,9 @@ class RealArm:
         rng, (t, q, qd, qdd) = np.random.default_rng(seed), self.motion(seed, seconds, rate, reach)
         effort = self.effort(q, qd, qdd) + rng.normal(0, self.noise * self.size, q.shape)
         if self.encoder_step:
-            steps = [self.encoder_step / (1 if j.unit == "rad" else 50) for j in self.arm.description.independent]
+            steps = [
+                self.encoder_step / (1 if j.unit == "rad" else 50) for j in self.arm.description.independent
+            ]
             q = np.round(q / steps) * steps
         return Recording(self.names, t, q, np.ones(len(self.names), dtype=bool), effort=effort)
 

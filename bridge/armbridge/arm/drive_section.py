@@ -10,6 +10,7 @@ class DriveSection(Section):
     coulomb: NonNegative | None = None
     viscous: NonNegative | None = None
     load_friction: NonNegative | None = None
+    root_friction: NonNegative | None = None
     friction_speed: NonNegative | None = None
     joint_coulomb: NonNegative | None = None
     joint_viscous: NonNegative | None = None

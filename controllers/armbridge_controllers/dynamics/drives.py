@@ -17,18 +17,21 @@ class Drives:
     Drive i turns at `v = coupling[i] @ qd`: its row of the motor matrix G over its own gear, so the
     identity unless a belt or differential joins two joints. With `load` the rigid-body torque on it,
 
-        friction = (coulomb + load_friction * |load|) * tanh(v / friction_speed) + viscous * v
+        dry = coulomb + load_friction * |load| + root_friction * sqrt(|v|)
+        friction = dry * tanh(v / friction_speed) + viscous * v
         delivered = torque_scale * (reported - offset)
 
-    where a `friction_speed` of 0 means sign(v), with sticking. `joint_coulomb` and `joint_viscous`
-    act on qd instead of v, which differs only for coupled drives. `counterbalance` is the constant
-    effort of a spring or counterweight towards positive q; it is taken off the gravity torques.
+    where a `friction_speed` of 0 means sign(v), with sticking. The root is there because the drag of
+    oiled gears grows more slowly than their speed. `joint_coulomb` and `joint_viscous` act on qd instead
+    of v, which differs only for coupled drives. `counterbalance` is the constant effort of a spring or
+    counterweight towards positive q; it is taken off the gravity torques.
     """
 
     rotor_inertia: Array
     coulomb: Array
     viscous: Array
     load_friction: Array
+    root_friction: Array
     friction_speed: Array
     joint_coulomb: Array
     joint_viscous: Array

@@ -16,8 +16,8 @@ GRAVITY = 9.81
 # The joint's position is MULTIPLIER * q[LEADER] + SHIFT. ROTATION (9) and TRANSLATION (3) place the body
 # in its parent at position 0. INERTIA (13) is mass, first moment, and second moments about the origin.
 PARENT, SLIDES, LEADER, MULTIPLIER, SHIFT, ROTATION, TRANSLATION, INERTIA = 0, 1, 2, 3, 4, 5, 14, 17
-COULOMB, LOAD_FRICTION, FRICTION_SPEED, JOINT_COULOMB, COUNTERBALANCE, OFFSET, JOINTS = range(30, 37)
-MATRICES = 37
+COULOMB, LOAD_FRICTION, ROOT_FRICTION, FRICTION_SPEED, JOINT_COULOMB = range(30, 35)
+COUNTERBALANCE, OFFSET, JOINTS, MATRICES = range(35, 39)
 # In joint space: rotor inertia, viscous friction, drive speeds from qd, drive loads from joint torques,
 # delivered from reported torque, and its inverse.
 ARMATURE, DAMPING, COUPLING, LOADING, DELIVERY, REPORTING = range(6)
@@ -61,6 +61,7 @@ def pack(description: Description, drives: Drives) -> Array:
     table[:n, MATRICES:] = np.hstack(matrices)
     table[:n, COULOMB] = drives.coulomb
     table[:n, LOAD_FRICTION] = drives.load_friction
+    table[:n, ROOT_FRICTION] = drives.root_friction
     table[:n, FRICTION_SPEED] = drives.friction_speed
     table[:n, JOINT_COULOMB] = drives.joint_coulomb
     table[:n, COUNTERBALANCE] = drives.counterbalance

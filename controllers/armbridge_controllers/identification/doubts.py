@@ -37,8 +37,9 @@ def torque_uncertainty(samples: Samples, found: Estimate, fitted: Model) -> tupl
     columns = np.zeros((*shape, len(found.theta)))
     columns[..., : samples.rigid.shape[2]] = np.linalg.inv(coupling).T @ regressor(model, q, qd, qdd)
     speed = qd @ coupling.T
-    own = qdd @ coupling.T, speed, np.sign(speed), np.ones(shape)
-    for name, values in zip(_PLAIN_TERMS, own, strict=True):
+    root = np.sign(speed) * np.sqrt(np.abs(speed)) * (fitted.drives.root_friction > 0)
+    own = qdd @ coupling.T, speed, np.sign(speed), np.ones(shape), root
+    for name, values in zip((*_PLAIN_TERMS, "root_friction"), own, strict=True):
         columns[:, drives, term(model, name).start + drives] = values
     by_z = columns @ found.prior.basis
     variance = np.sum(by_z @ found.covariance() * by_z, axis=2).mean(axis=0)
@@ -72,7 +73,7 @@ def excitation_warnings(
 def form_warnings(samples: Samples, found: Estimate) -> Iterator[str]:
     names = np.array(samples.model.joint_names)
     yield from _couplings(samples, found)
-    left, effort = (samples.rms(x, samples.moving) for x in (found.residual, samples.effort()))
+    left, effort = found.unexplained(samples), samples.rms(samples.effort(), samples.moving)
     if (poor := samples.moves & (left > _UNEXPLAINED_SHARE * effort) & (effort > 0.1 * effort.max())).any():
         yield (
             f"The fit leaves much of the effort of {', '.join(names[poor])} unexplained. Unless that is "

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.optimize import nnls
 
-from armbridge_controllers.arrays import Array, Indices
+from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.identification import solver
 from armbridge_controllers.identification.prior import LAG, Prior, term
 from armbridge_controllers.identification.samples import FOLDS, Samples
@@ -24,6 +24,8 @@ _PASSES = 4
 _LEAST_NOISE = 1e-3
 _OUTLIER_SIGMAS = 2.5
 _LAG_STEP, _MOST_LAG = 0.004, 0.1
+_SHAPED_TERMS = ("coulomb", "load_friction", "root_friction")
+_CLEAR_GAIN, _CLEAR_SHARE = 2.0, 0.1
 _CAUTIONS = 4.0 ** np.arange(8)
 
 
@@ -55,28 +57,45 @@ class Estimate:
         others = _others(self.folds, fold).through(self.prior.basis)
         return solver.physical_mean(others, self.variances, self.prior)
 
+    def unexplained(self, samples: Samples) -> Array:
+        """(n,): the RMS residual of each drive in motion, in the units of its own reports."""
+        return samples.rms(self.residual / self.theta[term(samples.model, "torque_scale")], samples.moving)
+
     def covariance(self) -> Array:
         """Of z. What the data do not show is as unsure as it was at first, however `adapt` held it."""
         return solver.covariance(self.misfit.through(self.prior.basis), np.maximum(self.variances, 1.0))
 
 
+@dataclass(frozen=True, eq=False)
+class _Law:
+    """The form of each drive's friction (n,): an index into the candidate widths, and whether it has the
+    root term. That term is so like the others that it would blur them, so it must earn its place."""
+
+    width: Indices
+    curved: Mask
+
+    @classmethod
+    def first(cls, samples: Samples) -> "_Law":
+        return cls(np.full(samples.model.n, len(samples.widths) // 3), samples.model.drives.root_friction > 0)
+
+
 def estimate(samples: Samples, prior: Prior) -> Estimate:
     model = samples.model
-    theta, choice = prior.centre, np.full(model.n, len(samples.widths) // 3)
+    theta, law = prior.centre, _Law.first(samples)
     columns = np.zeros((*samples.speed.shape, len(theta)))
     columns[..., : samples.rigid.shape[2]] = samples.rigid
     # The first pass knows no residuals yet, so it takes the noise to be a small share of each effort.
     noise = 0.05 * samples.rms(samples.effort())
     weights = samples.usable * np.where(samples.still, 0.01, 1.0) / np.maximum(noise, 1e-4 * noise.max()) ** 2
-    target = _linearise(samples, theta, choice, columns)
+    target = _linearise(samples, theta, law, columns)
     total = reduce(add, _misfits(samples, prior, columns, target, weights)).through(prior.basis)
     theta = prior.centre + prior.basis @ solver.mean(total, solver.adapt(total, prior))
 
     for _ in range(_PASSES):
-        target = _linearise(samples, theta, choice, columns)
-        choice, residual = _choose_widths(samples, theta, columns, target, weights, choice)
+        target = _linearise(samples, theta, law, columns)
+        law, residual = _choose_law(samples, theta, columns, target, weights)
         weights = _weigh(samples, theta, residual)
-        target = _linearise(samples, theta, choice, columns)
+        target = _linearise(samples, theta, law, columns)
         folds = _misfits(samples, prior, columns, target, weights)
         total = reduce(add, folds).through(prior.basis)
         variances = solver.adapt(total, prior)
@@ -87,7 +106,7 @@ def estimate(samples: Samples, prior: Prior) -> Estimate:
     z = solver.physical_mean(total * (1 / caution), variances, prior)
     residual = (target - columns @ (prior.centre + prior.basis @ z)) * samples.usable
     return Estimate(
-        prior, z, variances, samples.widths[choice, range(model.n)], folds, columns, residual, weights
+        prior, z, variances, samples.widths[law.width, range(model.n)], folds, columns, residual, weights
     )
 
 
@@ -109,16 +128,17 @@ def _load(samples: Samples, theta: Array) -> Array:
     return np.asarray(np.abs(samples.rigid @ theta[: samples.rigid.shape[2]] + samples.known))
 
 
-def _linearise(samples: Samples, theta: Array, choice: Indices, columns: Array) -> Array:
+def _linearise(samples: Samples, theta: Array, law: _Law, columns: Array) -> Array:
     """Fills in the drives' `columns` about theta, and returns what `columns @ theta` should equal."""
     model, drives = samples.model, np.arange(samples.model.n)
     scale, offset = theta[term(model, "torque_scale")], theta[term(model, "offset")]
-    direction = samples.directions[choice, :, drives].T
+    direction = samples.directions[law.width, :, drives].T
     own: dict[str, Array | float] = {
         "rotor_inertia": samples.acceleration,
         "coulomb": direction,
         "viscous": samples.speed,
         "load_friction": direction * _load(samples, theta),
+        "root_friction": direction * samples.root_speed * law.curved,
         "offset": scale,
         "torque_scale": 0.0,
     }
@@ -126,7 +146,7 @@ def _linearise(samples: Samples, theta: Array, choice: Indices, columns: Array) 
         columns[:, drives, term(model, name).start + drives] = values
     at_joints = direction
     if np.count_nonzero(model.drives.coupling) > model.n:
-        at_joints = samples.direction(np.eye(model.n), samples.widths[choice, drives])
+        at_joints = samples.direction(np.eye(model.n), samples.widths[law.width, drives])
     to_drives = np.linalg.inv(model.drives.coupling).T
     columns[..., term(model, "joint_coulomb")] = to_drives * at_joints[:, None]
     columns[..., term(model, "joint_viscous")] = to_drives * samples.joint_speed[:, None]
@@ -141,23 +161,30 @@ def _linearise(samples: Samples, theta: Array, choice: Indices, columns: Array) 
     return np.asarray(scale * (samples.effort(lag) - rate * lag) - delivered - samples.known)
 
 
-def _choose_widths(
-    samples: Samples, theta: Array, columns: Array, target: Array, weights: Array, choice: Indices
-) -> tuple[Indices, Array]:
-    """For each drive the sharpest friction that fits as well as any, and the residual that it leaves."""
-    model, choice = samples.model, choice.copy()
+def _choose_law(
+    samples: Samples, theta: Array, columns: Array, target: Array, weights: Array
+) -> tuple[_Law, Array]:
+    """For each drive the plainest friction that fits as well as any, and the residual that it leaves."""
+    model, law = samples.model, _Law.first(samples)
     residual, load = target - columns @ theta, _load(samples, theta)
     for j in np.flatnonzero(samples.moves):
-        own = [term(model, name).start + j for name in ("coulomb", "load_friction", "viscous", "offset")]
+        own = [term(model, name).start + j for name in (*_SHAPED_TERMS, "viscous", "offset")]
         wanted, roots = residual[:, j] + columns[:, j, own] @ theta[own], np.sqrt(weights[:, j])
-        ones, lefts = np.ones(len(wanted)), []
-        for direction in samples.directions[:, :, j]:
-            matrix = np.column_stack([direction, direction * load[:, j], samples.speed[:, j], ones, -ones])
-            lefts.append(wanted - matrix @ nnls(matrix * roots[:, None], wanted * roots, maxiter=100)[0])
-        costs = np.square(lefts) @ weights[:, j]
-        choice[j] = np.argmax(costs <= costs.min() + 1)
-        residual[:, j] = lefts[choice[j]]
-    return choice, residual
+        ones, lefts = np.ones(len(wanted)), np.zeros((2, len(samples.widths), len(wanted)))
+        for curved, width in np.ndindex(lefts.shape[:2]):
+            sizes = np.column_stack([ones, load[:, j], samples.root_speed[:, j]][: 2 + curved])
+            matrix = np.column_stack(
+                [samples.directions[width, :, j, None] * sizes, samples.speed[:, j], ones, -ones]
+            )
+            lefts[curved, width] = (
+                wanted - matrix @ nnls(matrix * roots[:, None], wanted * roots, maxiter=100)[0]
+            )
+        straight, bent = np.square(lefts) @ weights[:, j]
+        law.curved[j] |= straight.min() - bent.min() > max(_CLEAR_GAIN, _CLEAR_SHARE * straight.min())
+        costs = bent if law.curved[j] else straight
+        law.width[j] = np.argmax(costs <= costs.min() + 1)
+        residual[:, j] = lefts[int(law.curved[j]), law.width[j]]
+    return law, residual
 
 
 def _weigh(samples: Samples, theta: Array, residual: Array) -> Array:

@@ -20,6 +20,7 @@ _TERMS: dict[Only | None, tuple[str, ...]] = {
     "friction": (*FRICTION_TERMS, "offset"),
     "payload": (),
 }
+_DRY_TERMS = ("coulomb", "load_friction", "root_friction", "joint_coulomb")
 # A change is not made if its torque is under this share of what the fit leaves unexplained.
 _NEGLIGIBLE = 0.02
 # A load gripped further than this share of the arm's reach from its link is a misfit, not a load.
@@ -55,7 +56,7 @@ def _drives(samples: Samples, found: Estimate, theta: Array, names: tuple[str, .
             np.abs(new - old) * size <= least, old, np.where(abs(new) * size <= least, 0, new)
         )
     if "coulomb" in values:
-        dry = samples.moves & (values["coulomb"] + values["load_friction"] + values["joint_coulomb"] > 0)
+        dry = samples.moves & np.any([values[name] for name in _DRY_TERMS], axis=0)
         values["friction_speed"] = np.where(dry, found.widths, model.drives.friction_speed)
     return replace(model.drives, **values)
 

@@ -21,7 +21,7 @@ from armbridge_urdf.inertia import repaired
 
 Only = Literal["payload", "friction"]
 
-FRICTION_TERMS = ("coulomb", "viscous", "load_friction", "joint_coulomb", "joint_viscous")
+FRICTION_TERMS = ("coulomb", "viscous", "load_friction", "root_friction", "joint_coulomb", "joint_viscous")
 NON_NEGATIVE_TERMS = ("rotor_inertia", *FRICTION_TERMS)
 DRIVE_TERMS = (*NON_NEGATIVE_TERMS, "offset", "torque_scale")
 LAG = -1
@@ -136,7 +136,9 @@ def _drive_spreads(samples: Samples, scaled: Collection[int]) -> Array:
     units = [joint.unit for joint in model.description.independent]
     effort = moves * np.abs(model.drives.torque_scale) * samples.rms(samples.effort())
     speed = np.maximum(samples.rms(samples.speed), [_LEAST_SPEED[unit] for unit in units])
-    acceleration = np.maximum(samples.rms(samples.acceleration), [_LEAST_ACCELERATION[unit] for unit in units])
+    acceleration = np.maximum(
+        samples.rms(samples.acceleration), [_LEAST_ACCELERATION[unit] for unit in units]
+    )
     coupled = np.count_nonzero(model.drives.coupling, axis=1) > 1
     spreads = {
         # In a one-way sweep acceleration is a function of position, like any error in the gravity model.
@@ -144,6 +146,7 @@ def _drive_spreads(samples: Samples, scaled: Collection[int]) -> Array:
         "coulomb": _DRIVE * effort,
         "viscous": _DRIVE * effort / speed,
         "load_friction": _LOAD_FRICTION * moves,
+        "root_friction": _DRIVE * effort / np.sqrt(speed),
         "joint_coulomb": _DRIVE * effort * coupled,
         "joint_viscous": _DRIVE * effort * coupled / speed,
         "offset": _OFFSET * effort,

@@ -75,6 +75,7 @@ class Samples:
         self.speed = self.joint_speed @ coupling.T
         ways = [np.sum(sign * self.speed > 0, axis=0, where=self.moving) for sign in (1, -1)]
         self.reverses: Mask = np.minimum(*ways) > _LEAST_SHARE_EACH_WAY * self.moving.sum(axis=0)
+        self.root_speed = self._mean(lambda s: np.sqrt(np.abs(s.qd @ coupling.T)))
         self.acceleration = self._mean(lambda s: s.qdd) @ coupling.T
         self.rigid = np.concatenate([self._rigid(*each) for each in zip(runs, self._windows, strict=True)])
         added = [run.added_torques(model) for run in runs]

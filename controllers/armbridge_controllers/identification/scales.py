@@ -54,8 +54,7 @@ def with_scales(samples: Samples, found: Estimate, payload: str) -> Estimate:
 
 
 def _much_better(samples: Samples, new: Estimate, old: Estimate) -> bool:
-    after, before = (samples.rms(each.residual, samples.moving) for each in (new, old))
-    return bool((after < _MUCH_BETTER * before).any())
+    return bool((new.unexplained(samples) < _MUCH_BETTER * old.unexplained(samples)).any())
 
 
 def _has_known_load(samples: Samples) -> bool:

@@ -3,7 +3,7 @@
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.kernels.access import cell, entry, joint_count, row_times
 from armbridge_controllers.dynamics.kernels.compiling import inline
-from armbridge_controllers.dynamics.kernels.lanes import Lanes, Pointer, if_less, magnitude, tanh
+from armbridge_controllers.dynamics.kernels.lanes import Lanes, Pointer, if_less, magnitude, square_root, tanh
 from armbridge_controllers.dynamics.table import (
     COULOMB,
     COUPLING,
@@ -12,14 +12,16 @@ from armbridge_controllers.dynamics.table import (
     JOINT_COULOMB,
     LOAD_FRICTION,
     LOADING,
+    ROOT_FRICTION,
 )
 
 
 @inline
-def sliding_friction(table: Array, drive: int, rigid: Pointer) -> Lanes:
-    """The size of a drive's dry friction under the rigid-body joint torques."""
+def sliding_friction(table: Array, drive: int, rigid: Pointer, speed: Lanes) -> Lanes:
+    """The size of a drive's dry friction, at its speed and under the rigid-body joint torques."""
     load = row_times(table, LOADING, joint_count(table), drive, rigid)
-    return cell(table, drive, COULOMB) + cell(table, drive, LOAD_FRICTION) * magnitude(load)
+    size = cell(table, drive, COULOMB) + cell(table, drive, LOAD_FRICTION) * magnitude(load)
+    return size + cell(table, drive, ROOT_FRICTION) * square_root(magnitude(speed))
 
 
 @inline
@@ -37,8 +39,8 @@ def friction_torques(table: Array, qd: Pointer, rigid: Pointer, friction: Pointe
     for j in range(n):
         friction[j] = row_times(table, DAMPING, n, j, qd)
     for i in range(n):
-        width = cell(table, i, FRICTION_SPEED)
-        dry = sliding_friction(table, i, rigid) * direction(row_times(table, COUPLING, n, i, qd), width)
+        width, speed = cell(table, i, FRICTION_SPEED), row_times(table, COUPLING, n, i, qd)
+        dry = sliding_friction(table, i, rigid, speed) * direction(speed, width)
         for j in range(n):
             friction[j] += entry(table, COUPLING, n, i, j) * dry
         if cell(table, i, JOINT_COULOMB):

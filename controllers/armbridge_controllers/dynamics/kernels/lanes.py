@@ -84,6 +84,7 @@ def _each_tanh(builder: Any, x: Any) -> Any:
 spread = _unary(lambda builder, x: x)
 magnitude = _unary(lambda builder, x: _call(builder, f"llvm.fabs.v{WIDTH}f64", x))
 nearest = _unary(lambda builder, x: _call(builder, f"llvm.rint.v{WIDTH}f64", x))
+square_root = _unary(lambda builder, x: _call(builder, f"llvm.sqrt.v{WIDTH}f64", x))
 tanh = _unary(_each_tanh)
 
 

@@ -50,6 +50,7 @@ from armbridge_controllers.dynamics.table import (
     JOINT_COULOMB,
     LOAD_FRICTION,
     OFFSET,
+    ROOT_FRICTION,
 )
 
 COMMANDS = types.Array(types.float64, 3, "A", readonly=True)
@@ -68,7 +69,8 @@ def _list_dampers(table: Array, kinds: Pointer, weights: Pointer) -> tuple[int, 
     n, dampers, count = joint_count(table), 0, 0
     for kind in range(3):
         for i in range(n):
-            if kind == _DRIVE_FRICTION and cell(table, i, COULOMB) + cell(table, i, LOAD_FRICTION) == 0.0:
+            dry = cell(table, i, COULOMB) + cell(table, i, LOAD_FRICTION) + cell(table, i, ROOT_FRICTION)
+            if kind == _DRIVE_FRICTION and dry == 0.0:
                 continue
             if kind == _JOINT_FRICTION and cell(table, i, JOINT_COULOMB) == 0.0:
                 continue
@@ -204,7 +206,8 @@ def rollouts(
                     continue
                 size, speed = spread(cell(table, i, JOINT_COULOMB)), qd[i]
                 if kind == _DRIVE_FRICTION:
-                    size, speed = sliding_friction(table, i, load), row_times(table, COUPLING, n, i, qd)
+                    speed = row_times(table, COUPLING, n, i, qd)
+                    size = sliding_friction(table, i, load, speed)
                 width = cell(table, i, FRICTION_SPEED)
                 dampers[d] = _friction_damper(size, speed, width, _STUCK * base[i * n + i])
 
