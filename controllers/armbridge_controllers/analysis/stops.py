@@ -52,7 +52,8 @@ def pressing(effort: Array, excess: Array, still: Mask, valid: Mask) -> Mask:
         bound = _BEYOND_FRICTION * usual + 0.1 * np.percentile(np.abs(effort[moving, index]), 90) + 1e-6
         # A push builds up, so the whole of a standstill goes if a good part of it is beyond the bound.
         labels, count = ndimage.label(still[:, index] & valid[:, index])
-        beyond = np.bincount(labels, weights=size > bound, minlength=count + 1)
+        side = np.sign(excess[:, index]) * (size > bound)
+        beyond = np.abs(np.bincount(labels, weights=side, minlength=count + 1))
         pressed = beyond > 0.4 * np.bincount(labels, minlength=count + 1)
         pressed[0] = False
         result[:, index] = pressed[labels]

@@ -20,11 +20,12 @@ from armbridge_controllers.diagnosis.search import Search
 from armbridge_controllers.diagnosis.suspects import allowances, suspects
 from armbridge_controllers.diagnosis.verdict import Verdict, normal_delay
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.regressor import parameters
 
 # The lowest cut-off that leaves the band of the evidence's windows untouched.
 LOWEST_CUTOFF = 8.0
 
-_FEWEST_WINDOWS = 4
+_FEWEST_WINDOWS, _ENOUGH_WINDOWS = 4, 10
 
 # Faults that make every other figure doubtful come first, whatever their size.
 _PRECEDENCE = {"sign": 0, "stop": 1, "saturation": 2}
@@ -68,6 +69,9 @@ def clues(
 def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
     """One diagnosis from the consecutive pieces of a log."""
     plain = [finding for piece in pieces for finding in piece.findings]
+    if not parameters(model).any():
+        reason = "No link of the model has any mass, so torques cannot be judged; give each an <inertial>."
+        return Diagnosis(_ordered(plain), False, (), (reason,))
     evidence = Evidence.joined([piece.evidence for piece in pieces])
     logged = np.nan_to_num(evidence.torque[:, NO_LAG])
     # A column of zeros is what many drivers write for an effort that they do not measure.
@@ -90,6 +94,7 @@ def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
     encoder_noise = np.max([piece.encoder_noise for piece in pieces], axis=0)
     fitted = list(verdict.faults(rivals, encoder_noise))
     findings = _ordered([*plain, *verdict.delays(), *fitted, *verdict.gains(plain + fitted)])
+    judged = bool(noise.moving.any()) and len(evidence.t) >= _ENOUGH_WINDOWS
     unexplained = tuple(np.array(model.joint_names)[verdict.unexplained()].tolist())
     return Diagnosis(
         findings,

@@ -99,7 +99,9 @@ def effort_steps(recording: Recording) -> Array:
 def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos, steps: Array) -> Evidence:
     """The windows of one conditioned recording; there may be none. `steps` (n,) are those of the efforts."""
     rate, q, qd, qdd = signals.rate, signals.q, signals.qd, signals.qdd
-    seconds = min(_WINDOW_SECONDS, signals.sound.sum() / rate / 5)
+    # A log that is short, or cut up by gaps, gets shorter windows.
+    longest = max(signals.sound[piece].sum() for piece in signals.pieces)
+    seconds = min(_WINDOW_SECONDS, signals.sound.sum() / rate / 5, longest / rate / 2)
     stride = max(1, round(seconds * rate / (_POINTS - 1)))
     half = stride * (_POINTS - 1) // 2
     rigid = model.inverse_dynamics(q, qd, qdd)

@@ -38,7 +38,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`findings` has the most important first. A log is not `judged` if it has no torques or no motion.
+    """`findings` has the most important first. A log is not `judged` with no torques or hardly any motion.
     `unexplained` names the joints at which much is left over, and
     `blind_spots` says, in sentences, what this motion cannot show."""
 
