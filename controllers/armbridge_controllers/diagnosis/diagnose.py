@@ -50,19 +50,13 @@ def clues(
     followings: dict[int, Following],
 ) -> Clues:
     """`followings` has the fit of each joint that has a target."""
-    findings = [
-        *plain_signs.stops(model, signals),
-        *plain_signs.clippings(model, recording, servos, signals.period),
-    ]
-    evidence = gather(model, signals, drive, servos, effort_steps(recording))
+    steps, normal = effort_steps(recording), servos.delay + normal_delay("command", signals.period)
+    findings = list(plain_signs.stops(model, signals))
+    findings += plain_signs.clippings(model, recording, servos, signals.period, steps)
     for j, following in followings.items():
-        joint, normal = (
-            model.description.independent[j],
-            servos.delay + normal_delay("command", signals.period),
-        )
-        findings += plain_signs.strayings(
-            joint, following, judged=drive.sources[j] is not None, normal_delay=normal
-        )
+        joint, judged = model.description.independent[j], drive.sources[j] is not None
+        findings += plain_signs.strayings(joint, following, judged=judged, normal_delay=normal)
+    evidence = gather(model, signals, drive, servos, steps)
     return Clues(evidence, tuple(findings), signals.period, signals.noise)
 
 
@@ -96,12 +90,8 @@ def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
     findings = _ordered([*plain, *verdict.delays(), *fitted, *verdict.gains(plain + fitted)])
     judged = bool(noise.moving.any()) and len(evidence.t) >= _ENOUGH_WINDOWS
     unexplained = tuple(np.array(model.joint_names)[verdict.unexplained()].tolist())
-    return Diagnosis(
-        findings,
-        bool(noise.moving.any()),
-        unexplained,
-        tuple(blind_spots(model, evidence, search, best, tried)),
-    )
+    unseen = tuple(blind_spots(model, evidence, search, best, tried))
+    return Diagnosis(findings, judged, unexplained, unseen)
 
 
 def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:

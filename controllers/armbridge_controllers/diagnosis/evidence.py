@@ -44,7 +44,7 @@ class Evidence:
     stuck                 the fraction of the window in which the joint's direction is in doubt
     slack                 (K, n, n, 2): the torques from a unit of play in each joint, if the play is taken
                           up in the direction of motion, and if against the load
-    ripple                (K, n, 2): kp qd and kd qdd, the rates at which a loop's torque falls in a tick
+    ripple                (K, n, 2): kp qd and kd qdd, times the periods for which a command was held
     doubt                 the error that noise, rounding and the sample period alone can cause
     """
 
@@ -116,6 +116,7 @@ def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos, s
 
     rows = np.searchsorted(drive.commands.t, signals.t).clip(max=len(drive.commands.t) - 1)
     kp, kd = (np.nan_to_num(gain[rows]) for gain in (drive.commands.kp, drive.commands.kd))
+    held = np.diff(drive.commands.t, prepend=drive.commands.t[0])[rows, None] / signals.period
     effort = windows.lagged(signals.effort)
     asked, command = _commanded(signals, drive, servos, windows, (kp, kd))
     measures = np.isfinite(signals.effort).any(axis=0)
@@ -146,7 +147,7 @@ def gather(model: Model, signals: Conditioned, drive: Driving, servos: Servos, s
         shapes=np.stack([windows.mean(signals.smooth(shape)) for shape in shapes], axis=-1),
         stuck=windows.mean(stuck.astype(float)),
         slack=np.stack([driven, loaded], axis=-1),
-        ripple=np.stack([windows.mean(kp * qd), windows.mean(kd * qdd)], axis=-1),
+        ripple=np.stack([windows.mean(kp * qd * held), windows.mean(kd * qdd * held)], axis=-1),
         doubt=np.hypot(_doubt(model, signals, points, inertia, 2 * half / rate), rounding),
     )
 

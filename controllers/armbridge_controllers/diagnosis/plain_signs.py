@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from armbridge_controllers.analysis.conditioning import Conditioned
-from armbridge_controllers.analysis.driving import Servos, logged
+from armbridge_controllers.analysis.driving import Servos
 from armbridge_controllers.analysis.following import Following
-from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.analysis.recording import DriveCommands, Recording
+from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.clipping import clipped_level
 from armbridge_controllers.diagnosis.finding import Finding, figure
 from armbridge_controllers.diagnosis.wording import (
@@ -20,6 +21,7 @@ from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.description import Joint
 
 _SHORTEST_CLIPPING = 0.1
+_FEWEST_STEPS = 12
 _LEAST_SHIFT = {"rad": 0.03, "m": 0.005}
 
 
@@ -43,27 +45,25 @@ def stops(model: Model, signals: Conditioned) -> Iterator[Finding]:
             yield Finding("stop", joint.name, position, joint.unit, message, 1.0, details=details)
 
 
-def clippings(model: Model, recording: Recording, servos: Servos, period: float) -> Iterator[Finding]:
-    """An effort that stays level while the command goes beyond it, or a command that sits at its limit."""
-    efforts, commands = logged(recording.effort, model.n), logged(recording.command, model.n)
+def clippings(
+    model: Model, recording: Recording, servos: Servos, period: float, steps: Array
+) -> Iterator[Finding]:
+    """An effort that stays level while the command goes beyond it, or a torque that sits at its limit.
+
+    `steps` (n,) are those in which the efforts are reported.
+    """
     fewest = max(5, round(_SHORTEST_CLIPPING / period))
-    # By the time that an effort is read, a drive's own loop has eased off as the joint moved.
-    fall = np.broadcast_to(0.0, recording.q.shape)
-    if recording.drive and recording.qd is not None:
-        fall = recording.drive.kp * recording.qd * period
+    absent = np.broadcast_to(np.nan, recording.q.shape)
+    efforts, commands = (absent if each is None else each for each in (recording.effort, recording.command))
+    in_force = _in_force(recording, recording.drive, servos.delay) if recording.drive else commands
     for j, joint in enumerate(model.description.independent):
-        effort = recording.effort[:, j] if recording.effort is not None and efforts[j] else None
-        command = recording.command[:, j] if recording.command is not None and commands[j] else None
-        if (
-            effort is not None
-            and command is not None
-            and (level := clipped_level(effort, command - fall[:, j], fewest))
-        ):
+        level = clipped_level(efforts[:, j], in_force[:, j], fewest)
+        torque = commands[:, j] if np.isfinite(commands[:, j]).any() else efforts[:, j]
+        fraction = np.abs(np.nan_to_num(torque)) / servos.limit[j]
+        if level and level > _FEWEST_STEPS * steps[j]:
             yield saturation_finding(joint.name, level, joint.effort_unit, "delivered", 1.0)
-        elif (torque := effort if command is None else command) is not None:
-            fraction = np.abs(np.nan_to_num(torque)) / servos.limit[j]
-            if fraction.max() < 1.02 and np.sum(np.abs(fraction - 1) < 1e-4) >= fewest:
-                yield saturation_finding(joint.name, float(servos.limit[j]), joint.effort_unit, "limit", 1.0)
+        elif fraction.max() < 1.02 and np.sum(np.abs(fraction - 1) < 1e-4) >= fewest:
+            yield saturation_finding(joint.name, float(servos.limit[j]), joint.effort_unit, "limit", 1.0)
 
 
 def strayings(joint: Joint, following: Following, *, judged: bool, normal_delay: float) -> Iterator[Finding]:
@@ -77,3 +77,13 @@ def strayings(joint: Joint, following: Following, *, judged: bool, normal_delay:
             )
         if following.dead_time > max(normal_delay, following.lag):
             yield delay_finding(joint.name, following.dead_time, "target", following.dead_time)
+
+
+def _in_force(recording: Recording, sent: DriveCommands, delay: float) -> Array:
+    """(N, n): what each drive's loop was asking for when each row was measured."""
+    rows = (np.searchsorted(sent.t, recording.t - delay) - 1).clip(0)
+    qd = np.gradient(recording.q, recording.t, axis=0) if recording.qd is None else recording.qd
+    feedback = sent.kp[rows] * (sent.position[rows] - recording.q) + sent.kd[rows] * (
+        sent.velocity[rows] - qd
+    )
+    return np.asarray(sent.torque[rows] + feedback)
