@@ -109,10 +109,12 @@ class Painter:
         return image, np.where(depth < 0.99 * far, depth, np.inf)
 
     def _shadow(self) -> Image.Image:
-        """The arm, squashed onto the floor and blurred."""
+        """The solids, squashed onto the floor and blurred."""
         squash = np.diag([1.0, 1.0, 1e-3, 1.0])
         squash[2, 3] = self._stage.floor
-        _, depth = self._render([self._stage.measured], self._camera.view @ squash, _WHOLE, shrink=4)
+        _, depth = self._render(
+            [self._stage.measured, self._stage.scenery], self._camera.view @ squash, _WHOLE, shrink=4
+        )
         mask = Image.fromarray(np.isfinite(depth) * np.uint8(36))
         return mask.filter(ImageFilter.GaussianBlur(1)).resize(_SIZE, Image.Resampling.BILINEAR)
 

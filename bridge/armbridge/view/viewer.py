@@ -29,6 +29,8 @@ from armbridge_urdf.errors import ArmbridgeError
 _WIDTH, _HEIGHT = 1024, 720
 # PyBullet's window has this field of view and no way to set another.
 _FOV = 90.0
+# The usual step takes the camera through a bench arm in two clicks of the wheel.
+_GENTLE_ZOOM = "--mouse_wheel_multiplier=0.002"
 _FRAME_SECONDS = 1 / 30
 _MOST_DOTS = 3000
 _PREDICTED_TEXT = (0.85, 0.6, 0.0, 1.0)
@@ -159,7 +161,7 @@ def _serve(answer: Callable[[dict[str, object]], None]) -> None:
         f"--background_color_{name}={value}"
         for name, value in zip(("red", "green", "blue"), appearance.BACKGROUND, strict=False)
     )
-    client = Client(gui=True, options=f"--width={_WIDTH} --height={_HEIGHT} {colour}")
+    client = Client(gui=True, options=f"--width={_WIDTH} --height={_HEIGHT} {colour} {_GENTLE_ZOOM}")
     viewer = Viewer(client, *opening)
     answer({"ready": True})
     with suppress(client.error):
