@@ -56,7 +56,7 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
     if speed > _SLACK * fastest:
         if fastest * _MOST_SLOWING < min(speed, 1.0):
             raise InputError(f"{source}: the motion jumps: {reason}. Check the log's time unit, or trim it")
-        _logger.warning("%s: slowed to %.0f %% of the logged speed, for %s", source, 100 * fastest, reason)
+        _logger.warning("%s: slowed to %.2f times the logged speed, for %s", source, fastest, reason)
         speed = fastest
     q = np.clip(motion.q, arm.limits.lower, arm.limits.upper)
     return SampledMotion(motion.t / speed, q, motion.qd * speed, motion.qdd * speed**2)
