@@ -37,7 +37,7 @@ def test_an_arm_goes_through_init_emulate_run_and_compare(tmp_path, name, driver
     home = load_arm(arm).home
     goal = ",".join(map(str, [home[0] + 0.4, home[1] + 0.15, *home[2:]]))
     with emulate(arm) as served:
-        options = ("--controller", controller, f"--to={goal}", "--log", log)
+        options = ("--controller", controller, f"--to={goal}", "--log", log, "--rate", 100)
         run = cli("run", arm, "--backend", "hardware", "--port", served.port, *options)
     assert run.status == 0, run.err
     assert served.state["q"] == pytest.approx(home, abs=0.05)

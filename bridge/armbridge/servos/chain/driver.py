@@ -29,8 +29,8 @@ _VOLTS_PER_COUNT = 0.1
 
 
 def default_rate(joints: int) -> float:
-    """Hz at which a chain at 1 Mbit/s is under half busy."""
-    return float(1600 // max(8, joints))
+    """Hz at which a chain at 1 Mbit/s is about a third busy."""
+    return float(1200 // max(6, joints))
 
 
 class ChainDriver(ABC):

@@ -15,7 +15,7 @@ FAMILY = CanFamily(
     bitrates=(1_000_000, 500_000, 250_000, 200_000, 125_000),
     data_bitrates=FD_BITRATES,
     ids=IDS,
-    default_rate=lambda joints: 200.0 if joints <= 9 else 100.0,  # under half of a classic bus
+    default_rate=lambda joints: float(1200 // max(6, joints)),  # a third of a classic bus
     driver=DamiaoDriver,
     find=find,
     configure=configure,
