@@ -58,6 +58,16 @@ def test_an_uneven_log_with_a_gap_has_no_finding_and_the_gap_is_told(tmp_path):
     assert re.search(r"a gap \((19|20|21)\d ms at 3\.\d+ s\)", result.out)
 
 
+def test_jitter_in_the_timestamps_is_filtered_out_and_is_no_finding(tmp_path):
+    rows = np.arange(0, 7990, 4)
+    late = rows + np.random.default_rng(2).integers(0, 3, len(rows))
+    run = run_of()
+    run.signals["position"][rows] = run.signals["position"][late]
+    result = compare(saved(run, tmp_path, rows=rows, bits=20), "--json").json
+    assert result["findings"] == []
+    assert result["joints"]["shoulder"]["torque_rms"] < 0.05 * result["joints"]["shoulder"]["effort_rms"]
+
+
 def test_the_report_is_self_contained_with_the_verdict_first_and_is_not_overwritten(log, tmp_path):
     path = tmp_path / "report.html"
     assert compare(log, "--to", 1.8, "--report", path).status == 0

@@ -23,11 +23,14 @@ from armbridge_controllers.analysis.prediction import check_horizon, predict
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
 from armbridge_controllers.diagnosis.finding import listed
+from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError
 
 PIECE_ROWS = 100_000
 
 _MOST_NOTES = 30
+_SECONDS_TO_REFILTER = 1.5
+_ROUGH = 0.4
 
 
 def compare(log: Log | Iterable[Log], *, horizon: float = 0.1, traces: bool = False) -> Comparison:
@@ -71,7 +74,7 @@ class _Totals:
                 self._traces.add_timing(log.timing)
         for recording in _in_pieces(log.recording):
             try:
-                signals = condition(self._model, recording, lowest=LOWEST_CUTOFF)
+                signals = _conditioned(self._model, recording)
             except InputError as error:
                 self._refusal = str(error)
             else:
@@ -145,6 +148,18 @@ class _Totals:
         self._position.add(prediction.error)
         if self._traces:
             self._traces.add_prediction(prediction)
+
+
+def _conditioned(model: Model, recording: Recording) -> Conditioned:
+    """At the spectrum's cut-off, or the lowest if that leaves the accelerations rough, as jitter in the
+    timestamps does."""
+    signals = condition(model, recording, lowest=LOWEST_CUTOFF)
+    longest = max(np.ptp(signals.t[piece]) for piece in signals.pieces)
+    if signals.cutoff > LOWEST_CUTOFF and longest > _SECONDS_TO_REFILTER:
+        smooth = signals.smooth(signals.qdd, LOWEST_CUTOFF)[signals.sound]
+        if np.linalg.norm(signals.qdd[signals.sound] - smooth) > _ROUGH * np.linalg.norm(smooth):
+            return condition(model, recording, cutoff=LOWEST_CUTOFF)
+    return signals
 
 
 def _in_pieces(recording: Recording) -> Iterator[Recording]:

@@ -7,6 +7,7 @@ import numpy as np
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.suspect import COMMON, UNCOMMON, Suspect
 from armbridge_controllers.dynamics.bodies import GROUND, attachments
+from armbridge_controllers.dynamics.inertia import parameters_of
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters
 
@@ -40,23 +41,30 @@ def mass_suspects(model: Model, pose: Array) -> Iterator[Suspect]:
             )
 
     yield from forms("payload", COMMON - 2, model.tool, np.eye(10), spread)
+    wrist = _chain(parents, hand)[1:3]
     for body, link in enumerate(links):
         # Here the first parameter is more of the same: mass spread through the link as its own is.
         basis = np.eye(10)
         if own[body, 0] > 0:
             basis[:, 0] = own[body] / own[body, 0]
+        if body == hand and own[body, 0] > 0:
+            centre = np.append(own[body, 1:4] / own[body, 0], 1.0)
+            point = np.column_stack([parameters_of(np.outer(centre, centre)), basis[:, 1:]])
+            yield next(forms("payload", COMMON, link, point, spread))
         on_hand = body >= hand != GROUND and (body == hand or parents[body] >= hand)
-        if on_hand or (body == parents[hand] and np.linalg.norm(places[body] - places[hand]) < length):
+        if on_hand or (body in wrist and np.linalg.norm(places[body] - places[hand]) < length):
             yield from forms("payload", COMMON + (body != hand), link, basis, spread)
         else:
             yield from forms("link_mass", UNCOMMON, link, basis, spread * (0.1 + own[body, 0] / mass / 2))
 
 
+def _chain(parents: list[int], body: int) -> list[int]:
+    """The body and those that carry it, down to the ground."""
+    return [] if body == GROUND else [body, *_chain(parents, parents[body])]
+
+
 def _reach(model: Model, places: Array, parents: list[int], hand: int) -> float:
     """The length of the chain from the first joint to the tool, whose place is the last."""
-    chain, body = [len(places) - 1], hand
-    while body != GROUND:
-        chain.append(body)
-        body = parents[body]
+    chain = [len(places) - 1, *_chain(parents, hand)]
     offsets = [float(np.linalg.norm(link.inertial.com)) for link in model.description.links.values()]
     return max(float(np.linalg.norm(np.diff(places[chain], axis=0), axis=1).sum()), *offsets, 0.05)
