@@ -1,0 +1,107 @@
+"""What is listed here is promised to users: add to it, and never take away."""
+
+import inspect
+import subprocess
+import sys
+from dataclasses import fields
+
+import pytest
+import typer.main
+
+import armbridge
+from armbridge.cli.app import COMMANDS, build
+
+FLAGS = {
+    "demo": "out force json",
+    "check": "json",
+    "init": "driver out motor calibrated force json",
+    "scan": "port driver bitrate all-ids json",
+    "configure": "port driver id bitrate all-ids new-id new-bitrate return-delay new-reply-id yes",
+    "calibrate": "port pose lerobot view no-view out force",
+    "emulate": "start fault seed every json",
+    "mirror": "backend port log seconds view no-view clock force json",
+    "run": "backend controller set motion to start seconds test rate port clock log view video force json",
+    "plan": "from to to-point rpy out report speed box floor clearance ignore json force",
+    "compare": "arm report tolerance horizon from to map json force",
+    "identify": "out arm validate only loaded mass from to map json force",
+    "replay": "arm map from to speed view no-view video verify controller set tolerance backend port start "
+    "log clock force json",
+    "export": "arm map from to force json",
+}
+
+PARAMETERS = {
+    "load_model": "arm",
+    "Bridge": "arm backend log port rate start clock view overwrite",
+    "Bridge.run": "self controller seconds to motion until",
+    "Bridge.watch": "self seconds until",
+    "Bridge.switch": "self backend port start",
+    "Bridge.close": "self",
+    "GravityCompensation": "model friction damping",
+    "PID": "model kp kd ki",
+    "ComputedTorque": "model bandwidth",
+    "Impedance": "model kp kd",
+    "Position": "model kp kd",
+    "Command": "torque position velocity kp kd",
+    "Model.gravity_torques": "self q",
+    "Model.mass_matrix": "self q",
+    "Model.bias_torques": "self q qd",
+    "Model.inverse_dynamics": "self q qd qdd",
+    "Model.forward_dynamics": "self q qd tau",
+    "Model.expected_effort": "self q qd qdd",
+    "Model.friction_torques": "self q qd qdd",
+    "Model.link_pose": "self q link",
+    "Model.jacobian": "self q link",
+}
+ERRORS = ("ArmbridgeError", "InputError", "BusError", "Fault")
+
+
+def flags_of(name):
+    command = typer.main.get_command(build(name)).commands[name]
+    return [
+        flag for each in command.params for flag in each.opts + each.secondary_opts if flag.startswith("--")
+    ]
+
+
+def test_the_commands_and_their_flags_are_as_promised():
+    found = {name: set(flags_of(name)) for names in COMMANDS.values() for name in names}
+    assert found == {name: {f"--{flag}" for flag in flags.split()} for name, flags in FLAGS.items()}
+
+
+def test_the_exported_names_are_as_promised():
+    promised = {name.partition(".")[0] for name in PARAMETERS} | {"State", "Target", *ERRORS}
+    assert set(armbridge.__all__) == promised
+    assert all(issubclass(getattr(armbridge, name), armbridge.ArmbridgeError) for name in ERRORS)
+    assert [each.name for each in fields(armbridge.State)] == [
+        "t",
+        "q",
+        "qd",
+        "effort",
+        "dt",
+        "command",
+        "max_kd",
+    ]
+    assert [each.name for each in fields(armbridge.Target)][:3] == ["q", "qd", "qdd"]
+
+
+@pytest.mark.parametrize(("path", "names"), PARAMETERS.items())
+def test_the_parameters_are_as_promised(path, names):
+    found = armbridge
+    for name in path.split("."):
+        found = getattr(found, name)
+    assert list(inspect.signature(found).parameters) == names.split()
+
+
+def test_help_loads_no_heavy_library_and_no_module_of_ours_imports_what_only_posix_has():
+    script = """
+import ast, pathlib, sys
+from armbridge.cli.app import build
+build()
+assert not {"numpy", "numba", "pybullet", "pydantic", "serial", "can"} & sys.modules.keys()
+import armbridge
+for path in pathlib.Path(armbridge.__file__).parent.rglob("*.py"):
+    for node in ast.parse(path.read_text(encoding="utf-8")).body:
+        names = [getattr(node, "module", None), *(each.name for each in getattr(node, "names", ()))]
+        assert not {"termios", "fcntl", "pty", "tty", "resource"} & set(names), path
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
