@@ -30,8 +30,8 @@ campaigns: .venv/test
 wheel: .venv/product
 	bash .ci/wheel $(BIN)/python
 
-picture: .venv/product
-	$(BIN)/armbridge run bench4 --start reach --motion sweep --seconds 5 --video docs/picture.gif --force
+picture: demo
+	$(BIN)/armbridge replay demo-output/before.mcap --from 1 --to 6 --video docs/picture.gif --force
 
 clean:
 	rm -rf .venv demo-output

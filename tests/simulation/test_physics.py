@@ -143,3 +143,13 @@ def test_a_long_description_reaches_pybullet_whole(tmp_path):
     frames = [link(i, 0.01 / 3, (0.1 / 3, 0, 0), 1e-5) + joint(i, "bob", i, "fixed") for i in range(300)]
     plant = Plant(load_arm(saved(tmp_path, pendulum(*frames))), np.zeros(1))
     assert plant.holding_effort() == pytest.approx([-G * (0.3 + 0.1 / 3)], abs=1e-12)
+
+
+def test_every_friction_term_is_the_one_that_the_model_expects(tmp_path):
+    keys = "coulomb = 0.1\nviscous = 0.2\nload_friction = 0.1\nroot_friction = 0.15\nfriction_speed = 0.3"
+    with Bridge(saved(tmp_path, pendulum(speed=1), f"[joints.hinge]\n{keys}")) as bridge:
+        kept = Kept(bridge)
+        bridge.run(ComputedTorque(bridge.model), to=[1.0])
+        friction = bridge.model.friction_torques(kept.run["q"], kept.run["qd"])
+    assert friction.max() > 0.5
+    assert np.abs(kept.run["q"] - kept.run["target_q"]).max() < 2e-4

@@ -78,7 +78,8 @@ class Plant:
         self._constants = np.array(
             [
                 *(drives.torque_scale, drives.offset / np.diag(arm.gears)),
-                *(drives.coulomb, drives.load_friction, drives.friction_speed, drives.joint_coulomb),
+                *(drives.coulomb, drives.load_friction, drives.root_friction),
+                *(drives.friction_speed, drives.joint_coulomb),
                 *(lower - beyond, upper + beyond, gaps / 2, arm.zeros),
             ]
         )

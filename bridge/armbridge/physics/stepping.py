@@ -12,9 +12,8 @@ _PUSH_OUT = 0.05  # the share of an overlap that one step undoes
 _DRIVE, _FRICTION, _JOINT_FRICTION, _LOWER_STOP, _UPPER_STOP, _STAND, _GAP_BELOW, _GAP_ABOVE = range(8)
 BLOCKS = 8
 # The rows of the table of constants.
-SCALE, OFFSET, _COULOMB, _LOAD_FRICTION, _FRICTION_SPEED, _JOINT_COULOMB, _LOWER, _UPPER, _GAP, ZERO = range(
-    10
-)
+SCALE, OFFSET, _COULOMB, _LOAD_FRICTION, _ROOT_FRICTION, _FRICTION_SPEED, _JOINT_COULOMB = range(7)
+_LOWER, _UPPER, _GAP, ZERO = range(7, 11)
 
 
 @compiled
@@ -99,6 +98,7 @@ def step(
             max(abs(_along(directions, _FRICTION * n + i, v)), 1e-9),
             constants[_FRICTION_SPEED, i],
         )
+        dry += constants[_ROOT_FRICTION, i] * np.sqrt(speed)
         slope = np.tanh(speed / smooth) / speed if smooth > 0 else RIGID
         _set(rows, _FRICTION * n + i, 0.0, min(dry * slope, RIGID), -dry, dry)
         dry = constants[_JOINT_COULOMB, i]

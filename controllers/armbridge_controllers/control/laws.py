@@ -13,6 +13,7 @@ from armbridge_controllers.control.signals import Command, State, Target
 from armbridge_controllers.dynamics.model import Model
 
 _HANDOVER_SECONDS = 0.25
+_FRICTIONS = ("coulomb", "viscous", "load_friction", "root_friction", "joint_coulomb", "joint_viscous")
 _CREEP = 0.05  # rad/s below which friction compensation from a measured speed fades out
 
 
@@ -196,18 +197,8 @@ class ComputedTorque(Law):
     def _start(self, state: State) -> None:
         omega = chosen("bandwidth", self.bandwidth, np.full(self.model.n, bandwidth(state.dt)))
         self._kp, self._kd = omega**2, 2 * omega
-        drives = self.model.drives
-        self._has_friction = bool(
-            np.any(
-                [
-                    drives.coulomb,
-                    drives.viscous,
-                    drives.load_friction,
-                    drives.joint_coulomb,
-                    drives.joint_viscous,
-                ]
-            )
-        )
+        kinds = [value for name, value in vars(self.model.drives).items() if name in _FRICTIONS]
+        self._has_friction = bool(np.any(kinds))
 
     def _command(self, state: State, target: Target) -> Command:
         qdd = target.qdd + self._kp * (target.q - state.q) + self._kd * (target.qd - state.qd)
