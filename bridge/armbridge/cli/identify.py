@@ -1,8 +1,9 @@
 """`armbridge identify`."""
 
+from enum import StrEnum
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from armbridge.identification.identification import Identification
 
 _WIDTH = 100
+
+
+class _Part(StrEnum):
+    PAYLOAD = "payload"
+    FRICTION = "friction"
 
 
 def command(
@@ -31,8 +37,7 @@ def command(
         Path | None, typer.Option(metavar="LOG", help="Score on this log, which is not fitted or trimmed.")
     ] = None,
     only: Annotated[
-        Literal["payload", "friction"] | None,
-        typer.Option(help="Change only this, and leave the links alone."),
+        list[_Part] | None, typer.Option(help="Change only this, and leave the links alone. May be repeated.")
     ] = None,
     loaded: Annotated[
         Path | None,
@@ -63,7 +68,13 @@ def command(
     validation = read_log(validate, first.arm, mapping=mapping) if validate else None
     masses = [0.0] * len(logs) + ([mass] if mass else [])
     with progress("Fitting") as report:
-        found = identify(read, validation=validation, only=only, masses=masses, progress=report)
+        found = identify(
+            read,
+            validation=validation,
+            only=[part.value for part in only or ()],
+            masses=masses,
+            progress=report,
+        )
     paths = write(found, out, force=force)
     if as_json:
         emit_json(found.as_json() | {"files": paths})

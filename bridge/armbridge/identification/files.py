@@ -33,16 +33,21 @@ def output_paths(arm: Arm, folder: Path, *, force: bool) -> dict[str, Path]:
 
 
 def write(identification: Identification, folder: Path, *, force: bool = False) -> dict[str, Path]:
-    """Returns the `output_paths`."""
+    """Returns the `output_paths`, and that of the old URDF if the emulated arm needs it."""
     arm = identification.arm
     paths = output_paths(arm, folder, force=force)
     document = ArmDocument.of(arm)
     document.set("urdf", value=paths["urdf"].name)
-    document.set("xacro", value=None)
     _set_all(document, (), identification.changes)
-    page = report(identification)
+    page, twin = report(identification), identification.fitted.twin_source
+    if twin is arm.source:
+        paths["emulated"] = paths["urdf"].with_name("emulated.urdf")
+        refuse_overwrite(paths["emulated"], force)
+        document.set("emulator", "urdf", value=paths["emulated"].name)
     renamed = _bring_meshes(arm, folder, force)
     write_text(paths["urdf"], edited_urdf(identification.fitted.source.xml, {}, renamed), force=force)
+    if twin is arm.source:
+        write_text(paths["emulated"], edited_urdf(twin.xml, {}, renamed), force=force)
     write_text(paths["arm"], document.text(folder), force=force)
     write_text(paths["report"], page, force=force)
     return paths

@@ -9,7 +9,6 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.drive_section import DriveSection
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.identification.fit import Fit
-from armbridge_controllers.identification.prior import Only
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -25,7 +24,6 @@ class Identification:
     fitted: Arm
     changes: dict[str, Any]
     fit: Fit
-    only: Only | None
     logs: tuple[str, ...]
     validation: str | None
     warnings: tuple[str, ...]
@@ -59,7 +57,7 @@ class Identification:
         return ["body", "kg before", "kg after"], rows
 
     def settings(self) -> list[str]:
-        """A sentence each for a changed payload and delay."""
+        """Sentences on the payload, the links and the delay."""
         file, sentences = self.fitted.file, []
         if "payload" in self.changes:
             com = ", ".join(f"{x:.4f}" for x in file.payload.com)
@@ -67,6 +65,8 @@ class Identification:
             sentences.append(
                 f"The payload is {file.payload.mass:.3f} kg at ({com}) m in the frame of {link}."
             )
+        if "drives" in self.fit.parts and "links" not in self.fit.parts:
+            sentences.append("The links were left as described: changing them explains the logs no better.")
         if "delay" in self.changes:
             sentences.append(f"Commands act {1e3 * file.delay:.3g} ms late.")
         return sentences
@@ -76,7 +76,7 @@ class Identification:
         return {
             "arm": self.arm.name,
             "logs": self.logs,
-            "only": self.only,
+            "fitted": sorted(fit.parts),
             "held_out": {
                 "log": self.validation,
                 "before": fit.before.pooled,
@@ -106,7 +106,7 @@ class Identification:
             self.fitted.model.drives,
             np.full(self.arm.model.n, np.nan),
         )
-        deviations = {} if self.only == "payload" else self.fit.deviations.drives
+        deviations = self.fit.deviations.drives if "friction" in self.fit.parts else {}
         return {
             name: {
                 key: _entry(getattr(before, key)[j], getattr(after, key)[j], deviations.get(key, unknown)[j])
@@ -118,13 +118,13 @@ class Identification:
     def _masses(self) -> dict[str, dict[str, float]]:
         """A body is a moving link with all that is fixed to it, the payload included."""
         deviations = self.fit.deviations
-        if self.only == "payload":
+        if "links" not in self.fit.parts and "payload" in self.fit.parts:
             return {
                 "payload": _entry(
                     self.arm.file.payload.mass, self.fitted.file.payload.mass, deviations.payload
                 )
             }
-        if self.only == "friction":
+        if "links" not in self.fit.parts:
             return {}
         before, after = (parameters(arm.model)[::10] for arm in (self.arm, self.fitted))
         bodies = [joint.child for joint in self.arm.description.moving]

@@ -1,6 +1,6 @@
 """From logs to a corrected arm."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,7 @@ from armbridge.logs.log import Log
 from armbridge_controllers.analysis.conditioning import condition
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.identification.fit import fit, with_payload_link
-from armbridge_controllers.identification.prior import Only
+from armbridge_controllers.identification.fit import Only, fit, with_payload_link
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.parse import parse_urdf
@@ -26,7 +25,7 @@ def identify(
     logs: Sequence[Log],
     *,
     validation: Log | None = None,
-    only: Only | None = None,
+    only: Collection[Only] = (),
     masses: Sequence[float] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Identification:
@@ -48,20 +47,24 @@ def identify(
 
     changes = _drive_changes(model, found.model) | _payload_change(arm, model, found.model, link)
     warnings = list(found.warnings)
-    if only is None:
+    if not only:
         delay, miswired = _diagnosed(logs[0])
         changes, warnings = changes | delay, miswired + warnings
-    changes |= _same_twin(arm, changes)
-    fitted = replace(arm, source=_fitted_source(arm.source, found.model.description)).changed(**changes)
+    fitted = replace(arm, source=_fitted_source(arm.source, found.model.description))
+    if arm.file.emulator.joints or arm.file.emulator.payload or arm.twin_source:
+        changes |= _same_twin(arm, changes)
+        if "links" in found.parts:
+            fitted = replace(fitted, twin_source=arm.twin_source or arm.source)
+    fitted = fitted.changed(**changes)
 
     notes = [
         f"{_names([log])}: {note}" if len(every) > 1 else note
         for log, left_out in zip(every, found.notes, strict=True)
-        for note in (*log.recording.notes, *_stand_in_note(log), *left_out)
+        for note in (*log.recording.notes, *_effort_notes(log), *left_out)
     ]
     paths = tuple(_names([log]) for log in logs)
     held_out = _names([validation]) if validation else None
-    return Identification(arm, fitted, changes, found, only, paths, held_out, tuple(warnings), tuple(notes))
+    return Identification(arm, fitted, changes, found, paths, held_out, tuple(warnings), tuple(notes))
 
 
 def _names(logs: Sequence[Log]) -> str:
@@ -89,8 +92,16 @@ def _efforts(log: Log) -> Recording:
     return replace(recording, effort=recording.command) if _has_only_commands(recording) else recording
 
 
-def _stand_in_note(log: Log) -> list[str]:
-    return ["No effort was measured, so the torque commanded was fitted."] * _has_only_commands(log.recording)
+def _effort_notes(log: Log) -> list[str]:
+    drive = log.recording.drive
+    if _has_only_commands(log.recording):
+        return ["No effort was measured, so the torque commanded was fitted."]
+    if drive is not None and np.mean(drive.kp > 0) > 0.5:
+        return [
+            "The servos closed their own loops, so each effort depends on when in the tick it was read. "
+            "That shifts viscous friction; where the servos allow it, record under computed-torque."
+        ]
+    return []
 
 
 def _with_payload(arm: Arm) -> tuple[Model, str]:
@@ -151,10 +162,7 @@ def _diagnosed(log: Log) -> tuple[dict[str, Any], list[str]]:
 
 
 def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:
-    """`[emulator]` lists differences from the model, so it must grow for the emulated drives to stay put."""
-    emulator = arm.file.emulator
-    if not (emulator.joints or emulator.payload):
-        return {}
+    """`[emulator]` lists differences from the model, so it must grow to keep the emulated arm the same."""
     twin, kept = arm.twin(), {}
     drives, payload = twin.model.drives, twin.file.payload
     if "joints" in changes:

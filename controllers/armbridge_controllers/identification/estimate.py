@@ -33,7 +33,7 @@ _CAUTIONS = 4.0 ** np.arange(8)
 class Estimate:
     """`z` is the solution and `widths` (n,) each drive's friction_speed. `folds` holds the misfit of each
     stretch of the data, as a function of `theta - centre`. `columns` (K, n, P), `residual` and `weights`
-    (K, n) are the last regression."""
+    (K, n) are the last regression. Misfits and weights have been divided by `caution`."""
 
     prior: Prior
     z: Array
@@ -43,6 +43,7 @@ class Estimate:
     columns: Array
     residual: Array
     weights: Array
+    caution: float
 
     @property
     def theta(self) -> Array:
@@ -106,7 +107,15 @@ def estimate(samples: Samples, prior: Prior) -> Estimate:
     z = solver.physical_mean(total * (1 / caution), variances, prior)
     residual = (target - columns @ (prior.centre + prior.basis @ z)) * samples.usable
     return Estimate(
-        prior, z, variances, samples.widths[law.width, range(model.n)], folds, columns, residual, weights
+        prior,
+        z,
+        variances,
+        samples.widths[law.width, range(model.n)],
+        folds,
+        columns,
+        residual,
+        weights,
+        caution,
     )
 
 

@@ -1,8 +1,9 @@
 """Fits a model to recordings, and says how far to trust the result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
+from typing import Literal
 
 import numpy as np
 
@@ -12,12 +13,15 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification import doubts, scales
 from armbridge_controllers.identification.estimate import Estimate, estimate
-from armbridge_controllers.identification.models import model_of
-from armbridge_controllers.identification.prior import DRIVE_TERMS, LAG, Only, make_prior, term
+from armbridge_controllers.identification.models import EVERYTHING, Parts, model_of
+from armbridge_controllers.identification.prior import DRIVE_TERMS, LAG, make_prior, term
 from armbridge_controllers.identification.samples import FOLDS, Run, Samples, scored
 from armbridge_controllers.identification.scoring import Errors, Trace, predicted, trace, useful_cutoff
+from armbridge_controllers.identification.simplest import simplest
 from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
+
+Only = Literal["payload", "friction"]
 
 _STAGES = 3
 _NOTABLE_LAG = 0.003
@@ -40,11 +44,14 @@ class Deviations:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`traces`, `before` and `after` are on data that was not fitted: the validation run if there was
+    """`parts` says what may have changed.
+
+    `traces`, `before` and `after` are on data that was not fitted: the validation run if there was
     one, or else each fifth of the logs as predicted by a fit to the other four. `cutoffs` has each
     log's filter in Hz, and `notes` what was left out of each, the validation run last."""
 
     model: Model
+    parts: Parts
     deviations: Deviations
     traces: tuple[Trace, ...]
     before: Errors
@@ -60,12 +67,12 @@ def fit(
     recordings: Sequence[Recording],
     *,
     validation: Recording | None = None,
-    only: Only | None = None,
+    only: Collection[Only] = (),
     payload: str | None = None,
     masses: Sequence[float] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Fit:
-    """Fits inertias, rotors, friction, offsets and torque scales, or `only` the payload or the friction.
+    """Fits inertias, rotors, friction, offsets and torque scales, or `only` payload and/or friction.
 
     `payload` is the link that stands for a carried load; by default an empty one is added at the tool.
     `masses` gives, for each recording, the kg known to have been added at its origin. `validation` is
@@ -79,22 +86,26 @@ def fit(
     report(0, _STAGES)
     runs = [Run(condition(model, each), link, mass) for each, mass in zip(recordings, masses, strict=True)]
     samples = Samples(model, runs)
-    found = estimate(samples, make_prior(samples, only, link))
+    found = estimate(samples, make_prior(samples, links=not only))
 
     report(1, _STAGES)
-    first = model_of(samples, found, found.z, only, link)
+    parts: Parts = frozenset(only) or EVERYTHING
+    first = model_of(samples, found, found.z, EVERYTHING - {"links"} if only else EVERYTHING)
     runs = [_refiltered(first, run, recording) for run, recording in zip(runs, recordings, strict=True)]
     if runs != samples.runs:
         samples = Samples(model, runs)
-        found = estimate(samples, make_prior(samples, only, link))
-    if only is None:
-        found = scales.with_scales(samples, found, link)
-    fitted = model_of(samples, found, found.z, only, link)
+        found = estimate(samples, make_prior(samples, links=not only))
+    # A plainer estimate may be kept, but the doubts are those of the one with the most freedom.
+    kept = found
+    if not only:
+        found = scales.with_scales(samples, found)
+        kept, parts = simplest(samples, found)
+    fitted = model_of(samples, kept, kept.z, parts)
 
     report(2, _STAGES)
     cutoffs = tuple(run.signals.cutoff for run in runs)
     if validation is None:
-        traces = _cross_validated(samples, found, only, link)
+        traces = _cross_validated(samples, kept, parts)
     else:
         runs = [*runs, held := Run(condition(model, validation, cutoff=min(cutoffs)), link)]
         if not scored(held.signals).any():
@@ -104,11 +115,11 @@ def fit(
     after = Errors.of([each.after - each.measured for each in traces])
 
     uncertainty, torque = doubts.torque_uncertainty(samples, found, fitted)
-    deviations, lag = _deviations(samples, found, uncertainty), float(found.theta[LAG])
+    deviations, lag = _deviations(samples, kept, uncertainty), float(found.theta[LAG])
     warnings = [
         *doubts.excitation_warnings(samples, found, uncertainty, torque),
         *doubts.form_warnings(samples, found),
-        *(() if only else scales.doubts(samples, found, link)),
+        *(() if only else scales.doubts(samples, found)),
     ]
     if after.pooled > _CLEARLY_WORSE * before.pooled:
         warnings.insert(
@@ -121,7 +132,7 @@ def fit(
         )
     report(_STAGES, _STAGES)
     notes = tuple(run.signals.notes for run in runs)
-    return Fit(fitted, deviations, tuple(traces), before, after, lag, cutoffs, tuple(warnings), notes)
+    return Fit(fitted, parts, deviations, tuple(traces), before, after, lag, cutoffs, tuple(warnings), notes)
 
 
 def with_payload_link(model: Model, link: str, com: Sequence[float] = (0.0, 0.0, 0.0)) -> tuple[Model, str]:
@@ -140,12 +151,12 @@ def _refiltered(model: Model, run: Run, recording: Recording) -> Run:
     )
 
 
-def _cross_validated(samples: Samples, found: Estimate, only: Only | None, link: str) -> list[Trace]:
+def _cross_validated(samples: Samples, found: Estimate, parts: Parts) -> list[Trace]:
     afters = [np.empty_like(run.signals.q) for run in samples.runs]
     starts = [(0, 0), *samples.first_rows[1:]]
     ends = [*starts[1:], (len(afters) - 1, len(afters[-1]))]
     for fold, (first_run, first_row), (last_run, last_row) in zip(range(FOLDS), starts, ends, strict=True):
-        model = model_of(samples, found, found.without(fold), only, link)
+        model = model_of(samples, found, found.without(fold), parts)
         for k in range(first_run, last_run + 1):
             rows = slice(first_row if k == first_run else 0, last_row if k == last_run else None)
             afters[k][rows] = predicted(model, samples.runs[k])[rows]

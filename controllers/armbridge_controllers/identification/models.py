@@ -1,6 +1,7 @@
 """From a solution to the model that it stands for."""
 
 from dataclasses import replace
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,15 +11,18 @@ from armbridge_controllers.dynamics.drives import Drives
 from armbridge_controllers.dynamics.inertia import inertial_of, pseudo_inertia, pseudo_inertia_of
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification.estimate import Estimate
-from armbridge_controllers.identification.prior import DRIVE_TERMS, FRICTION_TERMS, Only, solid, term
+from armbridge_controllers.identification.prior import FRICTION_TERMS, solid, term
 from armbridge_controllers.identification.samples import Samples
 from armbridge_urdf.description import Description, Inertial
 from armbridge_urdf.inertia import is_physical, nearest_physical
 
-_TERMS: dict[Only | None, tuple[str, ...]] = {
-    None: DRIVE_TERMS,
+Part = Literal["links", "payload", "friction", "drives"]
+Parts = frozenset[Part]
+EVERYTHING: Parts = frozenset(get_args(Part))
+
+_TERMS: dict[Part, tuple[str, ...]] = {
     "friction": (*FRICTION_TERMS, "offset"),
-    "payload": (),
+    "drives": ("rotor_inertia", "torque_scale"),
 }
 _DRY_TERMS = ("coulomb", "load_friction", "root_friction", "joint_coulomb")
 # A change is not made if its torque is under this share of what the fit leaves unexplained.
@@ -27,18 +31,20 @@ _NEGLIGIBLE = 0.02
 _FURTHEST_PAYLOAD = 0.5
 
 
-def model_of(samples: Samples, found: Estimate, z: Array, only: Only | None, payload: str) -> Model:
-    """A quick fit estimates both payload and friction, lest one bias the other, but keeps only its own."""
+def model_of(samples: Samples, found: Estimate, z: Array, parts: Parts) -> Model:
+    """Keeps only these parts. The others were estimated too, lest they bias what is kept."""
     model, theta = samples.model, found.prior.centre + found.prior.basis @ z
-    description = model.description
-    if only == "payload" or (only is None and description.links[payload].inertial.mass > 0):
+    description, payload = model.description, samples.payload
+    # Where links change too, no motion tells a new payload from a heavier hand, so none is made up.
+    if "payload" in parts and ("links" not in parts or description.links[payload].inertial.mass > 0):
         loaded = _loaded(description, payload, found.prior.payload_basis @ z[:10])
         description = _with_inertials(description, {payload: loaded})
     for body, parameters in enumerate(theta[: 10 * found.prior.solids].reshape(-1, 10)):
         description = _with_inertials(
             description, _shared_out(description, body, pseudo_inertia_of(parameters))
         )
-    return Model(description, _drives(samples, found, theta, _TERMS[only]), tool=model.tool)
+    names = [name for part in _TERMS if part in parts for name in _TERMS[part]]
+    return Model(description, _drives(samples, found, theta, names), tool=model.tool)
 
 
 def _with_inertials(description: Description, inertials: dict[str, Inertial]) -> Description:
@@ -46,7 +52,7 @@ def _with_inertials(description: Description, inertials: dict[str, Inertial]) ->
     return replace(description, links=description.links | changed)
 
 
-def _drives(samples: Samples, found: Estimate, theta: Array, names: tuple[str, ...]) -> Drives:
+def _drives(samples: Samples, found: Estimate, theta: Array, names: list[str]) -> Drives:
     model, values = samples.model, {}
     least = _NEGLIGIBLE * samples.rms(found.residual, samples.moving)
     for name in names:
@@ -57,7 +63,9 @@ def _drives(samples: Samples, found: Estimate, theta: Array, names: tuple[str, .
         )
     if "coulomb" in values:
         dry = samples.moves & np.any([values[name] for name in _DRY_TERMS], axis=0)
-        values["friction_speed"] = np.where(dry, found.widths, model.drives.friction_speed)
+        stated = model.drives.friction_speed
+        agrees = (model.drives.coulomb > 0) & (np.maximum(stated, found.widths) < samples.resolution)
+        values["friction_speed"] = np.where(dry & ~agrees, found.widths, stated)
     return replace(model.drives, **values)
 
 

@@ -6,7 +6,6 @@ written `centre + basis @ z`, where z is normal with unit variance before `solve
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -18,8 +17,6 @@ from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.table import GRAVITY
 from armbridge_controllers.identification.samples import Samples
 from armbridge_urdf.inertia import repaired
-
-Only = Literal["payload", "friction"]
 
 FRICTION_TERMS = ("coulomb", "viscous", "load_friction", "root_friction", "joint_coulomb", "joint_viscous")
 NON_NEGATIVE_TERMS = ("rotor_inertia", *FRICTION_TERMS)
@@ -56,38 +53,36 @@ def term(model: Model, name: str) -> slice:
     return slice(first, first + model.n)
 
 
-def make_prior(samples: Samples, only: Only | None, payload: str, scaled: Collection[int] = ()) -> Prior:
-    """The drives in `scaled` get a free torque scale. A quick fit frees no link, only the payload."""
+def make_prior(samples: Samples, *, links: bool = True, scaled: Collection[int] = ()) -> Prior:
+    """The drives in `scaled` get a free torque scale. Without `links`, only the payload's inertia is free."""
     model = samples.model
-    inertias = body_inertias(model.description if only else repaired(model.description))
+    inertias = body_inertias(repaired(model.description) if links else model.description)
     lengths, mass = _sizes(samples, inertias)
     shapes = np.array([_shape(*each, mass) for each in zip(inertias, lengths, strict=True)])
-    if not only:
+    if links:
         inertias = np.array([solid(*each) for each in zip(inertias, shapes, strict=True)])
-    links = block_diag(*(_variations(_INERTIA * shape) for shape in shapes))
-    all_heavier = _INERTIA / 2 * parameters_of(inertias).reshape(-1, 1)
+    each_body = block_diag(*(_variations(_INERTIA * shape) for shape in shapes))
 
-    on = attachments(model.description)[payload]
+    on = attachments(model.description)[samples.payload]
     own = _INERTIA * mass * np.diag([*[(0.15 * lengths.sum()) ** 2] * 3, 1.0])
     carried = np.zeros((len(inertias), 10, 10))
     if on.body != GROUND:
         carried[on.body] = _variations(own, on.pose)
-    inertial = [carried.reshape(-1, 10), *([] if only else [links, all_heavier])]
-    sizes = [10] * (1 if only else 1 + len(inertias)) + [1] * (not only)
+    inertial = [carried.reshape(-1, 10), *([each_body] if links else [])]
+    bodies = 1 + links * len(inertias)
 
     spreads = _drive_spreads(samples, scaled)
     values = np.concatenate([*(getattr(model.drives, name) for name in DRIVE_TERMS), [0.0]])
     positive = (spreads > 0) & (np.arange(len(values)) < len(NON_NEGATIVE_TERMS) * model.n)
     values = np.where(positive, np.maximum(values, 0.003 * spreads), values)
-    growing = [*np.tile(np.equal(*np.triu_indices(4)), sizes.count(10)), *[False] * sizes.count(1)]
-    sizes += [1] * np.count_nonzero(spreads)
+    sizes = [10] * bodies + [1] * np.count_nonzero(spreads)
     return Prior(
         centre=np.concatenate([parameters_of(inertias).ravel(), values]),
         basis=block_diag(np.hstack(inertial), np.diag(spreads)[:, spreads > 0]),
         groups=np.repeat(np.arange(len(sizes)), sizes),
-        growing=np.concatenate([growing, positive[spreads > 0]]),
+        growing=np.concatenate([np.tile(np.equal(*np.triu_indices(4)), bodies), positive[spreads > 0]]),
         positive=np.concatenate([np.zeros(10 * len(inertias), dtype=bool), positive]),
-        solids=0 if only else len(inertias),
+        solids=len(inertias) if links else 0,
         payload_basis=_variations(own),
     )
 

@@ -24,6 +24,8 @@ _LEAST_SHARE_EACH_WAY = 0.03
 _LEAST_TRAVEL = {"rad": 0.02, "m": 0.002}
 # Friction's candidate widths, as shares of a drive's RMS speed.
 _WIDTHS = np.array([0.0, *np.geomspace(0.008, 0.5, 13)])
+# The time of a reversal is known to about this share of the filter's period.
+_BLUR = 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +54,15 @@ class Run:
 class Samples:
     """K windows. Arrays are (K, n), and per drive unless their name says joint.
 
+    `payload` is the link that stands for a carried load.
     `rigid` (K, n, 10 B) is the inertial regressor. `directions` (widths, K, n) holds friction's
-    `tanh(speed / width)` for each of `widths` (widths, n). `fold` (K,) cuts the windows into FOLDS
+    `tanh(speed / width)` for each of `widths` (widths, n); those under `resolution` (n,) look alike.
+    `fold` (K,) cuts the windows into FOLDS
     stretches of equal length, and `first_rows` gives where each begins, as (run, row).
     """
 
     def __init__(self, model: Model, runs: Sequence[Run]) -> None:
-        self.model, self.runs = model, runs
+        self.model, self.runs, self.payload = model, runs, runs[0].link
         coupling = model.drives.coupling
         self._involved = (coupling != 0).T.astype(float)
         self._to_drives = np.linalg.inv(coupling).astype(np.float64)
@@ -82,6 +86,7 @@ class Samples:
         self.known = (self._averaged(added) - model.drives.counterbalance) @ self._to_drives
 
         self.widths = _WIDTHS[:, None] * self.rms(self.speed, self.moving)
+        self.resolution = _BLUR * self.rms(self.acceleration) / max(run.signals.cutoff for run in runs)
         self.directions = np.stack([self.direction(coupling, widths) for widths in self.widths])
         self.fold: Indices = np.arange(len(self.speed)) * FOLDS // len(self.speed)
         starts = [(run, row) for run, windows in enumerate(self._windows) for row in windows[:, 0].tolist()]

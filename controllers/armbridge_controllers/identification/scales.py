@@ -39,17 +39,17 @@ class _Shown:
         return self.deviation < _LOOSEST * abs(self.factor) and 1 / _FURTHEST < self.factor < _FURTHEST
 
 
-def with_scales(samples: Samples, found: Estimate, payload: str) -> Estimate:
+def with_scales(samples: Samples, found: Estimate) -> Estimate:
     """The estimate again, with a free scale on each drive that convincingly needs one."""
     moving = np.flatnonzero(samples.moves).tolist()
     # A wrong scale inflates the residuals that it is judged by, so judge with every scale free.
-    free = estimate(samples, make_prior(samples, None, payload, moving))
+    free = estimate(samples, make_prior(samples, scaled=moving))
     if _has_known_load(samples):
         sure = [j for j in moving if _shown(samples, free, free.prior, j).is_sure()]
-        return estimate(samples, make_prior(samples, None, payload, sure))
-    if not (_much_better(samples, free, found) and (scaled := _fewest(samples, free, payload, moving))):
+        return estimate(samples, make_prior(samples, scaled=sure))
+    if not (_much_better(samples, free, found) and (scaled := _fewest(samples, free, moving))):
         return found
-    trial = estimate(samples, make_prior(samples, None, payload, scaled))
+    trial = estimate(samples, make_prior(samples, scaled=scaled))
     return trial if _much_better(samples, trial, found) else found
 
 
@@ -61,21 +61,21 @@ def _has_known_load(samples: Samples) -> bool:
     return len({run.mass for run in samples.runs}) > 1
 
 
-def _fewest(samples: Samples, free: Estimate, payload: str, moving: list[int]) -> list[int]:
+def _fewest(samples: Samples, free: Estimate, moving: list[int]) -> list[int]:
     """Frees one scale after another, for as long as the likeliest is clearly off. One is never freed."""
     scaled: list[int] = []
     while len(scaled) < len(moving) - 1:
-        priors = {j: make_prior(samples, None, payload, [*scaled, j]) for j in moving if j not in scaled}
+        priors = {j: make_prior(samples, scaled=[*scaled, j]) for j in moving if j not in scaled}
         shown = {j: _shown(samples, free, prior, j) for j, prior in priors.items()}
         if not (off := [j for j in priors if shown[j].is_sure() and shown[j].is_off()]):
             break
         scaled.append(max(off, key=lambda j: _evidence(free, priors[j])))
     # A later choice may have explained an earlier one away.
-    prior = make_prior(samples, None, payload, scaled)
+    prior = make_prior(samples, scaled=scaled)
     return [j for j in scaled if _shown(samples, free, prior, j).is_off()]
 
 
-def doubts(samples: Samples, found: Estimate, payload: str) -> list[str]:
+def doubts(samples: Samples, found: Estimate) -> list[str]:
     """A sentence if the links came out heavier or lighter in just the way that a wrong scale would."""
     model, fitted = samples.model, found.prior.basis[term(samples.model, "torque_scale")].any(axis=1)
     if _has_known_load(samples) and fitted.any():
@@ -87,11 +87,12 @@ def doubts(samples: Samples, found: Estimate, payload: str) -> list[str]:
     ratio = np.sum(described * measured, axis=0, where=samples.usable) / np.maximum(
         np.sum(described**2, axis=0, where=samples.usable), 1e-300
     )
-    in_step = samples.rms(measured - ratio * described) < _ALIKE * np.abs(ratio) * size
+    slack = np.clip(3 * samples.rms(found.residual, samples.moving), 0.01 * size, _ALIKE * np.abs(ratio) * size)
+    in_step = samples.rms(measured - ratio * described) < slack
     off = loaded & in_step & (np.abs(ratio - 1) > _CLEARLY_OFF)
     if not (off.any() and (off == loaded).all() and np.ptp(ratio[off]) < 2 * _ALIKE * ratio[off].mean()):
         for j in np.flatnonzero(off).tolist():
-            off[j] = not _shown(samples, found, make_prior(samples, None, payload, [j]), j).is_sure()
+            off[j] = not _shown(samples, found, make_prior(samples, scaled=[j]), j).is_sure()
     if not off.any():
         return []
     # One sentence gives one factor, so it names the joints that agree with the most loaded.

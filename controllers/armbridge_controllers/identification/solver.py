@@ -102,7 +102,7 @@ def physical_mean(misfit: Misfit, variances: Array, prior: Prior) -> Array:
         z, x, dual = z + length * step, x + length * x_step, dual + length * dual_step
         if weight == last and shrinking < 0.2:
             break
-    return z
+    return np.asarray(z)
 
 
 def _blocks(prior: Prior) -> Array:
