@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from armbridge import Bridge, ComputedTorque
+from armbridge import Bridge, Impedance
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.clock import RealClock
@@ -111,7 +111,7 @@ def missed_by_bridge(arm: Arm, log: Path, seconds: float) -> float:
     with Bridge(arm, "sim", log=log, clock="real", overwrite=True) as bridge:
         bridge.attach(live)
         bridge.attach(ran)
-        bridge.run(ComputedTorque(bridge.model), seconds, motion="sweep")
+        bridge.run(Impedance(bridge.model), seconds, motion="sweep")
     if not live.summary().position_rms.max() < 0.01:
         raise SystemExit(f"the live comparison saw errors of {live.summary().position_rms} rad")
     return 100 * max(0.0, 1 - ran.count / (seconds * RATE))

@@ -10,6 +10,8 @@ from armbridge.comparison.live import LiveComparison
 from armbridge.comparison.report import report
 from armbridge.logs.read import read_log, read_pieces
 from armbridge.loop.controllers import make_controller
+from armbridge.loop.ticks import Phase, Ticks
+from tests.arms import joint, link, robot, saved
 from tests.commands import cli
 from tests.diagnosis.planted import URDF, named
 
@@ -67,6 +69,14 @@ def test_a_log_read_in_pieces_gives_the_same_result(loaded):
 def test_the_report_of_our_own_log_shows_the_loop_and_the_bus(loaded):
     assert "Loop timing and bus health" in report(loaded[2])
     assert loaded[2].health.backends == ["emulated"] and loaded[2].health.missed_ticks == 0
+
+
+def test_an_arm_with_no_mass_can_still_be_watched(tmp_path):
+    live = LiveComparison(load_arm(saved(tmp_path, robot(link("a"), link("b"), joint("j", "a", "b")))))
+    ticks = Ticks(np.zeros((200, Ticks.width(1))))
+    ticks["t"][:], ticks["phase"][:] = np.arange(200) / 1000, Phase.RUN
+    live.add_ticks(ticks)
+    assert live.latest is None and np.isnan(live.summary().position_rms).all()
 
 
 def test_the_simulator_is_predicted_exactly_from_its_commands(tmp_path):

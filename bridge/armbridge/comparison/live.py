@@ -4,6 +4,7 @@ This shares the interpreter with a loop that may tick every millisecond, so it w
 few array operations, and leaves filtering and diagnosis to `compare`.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,7 @@ class Difference:
 
 
 class LiveComparison:
-    """A Sink. `latest` and `predicted_q` are None while the motors are off. Any thread may read them."""
+    """A Sink. `latest` is None while the motors are off, and any thread may read it."""
 
     def __init__(self, arm: Arm, *, horizon: float = 0.1) -> None:
         check_horizon(horizon)
@@ -43,10 +44,10 @@ class LiveComparison:
         self._batches: list[Array] = []
         self._start: float | None = None
         self.latest: Difference | None = None
-        self.predicted_q: Array | None = None
         # Kernels are loaded now, and not while the loop is running.
         rest = np.zeros((2, self._model.n))
-        rollout(self._model, arm.home, rest[0], STEP, rest)
+        with suppress(InputError):  # an arm with no inertia can be watched, though not predicted
+            rollout(self._model, arm.home, rest[0], STEP, rest)
         self._model.expected_effort(rest, rest, rest)
 
     def summary(self) -> Scores:
@@ -82,7 +83,7 @@ class LiveComparison:
 
     def _restart(self) -> None:
         self._batches, self._start = [], None
-        self.latest = self.predicted_q = None
+        self.latest = None
 
     def _compare(self, kept: Ticks, first: int, last: int) -> None:
         ticks = Ticks(kept.rows[first : last + 1])
@@ -104,4 +105,4 @@ class LiveComparison:
         torque = (ticks["effort"][1:] - expected).mean(axis=0)
         self._torque.add(torque[None])
         self._position.add((q[-1] - predicted)[None])
-        self.latest, self.predicted_q = Difference(float(t[-1]), torque, q[-1] - predicted), predicted
+        self.latest = Difference(float(t[-1]), torque, q[-1] - predicted)
