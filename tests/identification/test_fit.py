@@ -51,9 +51,13 @@ def test_a_payload_and_friction_are_named_as_such_within_their_uncertainties():
 
 
 def test_smooth_load_dependent_and_concave_friction_are_found():
-    real = RealArm("bench4", noise=0.003, encoder_step=0)
+    real = RealArm("bench4", noise=0.003)
     recording, (_, q, qd, qdd) = real.record(), real.motion(1, 12, 200)
-    dry = 0.1 * real.size + 0.1 * abs(real.rigid(q, qd, qdd)) + 0.2 * real.size * np.sqrt(abs(qd))
+    dry = (
+        0.1 * real.size
+        + 0.1 * abs(real.rigid(q, qd, qdd) - real.rotors * qdd)
+        + 0.2 * real.size * np.sqrt(abs(qd))
+    )
     friction = dry * np.tanh(qd / 0.1)
     found = fit(real.arm.model, [replace(recording, effort=recording.effort + friction)])
     error = found.model.friction_torques(q, qd, qdd) - friction

@@ -147,7 +147,7 @@ def _linearise(samples: Samples, theta: Array, law: _Law, columns: Array) -> Arr
         "coulomb": direction,
         "viscous": samples.speed,
         "load_friction": direction * _load(samples, theta),
-        "root_friction": direction * samples.root_speed * law.curved,
+        "root_friction": samples.roots[law.width, :, drives].T * law.curved,
         "offset": scale,
         "torque_scale": 0.0,
     }
@@ -181,10 +181,9 @@ def _choose_law(
         wanted, roots = residual[:, j] + columns[:, j, own] @ theta[own], np.sqrt(weights[:, j])
         ones, lefts = np.ones(len(wanted)), np.zeros((2, len(samples.widths), len(wanted)))
         for curved, width in np.ndindex(lefts.shape[:2]):
-            sizes = np.column_stack([ones, load[:, j], samples.root_speed[:, j]][: 2 + curved])
-            matrix = np.column_stack(
-                [samples.directions[width, :, j, None] * sizes, samples.speed[:, j], ones, -ones]
-            )
+            direction = samples.directions[width, :, j]
+            dry = [direction, direction * load[:, j], samples.roots[width, :, j]][: 2 + curved]
+            matrix = np.column_stack([*dry, samples.speed[:, j], ones, -ones])
             lefts[curved, width] = (
                 wanted - matrix @ nnls(matrix * roots[:, None], wanted * roots, maxiter=100)[0]
             )

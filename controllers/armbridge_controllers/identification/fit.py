@@ -119,13 +119,13 @@ def fit(
     warnings = [
         *doubts.excitation_warnings(samples, found, uncertainty, torque),
         *doubts.form_warnings(samples, found),
-        *(() if only else scales.doubts(samples, found)),
+        *(scales.doubts(samples, found) if "links" in parts else ()),
     ]
     if after.pooled > _CLEARLY_WORSE * before.pooled:
         warnings.insert(
             0, "On data that was not fitted, this model is worse than the one given; keep that one."
         )
-    if abs(lag) > max(_NOTABLE_LAG, 3 * _deviation(found)[LAG]):
+    if abs(lag) > max(_NOTABLE_LAG, 2 * runs[0].signals.period, 3 * _deviation(found)[LAG]):
         warnings.append(
             f"Efforts are logged {1e3 * abs(lag):.0f} ms {'after' if lag > 0 else 'before'} the motion "
             "that they go with. The fit allows for that; the errors given do not."

@@ -54,11 +54,10 @@ class Run:
 class Samples:
     """K windows. Arrays are (K, n), and per drive unless their name says joint.
 
-    `payload` is the link that stands for a carried load.
-    `rigid` (K, n, 10 B) is the inertial regressor. `directions` (widths, K, n) holds friction's
-    `tanh(speed / width)` for each of `widths` (widths, n); those under `resolution` (n,) look alike.
-    `fold` (K,) cuts the windows into FOLDS
-    stretches of equal length, and `first_rows` gives where each begins, as (run, row).
+    `payload` is the link that stands for a carried load, and `rigid` (K, n, 10 B) the inertial regressor.
+    For each of `widths` (W, n), `directions` (W, K, n) holds friction's `tanh(speed / width)`, and `roots`
+    that times the root of the speed. Widths under `resolution` (n,) look alike. `fold` (K,) cuts the
+    windows into FOLDS equal stretches, and `first_rows` gives where each begins, as (run, row).
     """
 
     def __init__(self, model: Model, runs: Sequence[Run]) -> None:
@@ -79,7 +78,6 @@ class Samples:
         self.speed = self.joint_speed @ coupling.T
         ways = [np.sum(sign * self.speed > 0, axis=0, where=self.moving) for sign in (1, -1)]
         self.reverses: Mask = np.minimum(*ways) > _LEAST_SHARE_EACH_WAY * self.moving.sum(axis=0)
-        self.root_speed = self._mean(lambda s: np.sqrt(np.abs(s.qd @ coupling.T)))
         self.acceleration = self._mean(lambda s: s.qdd) @ coupling.T
         self.rigid = np.concatenate([self._rigid(*each) for each in zip(runs, self._windows, strict=True)])
         added = [run.added_torques(model) for run in runs]
@@ -88,6 +86,7 @@ class Samples:
         self.widths = _WIDTHS[:, None] * self.rms(self.speed, self.moving)
         self.resolution = _BLUR * self.rms(self.acceleration) / max(run.signals.cutoff for run in runs)
         self.directions = np.stack([self.direction(coupling, widths) for widths in self.widths])
+        self.roots = np.stack([self.direction(coupling, widths, 0.5) for widths in self.widths])
         self.fold: Indices = np.arange(len(self.speed)) * FOLDS // len(self.speed)
         starts = [(run, row) for run, windows in enumerate(self._windows) for row in windows[:, 0].tolist()]
         self.first_rows = [starts[k] for k in np.searchsorted(self.fold, range(FOLDS))]
@@ -102,13 +101,14 @@ class Samples:
             parts.append(early + part * (late - early))
         return np.asarray(np.concatenate(parts) @ self._to_drives * self.usable)
 
-    def direction(self, rows: Array, widths: Array) -> Array:
-        """Filtered `tanh(rows @ qd / widths)` as (K, len(rows)); 0 at a standstill."""
+    def direction(self, rows: Array, widths: Array, power: float = 0.0) -> Array:
+        """Filtered `tanh(v / widths) |v|^power` for `v = rows @ qd`, as (K, len(rows)); 0 at a standstill."""
 
         def filtered(signals: Conditioned) -> Array:
             # A sharp reversal falls between two samples; blurring it by a sample's change keeps its time.
             blur = 0.4 * np.abs(signals.qdd @ rows.T) / signals.rate
-            sharp = np.tanh(signals.qd @ rows.T / (np.hypot(widths, blur) + 1e-12))
+            speed = signals.qd @ rows.T
+            sharp = np.tanh(speed / (np.hypot(widths, blur) + 1e-12)) * np.abs(speed) ** power
             return signals.smooth(sharp * self._any(~signals.still, rows.T))
 
         return self._mean(filtered)

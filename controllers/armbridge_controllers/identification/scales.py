@@ -87,7 +87,9 @@ def doubts(samples: Samples, found: Estimate) -> list[str]:
     ratio = np.sum(described * measured, axis=0, where=samples.usable) / np.maximum(
         np.sum(described**2, axis=0, where=samples.usable), 1e-300
     )
-    slack = np.clip(3 * samples.rms(found.residual, samples.moving), 0.01 * size, _ALIKE * np.abs(ratio) * size)
+    slack = np.clip(
+        3 * samples.rms(found.residual, samples.moving), 0.01 * size, _ALIKE * np.abs(ratio) * size
+    )
     in_step = samples.rms(measured - ratio * described) < slack
     off = loaded & in_step & (np.abs(ratio - 1) > _CLEARLY_OFF)
     if not (off.any() and (off == loaded).all() and np.ptp(ratio[off]) < 2 * _ALIKE * ratio[off].mean()):
