@@ -67,12 +67,17 @@ def test_emulate_serves_one_client_after_another_and_ends_cleanly(ending):
     arm = load_arm("bench4")
     with python("-m", "armbridge", "emulate", "bench4", "--json", "--start", "reach") as emulate:
         port = json.loads(emulate.stdout.readline())["port"]
+        began = time.monotonic()
         for _ in range(2):
             with closing(open_hardware(arm, RealClock(), port)) as backend:
                 np.testing.assert_allclose(positions(backend), arm.pose("reach"), atol=1e-4)
+            emulate.send_signal(signal.SIGSTOP)
+            time.sleep(0.3)
+            emulate.send_signal(signal.SIGCONT)
         emulate.send_signal(ending)
         last = json.loads(emulate.stdout.read())
         assert emulate.wait() == 0
+    assert last["t"] < time.monotonic() - began - 0.3  # the arm stood still while its process did
     assert last["q"] == arm.pose("reach").tolist()
     assert last["resting"] and not any(last["powered"])
 
