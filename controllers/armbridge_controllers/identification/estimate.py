@@ -26,6 +26,7 @@ _OUTLIER_SIGMAS = 2.5
 _LAG_STEP, _MOST_LAG = 0.004, 0.1
 _SHAPED_TERMS = ("coulomb", "load_friction", "root_friction")
 _CLEAR_GAIN, _CLEAR_SHARE = 2.0, 0.1
+_AS_GOOD = 1.1
 _CAUTIONS = 4.0 ** np.arange(8)
 
 
@@ -33,7 +34,8 @@ _CAUTIONS = 4.0 ** np.arange(8)
 class Estimate:
     """`z` is the solution and `widths` (n,) each drive's friction_speed. `folds` holds the misfit of each
     stretch of the data, as a function of `theta - centre`. `columns` (K, n, P), `residual` and `weights`
-    (K, n) are the last regression. Misfits and weights have been divided by `caution`."""
+    (K, n) are the last regression. Misfits and weights have been divided by `caution`;
+    uncertainties use `doubt` instead (see `_caution`)."""
 
     prior: Prior
     z: Array
@@ -44,6 +46,7 @@ class Estimate:
     residual: Array
     weights: Array
     caution: float
+    doubt: float
 
     @property
     def theta(self) -> Array:
@@ -64,7 +67,8 @@ class Estimate:
 
     def covariance(self) -> Array:
         """Of z. What the data do not show is as unsure as it was at first, however `adapt` held it."""
-        return solver.covariance(self.misfit.through(self.prior.basis), np.maximum(self.variances, 1.0))
+        misfit = self.misfit.through(self.prior.basis) * (self.caution / self.doubt)
+        return solver.covariance(misfit, np.maximum(self.variances, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,21 +106,12 @@ def estimate(samples: Samples, prior: Prior) -> Estimate:
         variances = solver.adapt(total, prior)
         theta = prior.centre + prior.basis @ solver.mean(total, variances)
 
-    caution = _caution([fold.through(prior.basis) for fold in folds], variances)
+    caution, doubt = _caution([fold.through(prior.basis) for fold in folds], variances)
     folds, weights = [fold * (1 / caution) for fold in folds], weights / caution
     z = solver.physical_mean(total * (1 / caution), variances, prior)
     residual = (target - columns @ (prior.centre + prior.basis @ z)) * samples.usable
-    return Estimate(
-        prior,
-        z,
-        variances,
-        samples.widths[law.width, range(model.n)],
-        folds,
-        columns,
-        residual,
-        weights,
-        caution,
-    )
+    widths = samples.widths[law.width, range(model.n)]
+    return Estimate(prior, z, variances, widths, folds, columns, residual, weights, caution, doubt)
 
 
 def _misfits(samples: Samples, prior: Prior, columns: Array, target: Array, weights: Array) -> list[Misfit]:
@@ -227,10 +222,12 @@ def _others(folds: list[Misfit], left_out: int) -> Misfit:
     return reduce(add, folds[:left_out] + folds[left_out + 1 :])
 
 
-def _caution(folds: list[Misfit], variances: Array) -> float:
-    """The factor on the noise that best predicts each stretch of the data from the others.
+def _caution(folds: list[Misfit], variances: Array) -> tuple[float, float]:
+    """The factor on the noise that best predicts each stretch of the data from the others, and the
+    least that does nearly as well.
 
-    It is above 1 when the model's own errors, which the residuals understate, mislead the fit.
+    The first is large when the model's own errors, which the residuals understate, mislead the fit; but
+    also when the prior happens to be right. Only the former makes the second large.
     """
     errors = [
         sum(
@@ -238,4 +235,5 @@ def _caution(folds: list[Misfit], variances: Array) -> float:
         )
         for caution in _CAUTIONS
     ]
-    return float(_CAUTIONS[np.argmin(errors)])
+    as_good = np.less_equal(errors, _AS_GOOD * max(min(errors), 0))
+    return float(_CAUTIONS[np.argmin(errors)]), float(_CAUTIONS[np.argmax(as_good)])
