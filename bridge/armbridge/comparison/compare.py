@@ -1,8 +1,9 @@
 """Compares a log with its arm's model, a piece at a time so that memory does not grow with its length."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,16 @@ def compare(log: Log | Iterable[Log], *, horizon: float = 0.1, traces: bool = Fa
     """
     check_horizon(horizon)
     pieces = iter([log] if isinstance(log, Log) else log)
-    first = next(pieces)
-    totals = _Totals(first, horizon, traces)
-    for piece in chain([first], pieces):
-        totals.add(piece)
+    piece = next(pieces, None)
+    if piece is None:
+        raise InputError("there is no log to compare")
+    totals = _Totals(piece, horizon, traces)
+    # Reading is mostly decompression, which runs beside the arithmetic on the piece before.
+    with ThreadPoolExecutor(1) as reader:
+        while piece is not None:
+            coming = reader.submit(lambda: next(pieces, None))
+            totals.add(piece)
+            piece = coming.result()
     return totals.comparison()
 
 
