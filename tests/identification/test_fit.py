@@ -91,6 +91,12 @@ def test_efforts_that_no_arm_could_need_still_give_a_safe_model_and_a_warning():
     assert warned(found, "unexplained")
 
 
+def test_efforts_in_the_wrong_unit_are_warned_of():
+    real = RealArm("bench4", friction=0.1)
+    recording = real.record()
+    assert warned(fit(real.arm.model, [replace(recording, effort=30 * recording.effort)]), "unsafe to run")
+
+
 def test_one_weak_motor_is_found_as_a_torque_scale():
     real = RealArm(UR5, friction=0.05, scales={"elbow_joint": 1 / 1.4})
     found = fit(real.arm.model, [real.record()])

@@ -7,7 +7,7 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.dynamics.regressor import regressor
+from armbridge_controllers.dynamics.regressor import parameters, regressor
 from armbridge_controllers.identification.estimate import Estimate
 from armbridge_controllers.identification.prior import term
 from armbridge_controllers.identification.samples import Samples
@@ -17,7 +17,8 @@ _STATES = 200
 _SPEED, _ACCELERATION = {"rad": 0.5, "m": 0.05}, {"rad": 2.0, "m": 0.3}
 _UNSURE_SHARE, _MINOR_JOINT = 0.1, 0.05
 _UNEXPLAINED_SHARE = 0.4
-_COUPLING_GAIN = 0.5
+_COUPLING_GAIN, _CLEAR_GAIN = 0.5, 6.0
+_FAR_OFF = 3.0
 
 
 def torque_uncertainty(samples: Samples, found: Estimate, fitted: Model) -> tuple[Array, Array]:
@@ -72,6 +73,15 @@ def excitation_warnings(
 
 def form_warnings(samples: Samples, found: Estimate) -> Iterator[str]:
     names = np.array(samples.model.joint_names)
+    described, fitted = (
+        np.linalg.norm(samples.rms(samples.rigid @ each))
+        for each in (parameters(samples.model), found.theta[: samples.rigid.shape[2]])
+    )
+    if described > 0 and not 1 / _FAR_OFF < fitted / described < _FAR_OFF:
+        yield (
+            f"The fitted links need {fitted / described:.2g} times the torque of those described. If the "
+            "efforts' unit, gear or torque constant is wrong, this model is unsafe to run; check them first."
+        )
     yield from _couplings(samples, found)
     left, effort = found.unexplained(samples), samples.rms(samples.effort(), samples.moving)
     if (poor := samples.moves & (left > _UNEXPLAINED_SHARE * effort) & (effort > 0.1 * effort.max())).any():
@@ -98,16 +108,13 @@ def _couplings(samples: Samples, found: Estimate) -> Iterator[str]:
         columns = np.concatenate(
             [np.hstack(shared)[:, None] * row[0, [i, j], None], found.columns[:, [i, j]][..., own]], axis=2
         )
-        roots = np.sqrt(found.weights[:, [i, j]]).ravel()
+        roots = np.sqrt(found.caution * found.weights[:, [i, j]]).ravel()
         matrix, side = (
             columns.reshape(len(roots), -1) * roots[:, None],
             found.residual[:, [i, j]].ravel() * roots,
         )
-        solution = np.linalg.lstsq(matrix, side)[0]
-        if (
-            np.sum((side - matrix @ solution) ** 2) < _COUPLING_GAIN * (side @ side)
-            and solution[:2].max() > 0
-        ):
+        with_shared, without = (_left_over(each, side) for each in (matrix, matrix[:, len(shared) :]))
+        if with_shared < _COUPLING_GAIN * without and without - with_shared > _CLEAR_GAIN:
             first, second = model.joint_names[i], model.joint_names[j]
             yield (
                 f"The friction of {first} and {second} looks coupled, as if the motor of {second} turned "
@@ -115,3 +122,7 @@ def _couplings(samples: Samples, found: Estimate) -> Iterator[str]:
                 f"coupling = {{ {first} = {ratio} }}, times the sign and gear, under [joints.{second}] and "
                 "fit again."
             )
+
+
+def _left_over(matrix: Array, side: Array) -> float:
+    return float(np.sum((side - matrix @ np.linalg.lstsq(matrix, side)[0]) ** 2))
