@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 from contextlib import nullcontext
 
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, Fault, GravityCompensation, Impedance, InputError
+from armbridge.backends.emulated import open_emulated
+from armbridge.clock import SteppedClock
 from armbridge.loop.ticks import Phase
 from tests.arms import Kept, Returns
 from tests.loop.test_guard import BENCH4, emulated
@@ -140,6 +143,7 @@ def test_an_arm_is_held_between_runs_and_parked_when_its_controller_hangs():
     with Bridge("bench4", "emulated", rate=100) as bridge:
         kept = Kept(bridge)
         raised = bridge.run(Impedance(bridge.model), to="0,0,1.7,1").q
+        os.kill(os.getpid(), signal.SIGTSTP)
         time.sleep(0.6)
         assert bridge.state.q == pytest.approx(raised, abs=0.02)
         with pytest.raises(Fault, match="hung"):
@@ -165,3 +169,65 @@ def test_ctrl_c_while_a_switch_parks_the_arm_ends_the_program_afterwards():
         Impatient(bridge)
         bridge.switch("sim")
     assert afterwards(backend).resting
+
+
+def test_position_mode_joints_keep_holding_when_a_mixed_arm_cannot_be_parked():
+    joints = {"shoulder": {"mode": "position", "effort": 4.0}, "base": {"effort": 1.0}}
+    bridge, backend = raised_arm(bus={"driver": "dynamixel"}, joints=joints)
+    backend.plant.external[0] = 1.3
+    with pytest.raises(Fault, match="but for shoulder, left holding"):
+        bridge.close()
+    assert (afterwards(backend).drives[5] > 0).tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize(("rate", "words"), [(5, "watchdog"), (20, "cannot hold shoulder firmly")])
+def test_a_rate_too_low_to_keep_the_arm_up_is_refused(rate, words):
+    bridge, backend = emulated(BENCH4.changed(rate=rate, bus={"driver": "dynamixel"}))
+    with bridge, pytest.raises(InputError, match=words):
+        bridge.run(Impedance(bridge.model), 1)
+    assert afterwards(backend).resting
+
+
+def test_an_arm_that_lies_a_little_past_a_limit_can_be_run_and_parked():
+    arm, clock = BENCH4.changed(rate=200, joints={"elbow": {"upper": 2.0}}), SteppedClock()
+    backend = open_emulated(arm, clock, HOME + np.array([0, 0, 0.08, 0]))
+    with Bridge(arm, backend, clock=clock) as bridge:
+        assert bridge.run(Impedance(bridge.model), to="0,-0.5,1.8,1").q[2] == pytest.approx(1.8, abs=0.02)
+    assert afterwards(backend).resting
+
+
+def test_a_signal_handler_may_close_the_bridge_in_the_middle_of_a_run():
+    previous = signal.signal(signal.SIGTERM, lambda *_: bridge.close())
+    try:
+        bridge, backend = raised_arm()
+        bridge.run(Returns(signalling(signal.SIGTERM)), 1e6)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    assert afterwards(backend).resting
+
+
+def test_a_signal_during_a_faults_parking_still_ends_the_program():
+    bridge, backend = raised_arm()
+    with bridge, pytest.raises(KeyboardInterrupt):
+        Impatient(bridge)
+        bridge.run(Returns(lambda state, target: state.q * np.nan), 1)
+    assert afterwards(backend).resting
+
+
+def test_closing_ends_a_run_in_another_thread_and_parks():
+    bridge, backend = raised_arm()
+    running = threading.Event()
+    worker = threading.Thread(
+        target=bridge.run, args=[Impedance(bridge.model)], kwargs={"until": running.set}
+    )
+    worker.start()
+    running.wait()
+    bridge.close()
+    worker.join()
+    assert afterwards(backend).resting
+
+
+@pytest.mark.realtime
+def test_a_run_whose_until_blocks_is_taken_over_too():
+    with Bridge("bench4", clock="real", rate=100) as bridge, pytest.raises(Fault, match="hung"):
+        bridge.run(Impedance(bridge.model), until=lambda: time.sleep(600))

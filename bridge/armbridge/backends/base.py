@@ -71,6 +71,8 @@ class Backend(Protocol):
     def stop(self, parting: Parting) -> None:
         """Leave every motor that can be reached in this state, which `modes.unaided` lists.
 
+        Where only the position-only joints can hold, "hold" leaves those holding and releases the rest.
+
         Raises BusError, after trying them all, if one did not confirm it.
         """
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from armbridge.errors import Fault
 from armbridge.loop.loop import Loop
 
-_LOOK_EVERY = 0.02
+_HANG_SECONDS = 0.1
 # Counted in the attendant's own looks, so that a stall of the whole process is not taken for a hang.
 _LOOKS_TO_A_HANG = 5
 
@@ -19,7 +19,7 @@ class Attendant:
         self, loop: Loop, hold: Callable[[Callable[[], bool]], None], rescue: Callable[[Exception], None]
     ) -> None:
         self._loop, self._hold, self._rescue = loop, hold, rescue
-        self._wheel = threading.Lock()
+        self._wheel = threading.RLock()  # a signal handler may close the bridge in the middle of a run
         self._changed = threading.Event()
         self._holding = self._dismissed = False
         self._thread = threading.Thread(target=self._attend, name="armbridge attendant", daemon=True)
@@ -37,6 +37,14 @@ class Attendant:
             self._holding = hold_after()
             self._changed.set()
 
+    def if_idle(self, action: Callable[[], None]) -> None:
+        """Does `action` unless another thread is driving the loop."""
+        if self._wheel.acquire(blocking=False):
+            try:
+                action()
+            finally:
+                self._wheel.release()
+
     def dismiss(self) -> None:
         self._holding, self._dismissed = False, True
         self._changed.set()
@@ -44,30 +52,32 @@ class Attendant:
             self._thread.join()
 
     def _attend(self) -> None:
-        tick = looks = 0
-        patience = max(_LOOKS_TO_A_HANG, round(2 * self._loop.dt / _LOOK_EVERY))
+        call = looks = 0
+        # The hang must be noticed well before the servos' watchdog acts.
+        patience = min(max(_HANG_SECONDS, 2 * self._loop.dt), self._loop.arm.file.bus.watchdog / 2)
         while not self._dismissed:
-            self._changed.wait(_LOOK_EVERY)
+            self._changed.wait(patience / _LOOKS_TO_A_HANG)
             self._changed.clear()
-            if self._holding and self._wheel.acquire(blocking=False):
-                try:
-                    self._hold(lambda: not self._holding)
-                except Exception as error:
-                    self._holding = False
-                    self._rescue(error)
-                finally:
-                    self._wheel.release()
-            looks = looks + 1 if tick and tick == self._loop.thinking else 0
-            tick = self._loop.thinking
-            if looks >= patience:
-                self._take_over(tick, patience * _LOOK_EVERY)
+            if self._holding:
+                self.if_idle(self._keep_held)
+            looks = looks + 1 if call and call == self._loop.thinking else 0
+            call = self._loop.thinking
+            if looks >= _LOOKS_TO_A_HANG:
+                self._take_over(call, patience)
 
-    def _take_over(self, tick: int, seconds: float) -> None:
+    def _keep_held(self) -> None:
+        try:
+            self._hold(lambda: not self._holding)
+        except Exception as error:
+            self._holding = False
+            self._rescue(error)
+
+    def _take_over(self, call: int, seconds: float) -> None:
         verdict = Fault(
-            f"the controller hung: update() did not return within {seconds:g} s. "
+            f"the controller hung: update() or until() did not return within {seconds:g} s. "
             "Do slow work in __init__ or reset().",
             cause="hang",
         )
-        if self._loop.seize(tick, verdict):
+        if self._loop.seize(call, verdict):
             self._rescue(verdict)
-            self._loop.interrupts.break_into_controller(verdict)
+            self._loop.interrupts.break_into_users_code(verdict)

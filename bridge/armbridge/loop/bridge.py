@@ -21,10 +21,11 @@ from armbridge.arm.runnable import repairs, runnable
 from armbridge.backends.base import Backend
 from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
-from armbridge.loop.controllers import check_controller, refuse_unfit
+from armbridge.loop.controllers import check_controller
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.motions import check_run, plot_course
 from armbridge.loop.recorder import Recorder
+from armbridge.loop.refusals import refuse_unfit
 from armbridge.loop.session import Session
 from armbridge.loop.ticks import Sink
 from armbridge_controllers.arrays import Array
@@ -87,10 +88,7 @@ class Bridge:
     @property
     def state(self) -> State:
         """The arm as last measured."""
-        session = self._open_session()
-        if not session.enabled and session.loop.clock.real:
-            session.loop.look()
-        return session.loop.state()
+        return self._open_session().state()
 
     @property
     def arm(self) -> Arm:
@@ -125,14 +123,7 @@ class Bridge:
     def watch(self, seconds: float | None = None, *, until: Callable[[], bool] | None = None) -> State:
         """Mirrors and logs the arm while sending only reads, as when it is moved by hand."""
         session = self._open_session()
-        if session.enabled:
-            raise InputError(
-                "the arm is enabled, so it cannot just be watched; switch backend or open it again"
-            )
-        with self._interrupts.deferred():
-            session.loop.pause()
-            session.loop.watch(inf if seconds is None else seconds, self._while_viewed(until))
-        self._recorder.settle()
+        session.watch(inf if seconds is None else seconds, self._while_viewed(until))
         return session.loop.state()
 
     def switch(self, backend: str, *, port: str | None = None, start: PoseLike | None = None) -> None:

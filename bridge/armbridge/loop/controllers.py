@@ -8,14 +8,9 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from armbridge.arm.arm import Arm
-from armbridge.backends.base import Modes
-from armbridge.loop.requests import fill_request
-from armbridge.loop.ticks import KP
 from armbridge_controllers.control.laws import BUILT_IN, Law
-from armbridge_controllers.control.signals import Controller, State, Target
+from armbridge_controllers.control.signals import Controller, State
 from armbridge_urdf.errors import InputError, unknown
 
 
@@ -101,21 +96,3 @@ def identity(controller: Controller) -> tuple[str, dict[str, Any]]:
     if isinstance(controller, Law) and type(controller) in BUILT_IN.values():
         return controller.name, controller.settings()
     return type(controller).__name__, {}
-
-
-def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -> None:
-    """Refuses a pure torque controller if no joint can take a torque. One that does not say is tried."""
-    if not modes.position_only.all():
-        return
-    needs_torque = getattr(controller, "needs_torque", None)
-    if needs_torque is None:
-        request, target = np.zeros((5, arm.model.n)), Target.at_rest(state.q)
-        controller.reset(state)
-        fill_request(controller.update(state, target), target, request)
-        needs_torque = not request[KP].any()
-    if needs_torque:
-        raise InputError(
-            f"the {identity(controller)[0]} controller commands torque, but these {arm.file.bus.driver} "
-            "servos are position-only: they have no torque mode.\n"
-            "Use impedance, which cancels sag by shifting the goal, or position."
-        )

@@ -45,6 +45,11 @@ class Guard:
             np.zeros((5, n)), self._no_push, reading, self._bounds, 0.0, np.zeros((5, n)), np.zeros((2, n))
         )
 
+    def allow_start(self, q: Array) -> None:
+        """An arm may lie on its hard stops, a little past its limits; that is no trip until it goes further."""
+        past = np.maximum(self._bounds[clamps.LOWER] - q, q - self._bounds[clamps.UPPER])
+        self._bounds[clamps.MARGIN] += np.clip(past, 0.0, 3 * self._bounds[clamps.MARGIN])
+
     def silent(self, reading: Array, share: float = 1.0) -> Mask:
         """The joints whose samples have reached this share of the age that trips."""
         return np.asarray(reading[AGE] > share * self._full_bounds[clamps.OLDEST])

@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from math import isnan
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,13 +16,15 @@ from armbridge.loop.guard import Guard
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.requests import fill_request
-from armbridge.loop.ticks import EFFORT, QD, SCALARS, Event, Phase, Q, Ticks
+from armbridge.loop.ticks import EFFORT, QD, SCALARS, VECTORS, Event, Phase, Q, Ticks
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import IDEAL_DRIVE
-from armbridge_controllers.control.signals import Controller, State, Target
+from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.motion.base import Motion
 
 _T, _SENT_AT, _PHASE, _LATE, _BUS_ERRORS = range(len(SCALARS))
+
+Result = TypeVar("Result")
 
 
 class Loop:
@@ -28,7 +32,8 @@ class Loop:
 
     `anchor` is where the next motion starts: the last target if the arm was following it, so that a
     sagging joint keeps its holding torque, and otherwise where the arm was measured. `thinking` is the
-    number of the tick whose user's controller has not returned yet, or 0.
+    number of the call into the user's code that has not returned yet, or 0. Once `cancelled` is set, by
+    any thread, only a stop is still followed.
     """
 
     def __init__(
@@ -44,7 +49,8 @@ class Loop:
         self.arm, self.backend, self.clock, self.guard = arm, backend, clock, guard
         self.recorder, self.interrupts = recorder, interrupts
         self.dt = 1 / arm.rate
-        self.ticks = self.missed = self.thinking = 0
+        self.thinking = self._calls = 0
+        self.cancelled = False
         self._seized: Fault | None = None
         self._gate = threading.Lock()
         self._origin = clock.now() - t
@@ -61,6 +67,7 @@ class Loop:
             np.where(backend.modes.position_only, 0.0, backend.modes.max_kd), IDEAL_DRIVE
         )
         self.anchor: Array = np.zeros(n)
+        self._finished_row = self._row.copy()
 
     @property
     def t(self) -> float:
@@ -70,12 +77,15 @@ class Loop:
         return self.clock.now() - self._origin
 
     def state(self) -> State:
-        """The last reading, as arrays that the caller may keep."""
-        q, qd, effort = self.reading[: EFFORT + 1].copy()
-        command = self._totals[1]
-        measured = effort[0] == effort[0] or not np.isnan(effort).all()
-        sent = command.copy() if command[0] == command[0] else None
-        return State(self.t, q, qd, effort if measured else None, self.dt, sent, self.max_kd)
+        """The last whole tick, which any thread may ask for, as arrays that the caller may keep."""
+        return self._state_in(self._finished_row)
+
+    def _state_in(self, row: Array) -> State:
+        vectors = row[len(SCALARS) :].reshape(len(VECTORS), -1).copy()
+        effort, command = vectors[EFFORT], vectors[-1]
+        measured = None if isnan(effort[0]) and np.isnan(effort).all() else effort
+        sent = None if isnan(command[0]) else command
+        return State(float(row[_T]), vectors[Q], vectors[QD], measured, self.dt, sent, self.max_kd)
 
     def event(self, kind: str, **details: Any) -> None:
         self.recorder.add_event(Event(self.t, kind, details))
@@ -84,19 +94,20 @@ class Loop:
         """Reads once, outside the rhythm of the loop, and takes that pose as the anchor."""
         self.backend.read(self.reading)
         self._row[_T] = max(self.now(), self._row[_T])
-        self.anchor = self.reading[Q].copy()
+        self.anchor, self._finished_row = self.reading[Q].copy(), self._row.copy()
 
     def take_over(self, torque: Array | None) -> None:
         """Forgets what was sent before. `torque` is what the motors give now, if that is known."""
         self._decisions[:] = np.nan
         if torque is not None:
             self._totals[1] = torque
+        self._finished_row = self._row.copy()
 
     def watch(self, seconds: float, until: Callable[[], bool] | None) -> None:
         """Ticks that only read."""
         self.take_over(None)
         begun = None
-        while not self._finished(begun, seconds, until, Phase.WATCH):
+        while not self._finished(begun, seconds, until, False):
             self._sense(Phase.WATCH)
             begun = self.t if begun is None else begun
             self.anchor = self.reading[Q].copy()
@@ -121,67 +132,70 @@ class Loop:
         """
         begun = None
         keeps_target = tracking and getattr(controller, "follows_target", False)
-        while not self._finished(begun, seconds, until, Phase.STOP if stopping else phase):
+        watches_surroundings = not stopping and phase != Phase.RAMP
+        sample, update = motion.sample, controller.update
+        if phase == Phase.RUN:
+            sample, update = partial(self._attended, sample), partial(self._attended, update)
+            until = until and partial(self._attended, until)
+        while not self._finished(begun, seconds, until, stopping):
             before = self.t
             try:
                 self._sense(phase, stopping)
                 self.guard.check_reading(self.reading, all_trips=not stopping)
-                begun = self.t if begun is None else begun
-                target = motion.sample(self.t - begun)
+                t = self.t
+                begun = t if begun is None else begun
+                target = sample(t - begun)
                 self._target[0], self._target[1], self._target[2] = target.q, target.qd, target.qdd
-                if not stopping and phase != Phase.RAMP:
-                    self.guard.check_surroundings(self.t, self.reading, target if clear else None)
+                if watches_surroundings:
+                    self.guard.check_surroundings(t, self.reading, target if clear else None)
                 if tracking:
                     self.guard.check_tracking(self.reading, self._target[0])
-            except Fault:
-                self._record_unsent()
-                raise
-            self.anchor = (self._target[0] if keeps_target else self.reading[Q]).copy()
-            result = (
-                self._think(controller, target)
-                if phase == Phase.RUN
-                else controller.update(self.state(), target)
-            )
-            fill_request(result, target, self._request)
-            try:
-                elapsed = min(max(self.t - before, self.dt), 3 * self.dt)
+                self.anchor = (self._target[0] if keeps_target else self.reading[Q]).copy()
+                fill_request(update(self._state_in(self._row), target), target, self._request)
+                elapsed = min(max(t - before, self.dt), 3 * self.dt)
                 self.guard.limit(self._request, target.push, self.reading, elapsed, self._sent, self._totals)
-            except Fault:
-                self._record_unsent()
+            except Fault as fault:
+                if fault is not self._seized:
+                    self._row[_PHASE] = Phase.STOP  # the drives still have the command before
+                    self._record()
                 raise
             self.backend.write(self._sent)
             self._record()
 
-    def seize(self, tick: int, verdict: Fault) -> bool:
-        """From another thread: takes the loop from a controller that is still in tick number `tick`."""
+    def seize(self, call: int, verdict: Fault) -> bool:
+        """From another thread: takes the loop if the user's code is still in call number `call`."""
         with self._gate:
-            if self.thinking == tick:
+            if self.thinking == call:
                 self._seized, self.thinking = verdict, 0
             return self._seized is verdict
 
-    def _think(self, controller: Controller, target: Target) -> object:
-        state = self.state()
+    def leave_users_code(self) -> None:
+        """Ends the watch for a hang, since the user's code has itself called for the stop."""
+        with self._gate:
+            self.thinking, self.interrupts.in_users_code = 0, False
+
+    def _attended(self, function: Callable[..., Result], *arguments: object) -> Result:
+        """Calls the user's code in such a way that the loop can be taken from it if it hangs."""
         try:
-            self.thinking, self.interrupts.in_controller = self.ticks + 1, True
-            return controller.update(state, target)
+            self.thinking = self._calls = self._calls + 1
+            self.interrupts.in_users_code = True
+            return function(*arguments)
         finally:
-            self.interrupts.in_controller = False
+            self.interrupts.in_users_code = False
             with self._gate:
                 self.thinking, seized = 0, self._seized
             if seized:
                 raise seized
 
     def _finished(
-        self, begun: float | None, seconds: float, until: Callable[[], bool] | None, phase: Phase
+        self, begun: float | None, seconds: float, until: Callable[[], bool] | None, stopping: bool
     ) -> bool:
-        if (
-            self.interrupts.pending
-            and phase != Phase.STOP
-            and threading.current_thread() is threading.main_thread()
-        ):
+        if self.interrupts.pending and not stopping:
             self.interrupts.deliver()
         spent = 0.0 if begun is None else self.t - begun + self.dt
-        return spent > seconds - self.dt / 2 or (until is not None and until())
+        if spent > seconds - self.dt / 2 or (until is not None and until()):
+            return True
+        return self.cancelled and not stopping
 
     def _sense(self, phase: Phase, stopping: bool = False) -> None:
         """Waits for the next deadline and reads. A tick that is a period late is given up, not made up."""
@@ -192,7 +206,6 @@ class Loop:
         row[_PHASE] = phase
         row[_LATE] = late = clock.now() - self._deadline
         skipped = int(late / self.dt)
-        self.missed += skipped
         self._deadline += (skipped + 1) * self.dt
         try:
             self.backend.read(self.reading)
@@ -209,13 +222,8 @@ class Loop:
     def _record(self) -> None:
         self._row[_SENT_AT] = self.clock.now() - self._origin
         self._row[_BUS_ERRORS] = self.backend.health.errors
-        self.ticks += 1
-        self.recorder.add_tick(self._row)
-
-    def _record_unsent(self) -> None:
-        """Keeps the reading that tripped the guard. The drives still have the command before."""
-        self._row[_PHASE] = Phase.STOP
-        self._record()
+        self._finished_row = self._row.copy()
+        self.recorder.add_tick(self._finished_row)
 
     def pause(self) -> None:
         """Lets the rhythm start afresh at the next tick, after a time in which none was due."""

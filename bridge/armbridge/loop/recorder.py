@@ -50,7 +50,7 @@ class Recorder:
             self._thread.start()
 
     def add_tick(self, row: Array) -> None:
-        row = row.copy()
+        """Keeps `row`, which must not change afterwards."""
         self._recent.append(row)
         if len(self._waiting) >= _MOST_WAITING:
             self._lost += 1

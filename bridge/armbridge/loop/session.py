@@ -22,10 +22,11 @@ from armbridge.loop.motions import Course
 from armbridge.loop.moves import Mover
 from armbridge.loop.ramp import ramp_in
 from armbridge.loop.recorder import Recorder
-from armbridge.loop.stopping import refuse_impossible, run_policy
+from armbridge.loop.refusals import refuse_impossible, refuse_slow
+from armbridge.loop.stopping import run_policy
 from armbridge.loop.ticks import EFFORT, Phase
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.control.signals import Controller
+from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.motion.glide import Hold
 from armbridge_controllers.motion.kick import Kick
 from armbridge_urdf.errors import InputError
@@ -51,7 +52,7 @@ class Session:
         t: float,
     ) -> None:
         self.name, self.arm, self.backend = name, arm, backend
-        self.enabled = False
+        self.enabled = self._watching = False
         self.outcome: str | None = None
         self._fault: Fault | None = None
         self._unreported: Exception | None = None
@@ -99,6 +100,26 @@ class Session:
                 clear=course.clear,
             )
 
+    def watch(self, seconds: float, until: Callable[[], bool] | None) -> None:
+        if self.enabled:
+            raise InputError(
+                "the arm is enabled, so it cannot just be watched; switch backend or open it again"
+            )
+        with self.loop.interrupts.deferred(), self._attendant.relieved(lambda: False):
+            self._watching = True
+            try:
+                self.loop.pause()
+                self.loop.watch(seconds, until)
+            finally:
+                self._watching = False
+        self.loop.recorder.settle()
+
+    def state(self) -> State:
+        """The arm now. If no loop is reading it in real time, it is read afresh."""
+        if self.loop.clock.real and not self.enabled and not self._watching:
+            self._attendant.if_idle(self.loop.look)
+        return self.loop.state()
+
     @contextmanager
     def _driving(self) -> Iterator[None]:
         """Inside, the caller has the loop of an enabled arm. If it raises, the arm is stopped first."""
@@ -106,6 +127,8 @@ class Session:
             if self._fault:
                 self._unreported = None
                 raise self._fault
+            if self.loop.cancelled:
+                raise InputError("the bridge is closed; open a new one")
             try:
                 if not self.enabled:
                     self._enable()
@@ -123,6 +146,9 @@ class Session:
 
     def close(self) -> None:
         """Runs the stop policy and lets go. Raises what went wrong and has not been raised yet."""
+        # This may be called from another thread than a run's, or from inside its `until`.
+        self.loop.cancelled = True
+        self.loop.leave_users_code()
         try:
             with self.loop.interrupts.deferred(), self._attendant.relieved(lambda: False):
                 self._stop(None)
@@ -135,19 +161,24 @@ class Session:
     def _enable(self) -> None:
         arm, loop, backend = self.arm, self.loop, self.backend
         refuse_impossible(arm.file.stop.policy, backend.modes, arm.file.bus.driver)
-        loop.guard.arm_all()
+        if self.name != "sim":
+            refuse_slow(arm, backend.modes, self.mover.gains)
+        if self.name != "sim" and loop.clock.real:
+            loop.interrupts.protect_live_arm()
         self.mover.lost[:] = False
+        loop.guard.arm_all()
         loop.look()
         was_carried = backend.powered
         park = None if arm.file.stop.pose is None else arm.pose(arm.file.stop.pose)
-        # A pose in which the arm lay unpowered is one in which it can be let go again.
-        self._rest = park if park is not None or was_carried else loop.anchor
+        self._rest = park
         backend.enable(arm.rate)
         self.enabled = True
         loop.look()
         loop.pause()
+        loop.guard.allow_start(loop.anchor)
+        if park is None and not was_carried:  # where it lay unpowered, it can be let go again
+            self._rest = np.clip(loop.anchor, arm.limits.lower, arm.limits.upper)
         if not was_carried:
-            self._rest = loop.anchor if park is None else park
             ramp_in(loop, self.mover.gains)
         elif self.name == "sim":
             loop.take_over(None)

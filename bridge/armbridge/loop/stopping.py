@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from armbridge.arm.schema import StopPolicy
-from armbridge.backends.base import Modes, Parting
+from armbridge.backends.base import Parting
 from armbridge.errors import BusError, Fault
 from armbridge.loop.loop import Loop
 from armbridge.loop.moves import Mover
@@ -14,21 +14,12 @@ from armbridge.loop.ticks import Phase, Q
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import Position
 from armbridge_controllers.motion.glide import Hold
-from armbridge_urdf.errors import ArmbridgeError, InputError
+from armbridge_urdf.errors import ArmbridgeError
 
 _LONGEST_SINKING = 20.0
 _PARKED_SLACK = 8.0  # sticking joints stop short of a pose
 _LET_DOWN = "let down under damping and "
 _LEFT = {"hold": "left holding its pose", "damp": "left damped", "release": "released"}
-
-
-def refuse_impossible(policy: StopPolicy, modes: Modes, driver: str) -> None:
-    if policy == "hold" and "hold" not in modes.unaided:
-        raise InputError(
-            f'stop.policy = "hold", but these {driver} servos cannot hold without the host; use "park"'
-        )
-    if policy == "damp" and "damp" not in modes.unaided and modes.position_only.any():
-        raise InputError(f'stop.policy = "damp", but position-only {driver} servos cannot damp; use "park"')
 
 
 def run_policy(
@@ -54,7 +45,7 @@ def run_policy(
             return _part(loop, "hold")
         if policy != "release" and "damp" not in unaided:
             _sink(loop, mover)
-            return _part(loop, "release", _LET_DOWN)
+            return _let_go(loop, _LET_DOWN)
         return _part(loop, "release" if policy == "release" else "damp")
     except Exception as error:  # whatever went wrong, the servos must still be told
         reason = str(error) if isinstance(error, ArmbridgeError) else repr(error)
@@ -64,7 +55,7 @@ def run_policy(
                 _give_up_on_lost_joints(loop, mover, error)
                 _sink(loop, mover)
                 before = _LET_DOWN
-        outcome, _ = _part(loop, safest, before)
+        outcome, _ = _let_go(loop, before) if safest == "release" else _part(loop, safest)
         return f"{outcome}, since it could not {policy}: {reason}", False
 
 
@@ -97,9 +88,18 @@ def _sink(loop: Loop, mover: Mover) -> None:
     )
 
 
+def _let_go(loop: Loop, before: str) -> tuple[str, bool]:
+    """Releases an arm that is not parked, but for any position-only joints: they can hold, and did not sink."""
+    holding = np.array(loop.arm.joint_names)[loop.backend.modes.position_only]
+    if not len(holding):
+        return _part(loop, "release", before)
+    outcome, done = _part(loop, "hold")
+    return f"{before}released, but for {', '.join(holding)}, left holding" if done else outcome, done
+
+
 def _part(loop: Loop, parting: Parting, before: str = "") -> tuple[str, bool]:
     try:
         loop.backend.stop(parting)
     except BusError as error:
-        return f"{before}{_LEFT[parting]}, as far as is known: {error}", False
+        return f"{before}told to {parting}, but a joint may be limp or still powered: {error}", False
     return before + _LEFT[parting], True

@@ -28,4 +28,6 @@ class Stand:
         self.under &= self._powered_for < _KEPT_FOR
         if not (powered | self.under).all() and (np.abs(qd) < self._slow).all():
             near = any((np.abs(q - pose) < self._near).all() for pose in self.poses)
-            self.under |= ~powered & near
+            if near:
+                # The whole arm lies down, though some of its motors may be switched off a little later.
+                self.under[:], self._powered_for[:] = True, 0.0

@@ -116,11 +116,11 @@ class ChainDriver(ABC):
         """These servos have no command to fall back on."""
 
     def stop(self, parting: Parting, hold: Array) -> None:
-        """To hold is to leave the last goal, which already carries the arm."""
+        """To hold is to leave the last goal, which already carries the arm. A torque cannot be left on."""
         self._live.clear()
-        if parting == "release":
-            self._release(self._ids)
-        elif off := [s for s, on in self._chain.get(self.switch, self._ids).items() if not on]:
+        holding = [s for s in self._ids if parting == "hold" and self._motors[s].position_only]
+        self._release([servo for servo in self._ids if servo not in holding])
+        if holding and (off := [s for s, on in self._chain.get(self.switch, holding).items() if not on]):
             raise BusError(f"{', '.join(str(self._motors[s]) for s in off)} cannot hold: its torque is off")
 
     def _release(self, ids: Sequence[int]) -> None:
