@@ -5,9 +5,31 @@ from pathlib import Path
 
 from armbridge_urdf.errors import InputError
 
+# A name that ends in one of these promises that kind of file, and may well be an input given by a slip.
+_KINDS = {
+    ".mcap",
+    ".csv",
+    ".html",
+    ".toml",
+    ".urdf",
+    ".xacro",
+    ".bag",
+    ".db3",
+    ".xlsx",
+    ".pdf",
+    ".json",
+    ".png",
+    ".py",
+}
 
-def refuse_overwrite(path: Path, force: bool) -> None:
-    """Raises unless a file can be made at `path`. Call it before long work, and not only after."""
+
+def refuse_overwrite(path: Path, force: bool, *, suffix: str | None = None) -> None:
+    """Raises unless a file can be made at `path`. Call it before long work, and not only after.
+
+    `suffix` is that of the kind of file that will be written.
+    """
+    if suffix and path.suffix.lower() in _KINDS - {suffix}:
+        raise InputError(f"{path}: what is written here is a {suffix} file; name it {path.stem}{suffix}")
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
     if path.exists() and not force:

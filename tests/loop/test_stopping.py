@@ -133,7 +133,7 @@ def test_a_switch_stops_the_old_arm_and_starts_the_new_one_from_its_own_pose():
             BENCH4.pose("side"), abs=0.01
         )
         with pytest.raises(InputError, match="starts where it is"):
-            bridge.switch("hardware", start="measured")
+            bridge.switch("hardware", port="unused", start="measured")
     assert [each["outcome"] for each in kept.details("stop")][1] == "parked and released"
     assert (np.diff(kept.ticks()["t"]) > 0).all()
 

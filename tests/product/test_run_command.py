@@ -13,6 +13,8 @@ class Modelled(Idle):
     def update(self, state, target): return self.share * self.robot.gravity_torques(state.q)
 class Failing(Idle):
     def update(self, state, target): return 1 / 0
+class Chatty(Idle):
+    def reset(self, state): print("debug")
 class Half:
     def reset(self, state): pass
 """
@@ -118,3 +120,33 @@ def test_a_bad_bench_test_is_refused_before_anything_moves(tmp_path, step, words
     result = cli("run", "bench4", "--test", tmp_path / "test.toml")
     assert result.status == 2
     assert words in result.err
+
+
+def test_json_is_all_that_standard_output_holds_whatever_is_printed_or_goes_wrong(own):
+    chatty = cli("run", "bench4", "--controller", own + "Chatty", "--seconds", 0.01, "--json")
+    assert (chatty.json["ok"], chatty.err) == (True, "debug\n")
+    assert (
+        "ZeroDivisionError" in cli("run", "bench4", "--controller", own + "Failing", "--json").json["error"]
+    )
+
+
+def test_a_refused_run_touches_no_log_even_when_forced(tmp_path):
+    assert cli("init", "bench4", "--driver", "feetech", "--out", tmp_path / "arm.toml").status == 0
+    (log := tmp_path / "run.mcap").write_text("precious")
+    result = cli("run", tmp_path / "arm.toml", "--controller", "gravity", "--log", log, "--force")
+    assert (result.status, log.read_text()) == (2, "precious")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("run", "bench4", "--log"),
+        ("export", "a.csv"),
+        ("plan", "elevator", "--from", "front", "--to", "back", "--out"),
+    ],
+)
+def test_a_file_of_another_kind_is_not_overwritten_even_when_forced(tmp_path, arguments):
+    (other := tmp_path / "arm.toml").write_text("precious")
+    result = cli(*arguments, other, "--force")
+    assert (result.status, other.read_text()) == (2, "precious")
+    assert "name it arm." in result.err

@@ -139,7 +139,7 @@ class Arm:
 
     def changed(self, **keys: Any) -> "Arm":
         """This arm with these keys of its file changed. Tables are merged with the file's."""
-        return replace(self, file=validate(ArmFile, _merged(self._written(), keys), self.label))
+        return replace(self, file=validate(ArmFile, _merged(self._written(), keys), self.name))
 
     def twin(self) -> "Arm":
         """The arm behind the emulator: this one, with the differences that `[emulator]` lists."""
@@ -150,7 +150,7 @@ class Arm:
 
     def snapshot(self) -> tuple[str, str]:
         """The URDF and the arm file as text, for a log. They name no folder of this machine."""
-        written = self._written() | {"format": FORMAT, "urdf": f"{self.name}.urdf"}
+        written: dict[str, Any] = self._written() | {"format": FORMAT, "urdf": f"{self.name}.urdf"}
         written.get("emulator", {}).pop("urdf", None)
         return self.source.xml, tomlkit.dumps(
             {k: v for k, v in written.items() if k not in ("packages", "xacro")}

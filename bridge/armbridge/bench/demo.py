@@ -1,6 +1,5 @@
 """The whole job on bench4: test the model, meet an arm that differs from it, find out why, and correct it."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +15,8 @@ from armbridge.comparison.report import report
 from armbridge.identification.files import write
 from armbridge.identification.identification import Identification
 from armbridge.identification.identify import identify
+from armbridge.logs.pending import PendingLog
 from armbridge.logs.read import read_log
-from armbridge.logs.writer import LogWriter
 from armbridge.loop.bridge import Bridge
 from armbridge.outputs import refuse_overwrite, write_text
 from armbridge_controllers.control.laws import ComputedTorque, GravityCompensation
@@ -65,10 +64,7 @@ class Demo:
             bridge.switch("sim")
             holds = {pose: hold_test(bridge, pose) for pose in HOLD_POSES}
             bridge.switch("emulated", start="reach")
-            log = LogWriter(
-                self._folder / "before.mcap", arm, started_ns=time.time_ns(), overwrite=self._force
-            )
-            bridge.attach(log)
+            bridge.attach(PendingLog(self._folder / "before.mcap", arm, overwrite=self._force))
             bridge.run(ComputedTorque(arm.model), _SWEEP_SECONDS, motion="sweep")
             bridge.run(ComputedTorque(arm.model), _EXCITE_SECONDS, motion="excite")
         kick = KickResult.of(arm, board.runs[0])

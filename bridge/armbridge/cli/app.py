@@ -4,14 +4,15 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from traceback import extract_tb
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from armbridge.cli.common import warn
+from armbridge.cli.common import JsonOnly, emit_json, warn
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 COMMANDS = {
@@ -63,25 +64,38 @@ def build(only: str | None = None) -> typer.Typer:
 
 def run(arguments: Sequence[str]) -> int:
     """Runs a command line and returns its exit status."""
-    words = [word for word in arguments if word != "--traceback"]
-    known = [word for word in words[:1] if any(word in names for names in COMMANDS.values())]
     logger, notices = logging.getLogger("armbridge"), _Notices()
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
+    wants_json = "--json" in arguments and not {"-h", "--help"} & set(arguments)
+    output: Any = JsonOnly() if wants_json else sys.stdout
+    try:
+        with redirect_stdout(output):
+            status, message = _dispatch(arguments)
+            if message:
+                warn(f"error: {message}")
+            if message and wants_json and not output.emitted:
+                emit_json({"ok": False, "error": message})
+    finally:
+        logger.removeHandler(notices)
+    return status
+
+
+def _dispatch(arguments: Sequence[str]) -> tuple[int, str]:
+    """The exit status, and what to say of it."""
+    words = [word for word in arguments if word != "--traceback"]
+    known = [word for word in words[:1] if any(word in names for names in COMMANDS.values())]
     try:
         build(*known)(words, prog_name="armbridge")
     except SystemExit as exit_:
-        return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None)
+        return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None), ""
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return _INTERRUPTED, ""
     except Exception as error:
         if len(words) < len(arguments):
             raise
-        warn(f"error: {_explain(error)}")
-        return 2 if isinstance(error, InputError) else 1
-    finally:
-        logger.removeHandler(notices)
-    return 0
+        return 2 if isinstance(error, InputError) else 1, _explain(error)
+    return 0, ""
 
 
 def _explain(error: Exception) -> str:

@@ -1,12 +1,13 @@
 """`armbridge calibrate`."""
 
 import sys
+from collections import ChainMap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from armbridge.cli.common import ForceOption, PortOption, say, table
+from armbridge.cli.common import ForceOption, JsonOption, PortOption, emit_json, say, table
 
 if TYPE_CHECKING:
     from armbridge.arm.arm import Arm
@@ -31,6 +32,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Where to write. Default: ARM, after asking.")
     ] = None,
     force: ForceOption = False,
+    json: JsonOption = False,
 ) -> None:
     """Find each joint's sign, zero and range against the URDF, while you move the arm by hand.
 
@@ -51,7 +53,7 @@ def command(
             f"{arm}: a URDF does not say what the servos are; make an arm file with `armbridge init`"
         )
     if out:
-        refuse_overwrite(out, force)
+        refuse_overwrite(out, force, suffix=".toml")
     elif arm in built_in_arms():
         raise InputError(f"{arm} is built in and cannot be changed; name a new arm file with --out")
     reference = reference_pose(loaded) if pose is None else loaded.pose(pose)
@@ -79,7 +81,13 @@ def command(
         notes.append(
             "With no port, signs are unchecked and zeros only centred; add --port to finish calibrating."
         )
-    _save(loaded, [ids, findings.wiring_keys(loaded, wiring), ranges, done], notes, out, force)
+    changes = [ids, findings.wiring_keys(loaded, wiring), ranges, done]
+    _save(loaded, changes, notes, out, force)
+    if json:
+        joints = {
+            name: dict(ChainMap(*(keys.get(name, {}) for keys in changes))) for name in loaded.joint_names
+        }
+        emit_json({"ok": True, "arm_file": out or loaded.path, "joints": joints, "notes": notes})
 
 
 def _save(arm: "Arm", changes: "list[Keys]", notes: list[str], out: Path | None, force: bool) -> None:

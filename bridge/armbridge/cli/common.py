@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
 from math import isfinite
-from typing import TYPE_CHECKING, Annotated, Any
+from shutil import get_terminal_size
+from textwrap import TextWrapper
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
@@ -46,11 +48,19 @@ def plain(text: object) -> str:
 
 
 def say(text: str = "") -> None:
-    print(plain(text), flush=True)
+    print(_wrapped(plain(text), sys.stdout), flush=True)
 
 
 def warn(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+    print(_wrapped(plain(text), sys.stderr), file=sys.stderr, flush=True)
+
+
+def _wrapped(text: str, stream: TextIO) -> str:
+    """Long lines are broken between words for a terminal, and left whole for a pipe."""
+    if not stream.isatty():
+        return text
+    wrapper = TextWrapper(get_terminal_size().columns, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(line) for line in text.split("\n"))
 
 
 def make_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
@@ -79,7 +89,20 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str |
 
 def emit_json(value: object) -> None:
     """Prints one line of strict JSON: arrays become lists, and NaN and infinity null."""
-    print(json.dumps(_jsonable(value)), flush=True)
+    stream = sys.stdout
+    if isinstance(stream, JsonOnly):
+        stream.emitted, stream = True, stream.real
+    print(json.dumps(_jsonable(value)), file=stream, flush=True)
+
+
+class JsonOnly:
+    """Stands in for standard output under `--json`, and sends all else, a user's prints too, to stderr."""
+
+    def __init__(self) -> None:
+        self.real, self.emitted = sys.stdout, False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
 
 
 def _jsonable(value: Any) -> Any:

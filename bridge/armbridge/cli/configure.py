@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from armbridge.cli.common import say
+from armbridge.cli.common import JsonOption, emit_json, say
 from armbridge.cli.scan import AllIdsOption, BitrateOption, DriverOption, advice, scan_port, show_servos
 
 
@@ -33,6 +33,7 @@ def command(
         int | None, typer.Option(metavar="ID", help="The CAN id to answer on. Default: a new id plus 16.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Write without asking.")] = False,
+    json: JsonOption = False,
 ) -> None:
     """Store a servo's id, bit rate or return delay for good. It asks before it writes.
 
@@ -64,6 +65,8 @@ def command(
         store(link, found.family, chosen, settings)
     then = " Cycle the power, and check with `armbridge scan`." * isinstance(found.family, CanFamily)
     say(f"Stored.{then}")
+    if json:
+        emit_json({"ok": True, "stored": settings})
 
 
 def _agreed() -> bool:

@@ -44,6 +44,10 @@ def command(
     flaws = [flaw for flaw in review(arm) if flaw.code != "missing_mesh" and flaw.severity != "note"]
     for flaw in flaws:
         warn(f"{flaw.severity}: {flaw.subject} {flaw.problem}")
+    if not motor and len(family(driver).motors) > 1:
+        warn(f"note: no --motor was given, so every joint is taken to have a {arm.joints[0].motor}")
+    if guessed := [name for name, joint in zip(arm.joint_names, arm.joints, strict=True) if joint.gear != 1]:
+        warn(f"note: the gear of {', '.join(guessed)} is a guess; measure it, or set `locked`")
     if json:
         joints = [
             {"name": name, "id": j.id, "motor": j.motor}

@@ -72,7 +72,7 @@ def command(
     if out and report and out.resolve() == report.resolve():
         raise InputError(f"--out and --report both name {out}; choose two files")
     for path in filter(None, (out, report)):
-        refuse_overwrite(path, force)
+        refuse_overwrite(path, force, suffix=".csv" if path is out else ".html")
     loaded = _in_scene(load_arm(arm), box or [], ignore or [], floor=floor, clearance=clearance)
     first = loaded.pose(start)
 

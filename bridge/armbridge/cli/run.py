@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from math import inf
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,10 +17,12 @@ from armbridge.cli.common import (
     say,
 )
 
+if TYPE_CHECKING:
+    from armbridge.arm.arm import Arm
+    from armbridge.loop.ticks import Sink
+
 _HOLD_SECONDS = 5.0
-_CONTROLLERS = (
-    "gravity, pid, computed-torque, impedance (the default; gravity for a kick), position or file.py:Class."
-)
+_CONTROLLERS = "gravity, pid, computed-torque, impedance, position or file.py:Class. Default: one to suit."
 
 
 def command(
@@ -78,7 +80,7 @@ def command(
 
     written = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
     loaded = runnable(written)
-    name = controller or ("gravity" if motion == "kick" else "impedance")
+    name = controller or _usual_controller(loaded, motion)
     chosen = parse_settings(settings or [])
     law = make_controller(name, loaded, chosen)
     if test and (to or motion or seconds is not None):
@@ -103,7 +105,7 @@ def command(
 
                 window = Window(loaded, steer=to is None and motion is None and not test)
                 stack.callback(window.close)
-            sinks = [board, *([window] if window else [])]
+            sinks: list[Sink] = [board, *([window] if window else [])]
             if video:
                 from armbridge.view.video import Video
 
@@ -132,9 +134,18 @@ def command(
         show_checks(checks) if test else show_summary(summary)
         if board.outcome and fault is None and board.backend != "sim":
             say(f"The arm was {board.outcome}.")
-        for path in filter(None, (log, video)):
+        for path in filter(None, (log, video) if board.ticks else ()):
             say(f"Wrote {path}")
     if fault:
         raise fault
     if not passed:
         raise typer.Exit(1)
+
+
+def _usual_controller(arm: "Arm", motion: str | None) -> str:
+    """A drive's own stiff loop biases the efforts that it reports, so a motion for fitting avoids it."""
+    from armbridge.backends.wiring import setup_of
+
+    if all(motor.position_only for motor in setup_of(arm).motors):
+        return "impedance"
+    return {"kick": "gravity", "excite": "computed-torque"}.get(motion or "", "impedance")

@@ -42,7 +42,7 @@ class Driving:
                 self._switch(key)
                 self._run(inf, None, None)
             except InputError as error:
-                if key in BACKEND_KEYS:
+                if not self.bridge.is_open:
                     raise
                 warn(str(error))
                 self.name, self.controller = before

@@ -32,7 +32,7 @@ def export(
     progress: Callable[[int, int], None] | None = None,
 ) -> Exported:
     """`pieces` reads the log. It is called twice, first to learn which columns hold anything."""
-    refuse_overwrite(path, overwrite)
+    refuse_overwrite(path, overwrite, suffix=".csv")
     filled: dict[str, bool] = {}
     notes: list[str] = []
     total = 0

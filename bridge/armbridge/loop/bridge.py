@@ -4,7 +4,6 @@ import atexit
 import gc
 import logging
 import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from math import inf
@@ -91,6 +90,10 @@ class Bridge:
         return self._open_session().state()
 
     @property
+    def is_open(self) -> bool:
+        return self._session is not None
+
+    @property
     def arm(self) -> Arm:
         return self._arm
 
@@ -110,7 +113,7 @@ class Bridge:
         Afterwards the arm is held. Returns the last state; raises Fault, once the arm is stopped.
         """
         session, arm = self._open_session(), self._arm
-        check_controller(controller)
+        check_controller(controller, arm)
         check_run(arm, inf if seconds is None and until else seconds, to, motion)
         refuse_unfit(controller, arm, session.backend.modes, self.state)
         here = session.loop.anchor if self._approach is None else self._approach
@@ -133,6 +136,8 @@ class Bridge:
         never sent to a simulation's pose.
         """
         choose_clock(backend, None)
+        if backend == "hardware" and not (port or self._port or self._arm.file.bus.port):
+            raise InputError("there is no port to switch to; give one, or set bus.port in the arm file")
         if isinstance(start, str) and start == "measured":
             if backend == "hardware":
                 raise InputError('a real arm starts where it is, and never from "measured"; leave start out')
@@ -162,9 +167,9 @@ class Bridge:
     def _prepare(self, log: Path | None, overwrite: bool, backend: str | Backend) -> None:
         arm, cleanup = self._arm, self._cleanup
         if log is not None:
-            from armbridge.outputs import refuse_overwrite
+            from armbridge.logs.pending import PendingLog
 
-            refuse_overwrite(log, overwrite)
+            self.attach(PendingLog(log, arm, overwrite=overwrite))
         if self._viewed:
             from armbridge.view.window import Window
 
@@ -180,15 +185,9 @@ class Bridge:
         cleanup.callback(self._interrupts.remove)
         atexit.register(self.close)
         cleanup.callback(atexit.unregister, self.close)
-        self._begin_session(backend, self._clock, log, overwrite)
+        self._begin_session(backend, self._clock)
 
-    def _begin_session(
-        self,
-        backend: str | Backend,
-        clock: str | Clock | None,
-        log: Path | None = None,
-        overwrite: bool = False,
-    ) -> None:
+    def _begin_session(self, backend: str | Backend, clock: str | Clock | None) -> None:
         name = backend if isinstance(backend, str) else "hardware"
         if clock is None or isinstance(clock, str):
             clock = choose_clock(name, "real" if clock is None and self._viewed else clock)
@@ -196,10 +195,6 @@ class Bridge:
             start = self._arm.home if self._start is None else self._start
             backend = open_backend(name, self._arm, clock, port=self._port, start=start)
         try:
-            if log is not None:  # only now, so that a port that will not open leaves no empty log behind
-                from armbridge.logs.writer import LogWriter
-
-                self.attach(LogWriter(log, self._arm, started_ns=time.time_ns(), overwrite=overwrite))
             self._session = Session(
                 name, self._arm, backend, clock, self._router, self._recorder, self._interrupts, self._t
             )

@@ -75,12 +75,14 @@ def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
             controller = classes[class_name](*[arm.model][: len(required)], **settings)
     except Exception as error:
         raise InputError(f"{path}: {class_name} cannot be made: {type(error).__name__}: {error}") from error
-    check_controller(controller)
+    check_controller(controller, arm)
     made: Controller = controller
     return made
 
 
-def check_controller(controller: object) -> None:
+def check_controller(controller: object, arm: Arm) -> None:
+    if isinstance(controller, Law) and controller.model.joint_names != arm.joint_names:
+        raise InputError(f"the controller has the model of another arm than {arm.name}; give it bridge.model")
     if inspect.isclass(controller):
         raise InputError(f"give a controller and not its class, as in {controller.__name__}(bridge.model)")
     for method in ("reset", "update"):

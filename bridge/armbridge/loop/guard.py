@@ -46,7 +46,7 @@ class Guard:
         )
 
     def allow_start(self, q: Array) -> None:
-        """An arm may lie on its hard stops, a little past its limits; that is no trip until it goes further."""
+        """An arm may lie on its stops, a little past its limits; that is no trip unless it goes further."""
         past = np.maximum(self._bounds[clamps.LOWER] - q, q - self._bounds[clamps.UPPER])
         self._bounds[clamps.MARGIN] += np.clip(past, 0.0, 3 * self._bounds[clamps.MARGIN])
 
@@ -56,7 +56,7 @@ class Guard:
 
     def give_up_on(self, joints: Mask) -> None:
         """Stops watching these joints' age and tracking, so that the others can still be brought down."""
-        self._bounds[np.ix_([clamps.OLDEST, clamps.TRACKING], joints)] = np.inf
+        self._bounds[clamps.OLDEST, joints] = self._bounds[clamps.TRACKING, joints] = np.inf
 
     def check_reading(self, reading: Array, *, all_trips: bool) -> None:
         """A stopping arm is let off all but the trips that mean that the loop is blind."""

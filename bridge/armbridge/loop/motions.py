@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, isfinite
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,8 +41,8 @@ def check_run(
     """Refuses a run that makes no sense. It is cheap, so it can come before a port or a log is opened."""
     if to is not None and motion is not None:
         raise InputError("give a pose to go to or a motion, not both")
-    if seconds is not None and not seconds >= 0:
-        raise InputError(f"seconds = {seconds}; it must be 0 or more")
+    if seconds is not None and not (isinstance(seconds, Real) and seconds >= 0):
+        raise InputError(f"seconds = {seconds!r}; it must be a number, 0 or more")
     if seconds is None and to is None and motion in (None, "hold"):
         raise InputError("a run that holds still has no end; give it seconds")
     if to is not None:

@@ -17,7 +17,7 @@ from armbridge_urdf.errors import InputError
 
 _TICKS_PER_WATCHDOG = 4
 # The bridge must be able to park an arm whose model is this wrong, within this distance.
-_MODEL_ERROR = 0.08
+_MODEL_ERROR = 0.15
 _MOST_SAG = {"rad": 0.5, "m": 0.1}
 
 
@@ -41,9 +41,10 @@ def refuse_slow(arm: Arm, modes: Modes, gains: Gains) -> None:
     for j, joint in enumerate(arm.description.independent):
         given = gains.kp[j] * _MOST_SAG[joint.unit]
         if not modes.position_only[j] and modes.max_kd[j] == 0 and given < needed[j]:
+            enough = ceil(1.2 * arm.rate * sqrt(needed[j] / given))
             raise InputError(
-                f"at {arm.rate:g} Hz the host cannot hold {joint.name} firmly enough to park it; use a rate of "
-                f"about {ceil(1.2 * arm.rate * sqrt(needed[j] / given))}, or check its rotor_inertia"
+                f"at {arm.rate:g} Hz the host cannot hold {joint.name} firmly enough to park it; "
+                f"use a rate of about {enough}, or check its rotor_inertia"
             )
 
 

@@ -89,7 +89,7 @@ def _sink(loop: Loop, mover: Mover) -> None:
 
 
 def _let_go(loop: Loop, before: str) -> tuple[str, bool]:
-    """Releases an arm that is not parked, but for any position-only joints: they can hold, and did not sink."""
+    """Releases an arm that is not parked, but for any position-only joints: those did not sink."""
     holding = np.array(loop.arm.joint_names)[loop.backend.modes.position_only]
     if not len(holding):
         return _part(loop, "release", before)

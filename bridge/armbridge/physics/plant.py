@@ -67,10 +67,10 @@ class Plant:
         self._directions = np.vstack([self._motors, rotors, joints, joints, joints, joints, leads, leads])
         self._rows = np.zeros((5, BLOCKS * n))
         rotor_inertia = np.where(gaps > 0, np.maximum(drives.rotor_inertia, 1e-5), drives.rotor_inertia)
-        self._rotor_mass = rotors.T @ np.diag(rotor_inertia) @ rotors
+        self._rotor_mass: Array = rotors.T @ np.diag(rotor_inertia) @ rotors
         self._damping = rotors.T @ np.diag(drives.viscous) @ rotors
         self._damping += joints.T @ np.diag(drives.joint_viscous) @ joints
-        self._to_drive_load = np.linalg.inv(drives.coupling).T.copy()
+        self._to_drive_load: Array = np.ascontiguousarray(np.linalg.inv(drives.coupling).T, dtype=np.float64)
         self._counterbalance = drives.counterbalance
         # The stops lie beyond the guard's trips, which lie beyond the limits.
         lower, upper = travel(arm.description.independent, arm.joints)
@@ -159,9 +159,22 @@ class Plant:
         )
         directions, rows = self._with_contacts(dt)
         step(
-            *(unfold.T @ mass @ unfold, np.array(bias) @ unfold - self._counterbalance, self.external),
-            *(self._rotor_mass, self._damping, self._to_drive_load, self._constants, self._support),
-            *(self.drives, directions, rows, dt, self._x, self._v, self._acceleration, self.motor_torque),
+            unfold.T @ mass @ unfold,
+            np.array(bias) @ unfold - self._counterbalance,
+            self.external,
+            self._rotor_mass,
+            self._damping,
+            self._to_drive_load,
+            self._constants,
+            self._support,
+            self.drives,
+            directions,
+            rows,
+            dt,
+            self._x,
+            self._v,
+            self._acceleration,
+            self.motor_torque,
         )
         self._rows[FORCE] = rows[FORCE, : BLOCKS * n]
 

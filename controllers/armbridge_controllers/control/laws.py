@@ -11,6 +11,7 @@ from armbridge_controllers.control.asking import asking_for
 from armbridge_controllers.control.gains import bandwidth, chosen, joint_gains
 from armbridge_controllers.control.signals import Command, State, Target
 from armbridge_controllers.dynamics.model import Model
+from armbridge_urdf.errors import InputError
 
 _HANDOVER_SECONDS = 0.25
 _FRICTIONS = ("coulomb", "viscous", "load_friction", "root_friction", "joint_coulomb", "joint_viscous")
@@ -29,6 +30,10 @@ class Law:
     name: ClassVar[str]
     follows_target: ClassVar[bool] = True
     needs_torque: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise InputError(f"{type(self).__name__} needs a model, such as bridge.model, not {self.model!r}")
 
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that make this controller again, as JSON can hold them."""
