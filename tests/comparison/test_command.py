@@ -30,6 +30,21 @@ def test_json_has_findings_with_their_mends_and_scores_for_each_joint(log):
     assert result.json["joints"]["elbow"]["torque_rms"] == pytest.approx(0.2, rel=0.02)
 
 
+def test_the_arm_file_written_with_the_edits_leaves_nothing_to_find(log, tmp_path):
+    mended = tmp_path / "mended.toml"
+    assert "1 of 1" in compare(log, "--from", 2.5, "--out", mended).out
+    assert cli("compare", log, "--arm", mended, "--from", 2.5, "--json").json["findings"] == []
+    assert compare(log, "--out", mended).status == 2
+
+
+def test_times_count_from_the_first_sample_even_when_trimmed(tmp_path):
+    rows = np.arange(1000, 8000, 10)
+    result = compare(
+        saved(run_of(), tmp_path, rows=rows[(rows <= 5000) | (rows >= 5200)]), "--from", 2, "--json"
+    )
+    assert result.json["gaps"] == [pytest.approx({"start": 4.0, "seconds": 0.2}, abs=0.011)]
+
+
 def test_only_a_tolerance_that_is_exceeded_fails(log):
     assert compare(log, "--to", 1.8, "--tolerance", "0.1Nm", "--tolerance", "20deg").status == 0
     result = compare(log, "--from", 6, "--tolerance", "0.1Nm", "--json")

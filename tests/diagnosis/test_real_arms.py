@@ -29,3 +29,4 @@ def test_the_widowx_bag_compares_and_its_one_moving_joint_has_friction():
     )
     assert result.status == 0
     assert [each["joint"] for each in result.json["findings"] if each["cause"] == "friction"] == ["waist"]
+    assert "shoulder" in result.json["unexplained"]

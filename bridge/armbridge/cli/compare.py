@@ -21,6 +21,10 @@ def command(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")
     ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="Write the arm file of --arm with the findings' edits made."),
+    ] = None,
     tolerance: Annotated[
         list[str] | None,
         typer.Option(
@@ -38,23 +42,35 @@ def command(
 ) -> None:
     """Compare a log with the arm's model, and name the likely causes of the difference."""
     from armbridge.comparison.compare import PIECE_ROWS, compare
+    from armbridge.comparison.mends import mended_file
     from armbridge.comparison.report import report as as_page
     from armbridge.comparison.tolerance import Tolerance
     from armbridge.logs.read import read_pieces
     from armbridge.outputs import refuse_overwrite, write_text
+    from armbridge_urdf.errors import InputError
 
     bounds = [Tolerance.parse(written) for written in tolerance or []]
-    if report:
-        refuse_overwrite(report, force)
+    if out and arm is None:
+        raise InputError(f"--out {out}: name the arm to correct with --arm")
+    for path, suffix in ((report, ".html"), (out, ".toml")):
+        if path:
+            refuse_overwrite(path, force, suffix=suffix)
     pieces = read_pieces(log, arm, mapping=mapping, start=start, end=end, rows=PIECE_ROWS)
-    comparison = compare(pieces, horizon=horizon, traces=report is not None)
+    comparison = compare(pieces, horizon=horizon, start=start or 0.0, traces=report is not None)
     breaches = [sentence for bound in bounds for sentence in bound.breaches(comparison)]
     if report:
         write_text(report, as_page(comparison, breaches), force=force)
+    if out:
+        write_text(out, mended_file(comparison.arm, comparison.mends, out.parent), force=force)
     if as_json:
         emit_json(comparison.as_json() | {"over_tolerance": breaches})
     else:
         show(comparison)
+        edits = sum(bool(mend.edit) for mend in comparison.mends)
+        if out:
+            say(f"\nWrote {out}, with the edits of {edits} of {len(comparison.mends)} findings.")
+        elif edits:
+            say("\nTo have these edits made for you, add --arm ARM --out FILE.toml.")
         if report:
             say(f"\nWrote {report}")
     for sentence in breaches:

@@ -34,9 +34,12 @@ _SECONDS_TO_REFILTER = 1.5
 _ROUGH = 0.4
 
 
-def compare(log: Log | Iterable[Log], *, horizon: float = 0.1, traces: bool = False) -> Comparison:
+def compare(
+    log: Log | Iterable[Log], *, horizon: float = 0.1, start: float = 0.0, traces: bool = False
+) -> Comparison:
     """Score and diagnose a log, or the consecutive pieces of one. `traces` keeps the curves for a report.
 
+    Times count from the log's first sample, as `--from` and `--to` do; `start` is how much was skipped.
     Raises InputError if the log is too short to show anything.
     """
     check_horizon(horizon)
@@ -44,25 +47,26 @@ def compare(log: Log | Iterable[Log], *, horizon: float = 0.1, traces: bool = Fa
     piece = next(pieces, None)
     if piece is None:
         raise InputError("there is no log to compare")
-    totals = _Totals(piece, horizon, traces)
+    origin = float(piece.recording.t[0]) - start
+    totals = _Totals(piece, horizon, start, traces)
     # Reading is mostly decompression, which runs beside the arithmetic on the piece before.
     with ThreadPoolExecutor(1) as reader:
         while piece is not None:
             coming = reader.submit(lambda: next(pieces, None))
-            totals.add(piece)
+            totals.add(_timed_from(origin, piece))
             piece = coming.result()
     return totals.comparison()
 
 
 class _Totals:
-    def __init__(self, first: Log, horizon: float, traces: bool) -> None:
+    def __init__(self, first: Log, horizon: float, start: float, traces: bool) -> None:
         self._arm, self._path, self._horizon = first.arm, first.path, horizon
         self._model, self._servos = first.arm.model, servos_of(first.arm)
         self._effort, self._torque, self._position = (Tally(self._model.n) for _ in range(3))
         self._traces = Traces(self._model) if traces else None
         self._health = LoopHealth() if first.timing else None
         self._measured = first.recording.measured
-        self._start = self._end = float(first.recording.t[0])
+        self._start = self._end = start
         self._samples, self._cutoff = 0, 0.0
         self._sources: list[Source | None] = [None] * self._model.n
         self._clues: list[Clues] = []
@@ -155,6 +159,17 @@ class _Totals:
         self._position.add(prediction.error)
         if self._traces:
             self._traces.add_prediction(prediction)
+
+
+def _timed_from(origin: float, log: Log) -> Log:
+    recording, timing = log.recording, log.timing
+    drive = recording.drive and replace(recording.drive, t=recording.drive.t - origin)
+    return replace(
+        log,
+        recording=replace(recording, t=recording.t - origin, drive=drive),
+        timing=timing and replace(timing, t=timing.t - origin),
+        events=tuple(replace(event, t=event.t - origin) for event in log.events),
+    )
 
 
 def _conditioned(model: Model, recording: Recording) -> Conditioned:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tomlkit
 
 from armbridge.arm.arm import Arm
+from armbridge.arm.document import ArmDocument
 from armbridge_controllers.diagnosis.finding import Finding
 from armbridge_controllers.dynamics.bodies import attachments
 
@@ -31,6 +33,22 @@ def mends_of(findings: Sequence[Finding], arm: Arm, *, own_log: bool) -> tuple[M
     `own_log`, and in `[import]` for another program's."""
     reversed_ = {each.joint for each in findings if each.details.get("reversed") == "joint"}
     return tuple(_mend(each, arm, own_log, each.joint in reversed_) for each in findings)
+
+
+def mended_file(arm: Arm, mends: Sequence[Mend], folder: Path) -> str:
+    """The arm's file with every edit made and its comments kept, as it should read in `folder`."""
+    document = ArmDocument.of(arm)
+
+    def apply(table: dict[str, Any], *above: str) -> None:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                apply(value, *above, key)
+            else:
+                document.set(*above, key, value=value)
+
+    for mend in mends:
+        apply(mend.edit)
+    return document.text(folder)
 
 
 def _mend(finding: Finding, arm: Arm, own_log: bool, is_reversed: bool) -> Mend:
@@ -66,7 +84,7 @@ def _mend(finding: Finding, arm: Arm, own_log: bool, is_reversed: bool) -> Mend:
 
 
 def _set(edit: dict[str, Any]) -> Mend:
-    return Mend("Set in the arm file:", edit)
+    return Mend("Set these keys in the arm file's tables:", edit)
 
 
 def _rounded(value: float) -> float:
@@ -86,7 +104,7 @@ def _rewired(finding: Finding, arm: Arm) -> Mend:
     if finding.details["reversed"] != "joint":
         return Mend("Check the encoder's direction against the motor's, in the wiring or the firmware.", {})
     edit = {"joints": {finding.joint: {"sign": -arm.joints[j].sign}}}
-    return Mend("Run `armbridge calibrate`, or set in the arm file:", edit)
+    return Mend("Run `armbridge calibrate`, or set these keys:", edit)
 
 
 def _reimported(finding: Finding, arm: Arm, is_reversed: bool) -> Mend:
@@ -99,7 +117,7 @@ def _reimported(finding: Finding, arm: Arm, is_reversed: bool) -> Mend:
     else:
         column = "effort" if finding.details["reversed"] in ("effort", "command") else "position"
         return Mend(f"Negate this joint's {column} in the program that writes the log.", {})
-    advice = "Correct the joint on the arm or, to read this log as it is, set in the arm file:"
+    advice = "Correct the joint on the arm or, to read this log as it is, set these keys:"
     return Mend(advice, {"import": {"joints": {finding.joint: keys}}})
 
 
@@ -111,7 +129,7 @@ def _payload(finding: Finding, arm: Arm) -> Mend:
     mass = payload.mass + finding.value
     if abs(mass) < 0.05 * payload.mass:
         return _set({"payload": {"mass": 0.0}})
-    if mass <= 0 or (payload.mass > 0 and old.body != new.body):
+    if mass <= 0 or (old.body != new.body if payload.mass > 0 else not finding.details["placed"]):
         return Mend(f"Correct the inertial of {link} in the URDF; {_FIT} writes that for you.", {})
     before = (np.linalg.inv(new.pose) @ old.pose @ [*payload.com, 1.0])[:3]
     com = (payload.mass * before + finding.details["first_moment"]) / mass
@@ -137,6 +155,4 @@ def _delay(finding: Finding, arm: Arm) -> Mend:
         return Mend("Check this servo's own filters, ramps and return delay.", {})
     # A lag behind the target is the whole of it; any other is what the arm's known delay leaves.
     delay = finding.value + (0.0 if finding.details["early"] == "target" else arm.file.delay)
-    return Mend(
-        "Cut the latency of the adapter and the bus, or set in the arm file:", {"delay": _rounded(delay)}
-    )
+    return Mend("Cut the latency of the adapter and the bus, or set these keys:", {"delay": _rounded(delay)})

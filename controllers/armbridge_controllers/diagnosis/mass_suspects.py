@@ -37,7 +37,15 @@ def mass_suspects(model: Model, pose: Array) -> Iterator[Suspect]:
         least = np.array([-carried[attached[link].body], *[-np.inf] * 9])
         for form, p in _FORMS.items():
             yield Suspect(
-                cause, (), form, surprise, spread[:p], link=link, basis=basis[:, :p], least=least[:p]
+                cause,
+                (),
+                form,
+                surprise,
+                spread[:p],
+                link=link,
+                basis=basis[:, :p],
+                least=least[:p],
+                reach=1.2 * length / _HAND,
             )
 
     yield from forms("payload", COMMON - 2, model.tool, np.eye(10), spread)

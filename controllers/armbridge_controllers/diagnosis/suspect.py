@@ -17,7 +17,8 @@ class Suspect:
     Beforehand, the parameters are normal about `centre` (p,) with deviations `spread` (p,), and
     no real arm has them below `least`. A fault that
     only adds torque has `columns` (K, n, p). A mass adds `basis` (10, p) times its parameters to
-    the link's inertial parameters. `level` is the effort at which a drive saturates.
+    the link's inertial parameters, and is credible within `reach` metres of the link.
+    `level` is the effort at which a drive saturates.
     """
 
     cause: str
@@ -29,6 +30,7 @@ class Suspect:
     columns: Array | None = None
     link: str | None = None
     basis: Array | None = None
+    reach: float = 0.0
     level: float = 0.0
     least: Array | float = -np.inf
 

@@ -91,11 +91,17 @@ class Verdict:
                 yield Finding("torque_scale", name, gain, "", message, abs(gain - 1), details=details)
 
     def unexplained(self) -> Mask:
-        """Where what is left is a good part of the torque, and too slow to be noise."""
+        """Where what is left is a good part of the torque, and too slow to be noise or, in a joint that is
+        mostly at rest, too large to be friction."""
+        beyond = np.abs(self._best.residual) > np.maximum(
+            4 * np.sqrt(self._noise.known), 0.4 * self._noise.size
+        )
+        held = (beyond & self._evidence.valid & (self._evidence.stuck >= 0.5)).sum(axis=0)
         residual = self._best.residual * (self._evidence.valid & (self._evidence.stuck < 0.5))
         left = rms(residual, self._evidence.valid)
         slow = np.sum(residual[1:] * residual[:-1], axis=0) > 0.6 * np.sum(residual**2, axis=0)
-        return np.asarray(slow & (left > _UNEXPLAINED * self._noise.size) & (left > 5 * self._noise.floor))
+        large = (left > _UNEXPLAINED * self._noise.size) & (left > 5 * self._noise.floor)
+        return np.asarray((slow & large) | (held > self._evidence.valid.sum(axis=0) / 2))
 
     def _delays(self, lag: Array, late: Mask, seen: Mask, signal: str, weight: float) -> Iterator[Finding]:
         """One for the arm if most of the joints that could be `seen` to be late are; else one a joint."""

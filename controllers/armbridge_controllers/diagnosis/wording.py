@@ -158,13 +158,15 @@ def _mass(blank: Finding, fitted: Fitted) -> Finding:
     else:
         message = f"{link} weighs {_more(mass, 'kg')} than the model has it"
     distance = float(np.linalg.norm(moment)) / max(abs(mass), 1e-12)
-    if abs(mass) < 2 * (blank.uncertainty or 0.0) or distance > 1.0:
+    # No real mass sits so far from its link: that is the fit making up for a wrong inertia.
+    placed = abs(mass) >= 2 * (blank.uncertainty or 0.0) and distance <= fitted.suspect.reach
+    if not placed:
         message = (
             f"The mass of {link} lies elsewhere than in the model; its total differs by {figure(mass)} kg"
         )
     elif distance >= 0.001 and len(fitted.values) > 1:
         message += f", about {figure(round(1e3 * distance))} mm from that link's origin"
-    details = {"link": link, "first_moment": moment.tolist()}
+    details = {"link": link, "first_moment": moment.tolist(), "placed": placed}
     return replace(blank, unit="kg", message=f"{message}.", details=details)
 
 
