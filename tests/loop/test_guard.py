@@ -145,3 +145,14 @@ def test_a_torque_controller_is_refused_on_position_only_servos_before_anything_
             bridge.run(controller, 1)
         finally:
             assert not backend.plant.drives[5].any()
+
+
+def test_a_move_beyond_a_servos_own_range_is_refused_before_anything_is_powered():
+    arm = BENCH4.changed(rate=100, bus={"driver": "feetech"}, joints={"base": {"zero": 1.0}})
+    bridge, backend = emulated(arm)
+    with (
+        bridge,
+        pytest.raises(InputError, match=r"base to 2\.500, but its servo reaches only -4\.1\d+ to 2\.1"),
+    ):
+        bridge.run(Impedance(bridge.model), to="2.5,0.5,0.7,-0.4")
+    assert not backend.plant.drives[5].any()

@@ -150,3 +150,12 @@ def test_a_file_of_another_kind_is_not_overwritten_even_when_forced(tmp_path, ar
     result = cli(*arguments, other, "--force")
     assert (result.status, other.read_text()) == (2, "precious")
     assert "name it arm." in result.err
+
+
+def test_the_settings_of_a_users_controller_are_logged_and_used_again(tmp_path, own):
+    log, controller = tmp_path / "run.mcap", ("--controller", own + "Modelled")
+    assert (
+        cli("run", "bench4", *controller, "--set", "share=0.99", "--seconds", 0.1, "--log", log).status == 0
+    )
+    assert cli("replay", log, "--verify", *controller).status == 0
+    assert cli("replay", log, "--verify", *controller, "--set", "share=1").status == 1

@@ -14,13 +14,15 @@ class Modes:
 
     A `position_only` joint takes a goal for its own loop and nothing else. The others take a torque
     and close a PD loop themselves up to `max_kp` and `max_kd`, which may be 0; the loop turns what is
-    beyond that into torque. `unaided` lists the partings that last once the host has gone.
+    beyond that into torque. `unaided` lists the partings that last once the host has gone. `reach`
+    (2, n) is the least and greatest goal, for servos that take less than a joint's limits may allow.
     """
 
     position_only: Mask
     max_kp: Array
     max_kd: Array
     unaided: frozenset[Parting]
+    reach: Array | None = None
 
 
 @dataclass

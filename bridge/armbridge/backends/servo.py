@@ -81,13 +81,13 @@ class ServoBackend:
         self._is_dead = False
         self._patience = self._usual_patience = _FIRST_PATIENCE
         self._most_patience = min(arm.file.guard.sample_age, setup.watchdog) / 3
-        self.modes = self._joint_modes()
 
         self._time_reads()
         if emulated_at is None:
             readiness.choose_turns(arm, self._space, self._counted)
         else:
             self._space.turn_towards(self._counted, emulated_at)
+        self.modes = self._joint_modes()
 
     @property
     def powered(self) -> bool:
@@ -196,7 +196,11 @@ class ServoBackend:
     def _joint_modes(self) -> Modes:
         modes = self._driver.modes
         scale = np.where(self._space.coupled, 0.0, np.diag(self._arm.gears) ** 2)
-        return Modes(modes.position_only, modes.max_kp * scale, modes.max_kd * scale, modes.unaided)
+        reach = None
+        if modes.reach is not None:
+            ends = np.sort([self._space.joint_positions(end) for end in modes.reach], axis=0)
+            reach = np.where(self._space.coupled, [[-inf], [inf]], ends)
+        return Modes(modes.position_only, modes.max_kp * scale, modes.max_kd * scale, modes.unaided, reach)
 
     def _hold(self) -> Array:
         """A position-only motor keeps its last goal, which already allows for its sag."""

@@ -24,7 +24,7 @@ from armbridge.loop.controllers import check_controller
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.motions import check_run, plot_course
 from armbridge.loop.recorder import Recorder
-from armbridge.loop.refusals import refuse_unfit
+from armbridge.loop.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge.loop.session import Session
 from armbridge.loop.ticks import Sink
 from armbridge_controllers.arrays import Array
@@ -118,6 +118,7 @@ class Bridge:
         refuse_unfit(controller, arm, session.backend.modes, self.state)
         here = session.loop.anchor if self._approach is None else self._approach
         course = plot_course(arm, self._router, here, to, motion, seconds)
+        refuse_beyond_reach(course.motion, arm, session.backend.modes)
         first = self._approach if course.motion is None else course.motion.sample(0.0).q
         self._approach = None
         session.run(controller, course, first, self._while_viewed(until))

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -76,6 +77,8 @@ def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
     except Exception as error:
         raise InputError(f"{path}: {class_name} cannot be made: {type(error).__name__}: {error}") from error
     check_controller(controller, arm)
+    with suppress(AttributeError):  # a class with slots cannot be told
+        controller._armbridge_settings = settings
     made: Controller = controller
     return made
 
@@ -97,4 +100,4 @@ def identity(controller: Controller) -> tuple[str, dict[str, Any]]:
     """The name and settings that the log keeps. A subclass of a built-in is the user's own."""
     if isinstance(controller, Law) and type(controller) in BUILT_IN.values():
         return controller.name, controller.settings()
-    return type(controller).__name__, {}
+    return type(controller).__name__, getattr(controller, "_armbridge_settings", {})

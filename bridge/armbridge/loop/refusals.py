@@ -1,6 +1,6 @@
 """What these servos cannot do is refused before anything is powered."""
 
-from math import ceil, sqrt
+from math import ceil, inf, sqrt
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from armbridge.loop.ticks import KP
 from armbridge_controllers.control.gains import Gains
 from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.control.survey import survey
+from armbridge_controllers.motion.base import Motion
 from armbridge_urdf.errors import InputError
 
 _TICKS_PER_WATCHDOG = 4
@@ -46,6 +47,20 @@ def refuse_slow(arm: Arm, modes: Modes, gains: Gains) -> None:
                 f"at {arm.rate:g} Hz the host cannot hold {joint.name} firmly enough to park it; "
                 f"use a rate of about {enough}, or check its rotor_inertia"
             )
+
+
+def refuse_beyond_reach(motion: Motion | None, arm: Arm, modes: Modes) -> None:
+    """Refuses a motion that goes further past the servos' own range than it starts."""
+    if modes.reach is None or motion is None or motion.duration == inf:
+        return
+    times = np.linspace(0, motion.duration, min(2 + int(20 * motion.duration), 5000))
+    poses = np.array([motion.sample(t).q for t in times])
+    past = np.maximum(np.maximum(modes.reach[0] - poses, poses - modes.reach[1]), 0.0)
+    for row, j in np.argwhere((past == past.max(axis=0)) & (past > past[0] + 1e-6)):
+        raise InputError(
+            f"this motion takes {arm.joint_names[j]} to {poses[row, j]:.3f}, but its servo reaches only "
+            f"{modes.reach[0, j]:.3f} to {modes.reach[1, j]:.3f}; narrow its `lower` and `upper` to that"
+        )
 
 
 def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -> None:

@@ -65,7 +65,7 @@ def _setting_names(controller: str) -> list[str]:
 
 def remake(name: str, logged: dict[str, Any] | None, changes: Changes, arm: Arm) -> Controller:
     """`logged` holds the run's settings if it used this controller. Of `changes`, those it has apply."""
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = dict(logged or {})
     if name in BUILT_IN:
         changes = {key: value for key, value in changes.items() if key in _setting_names(name)}
         if logged is not None:

@@ -167,7 +167,7 @@ class _Rerun:
             return
         changes = self._gains | self._changes if name in BUILT_IN else self._changes
         self._controller = remake(
-            name, event.details["settings"] if name == logged else None, changes, self._arm
+            name, event.details["settings"] if name.rpartition(":")[2] == logged else None, changes, self._arm
         )
         self._controller.reset(_state(event.details["state"]))
         self._first = _state(event.details["state"])

@@ -4,6 +4,7 @@ import numpy as np
 
 from armbridge_controllers.analysis.conditioning import Conditioned
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.asking import asking_for
 from armbridge_controllers.dynamics.model import Model
 
 
@@ -12,6 +13,7 @@ def expected_efforts(model: Model, signals: Conditioned) -> Array:
     drives, states = model.drives, (signals.q, signals.qd, signals.qdd)
     rigid = model.inverse_dynamics(*states)
     bound = drives.coulomb + drives.joint_coulomb + drives.load_friction * np.abs(rigid)
-    excess = np.nan_to_num(drives.torque_scale * (signals.effort - drives.offset) - rigid)
+    to_ask = asking_for(drives)
+    excess = np.nan_to_num(drives.torque_scale * (signals.effort - to_ask(rigid)))
     friction = np.where(signals.still, excess.clip(-bound, bound), model.friction_torques(*states))
-    return np.asarray((rigid + signals.smooth(friction)) / drives.torque_scale + drives.offset)
+    return to_ask(rigid + signals.smooth(friction))

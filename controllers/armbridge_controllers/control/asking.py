@@ -9,9 +9,9 @@ from armbridge_controllers.dynamics.drives import Drives
 
 
 def asking_for(drives: Drives) -> Callable[[Array], Array]:
-    """The function from delivered joint torques (n,) to those to ask for: it undoes scale and offset."""
+    """The function from delivered joint torques (..., n) to those to ask for, undoing scale and offset."""
     if (drives.torque_scale == 1).all() and not drives.offset.any():
         return lambda delivered: delivered
     to_joints = drives.coupling.T
     scale, offset = (to_joints / drives.torque_scale) @ np.linalg.inv(to_joints), to_joints @ drives.offset
-    return lambda delivered: scale @ delivered + offset
+    return lambda delivered: delivered @ scale.T + offset

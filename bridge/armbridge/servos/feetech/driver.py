@@ -6,7 +6,11 @@ is known to be still enabled. "Load" is the drive's duty and not a torque, so no
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from armbridge.backends.base import Modes
 from armbridge.buses.links import SerialLink
 from armbridge.loop.ticks import POSITION, QD, Q
 from armbridge.servos.chain.bus import Answer
@@ -49,6 +53,11 @@ class FeetechDriver(ChainDriver):
         self._out_of_range: set[int] = set()
 
     @property
+    def modes(self) -> Modes:
+        ranges = np.array([self._stored_range(servo) for servo in self._ids]).T
+        return replace(super().modes, reach=(ranges - table.CENTRE_COUNTS) * table.RAD_PER_COUNT)
+
+    @property
     def write_time(self) -> float:
         return self._chain.write_time(table.GOAL_POSITION, self._ids)
 
@@ -75,9 +84,7 @@ class FeetechDriver(ChainDriver):
         self._memory = chain.fetch(WHOLE_TABLE, self._ids)
         off = [servo for servo in self._ids if self._stored(servo, table.TORQUE_SWITCH) != Switch.ON]
         for servo in self._ids:
-            low, high = self._stored(servo, table.MIN_POSITION), self._stored(servo, table.MAX_POSITION)
-            last = table.COUNTS_PER_TURN - 1
-            self._goal_range[servo] = max(low, _WRAP_MARGIN_COUNTS), min(high, last - _WRAP_MARGIN_COUNTS)
+            self._goal_range[servo] = self._stored_range(servo)
             self._refuse_unfit(servo, powered=servo not in off)
         self._out_of_range.clear()
 
@@ -118,6 +125,10 @@ class FeetechDriver(ChainDriver):
 
     def _stored(self, servo: int, item: Item) -> int:
         return item.decode(self._memory[servo])
+
+    def _stored_range(self, servo: int) -> tuple[int, int]:
+        low, high = self._stored(servo, table.MIN_POSITION), self._stored(servo, table.MAX_POSITION)
+        return max(low, _WRAP_MARGIN_COUNTS), min(high, table.COUNTS_PER_TURN - 1 - _WRAP_MARGIN_COUNTS)
 
     def _within_range(self, servo: int, counts: float) -> int:
         low, high = self._goal_range[servo]
