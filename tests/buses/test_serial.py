@@ -8,6 +8,7 @@ import pytest
 from armbridge.buses.serial_port import open_serial
 from armbridge.clock import RealClock
 from armbridge.errors import BusError
+from armbridge_urdf.errors import InputError
 
 pytestmark = pytest.mark.realtime
 CLOCK = RealClock()
@@ -36,10 +37,10 @@ def test_a_second_program_cannot_open_the_port(pty):
 
 
 def test_what_is_no_port_is_refused_with_the_reason(tmp_path):
-    with pytest.raises(BusError, match="no such port"):
+    with pytest.raises(InputError, match="no such port"):
         open_serial(str(tmp_path / "ttyUSB9"), 9600, CLOCK)
     (tmp_path / "file").touch()
-    with pytest.raises(BusError, match="not a usable serial port"):
+    with pytest.raises(InputError, match="not a usable serial port"):
         open_serial(str(tmp_path / "file"), 9600, CLOCK)
 
 

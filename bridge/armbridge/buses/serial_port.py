@@ -14,8 +14,7 @@ from armbridge_urdf.errors import InputError
 
 _CHUNK = 4096
 _WRITE_TIMEOUT = 0.005
-_HINTS = {
-    errno.ENOENT: "no such port; `armbridge scan` lists the ports",
+_UNAVAILABLE = {
     errno.EACCES: "permission denied; join the group that owns it (dialout on Debian) and log in again",
     errno.EBUSY: "another program has it open",
     errno.EAGAIN: "another program has it open",
@@ -29,8 +28,11 @@ def open_serial(name: str, bitrate: int, clock: Clock) -> "SerialPort":
     except (ValueError, OverflowError) as error:
         raise InputError(f"cannot open {name} at {bitrate} bit/s: {error}") from error
     except Exception as error:  # SerialException, or termios.error from something that is no terminal
-        reason = _HINTS.get(getattr(error, "errno", None) or 0, f"it is not a usable serial port ({error})")
-        raise BusError(f"cannot open {name}: {reason}") from error
+        number = getattr(error, "errno", None) or 0
+        if number in _UNAVAILABLE:
+            raise BusError(f"cannot open {name}: {_UNAVAILABLE[number]}") from error
+        reason = "no such port" if number == errno.ENOENT else f"it is not a usable serial port ({error})"
+        raise InputError(f"cannot open {name}: {reason}; `armbridge scan` lists the ports") from error
     # USB adapters otherwise hold short replies for 16 ms. Most other ports have no such setting.
     with suppress(ValueError, OSError, AttributeError, NotImplementedError):
         port.set_low_latency_mode(True)
