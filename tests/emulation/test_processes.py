@@ -85,7 +85,8 @@ def test_emulate_serves_one_client_after_another_and_ends_cleanly(ending):
 @pytest.mark.parametrize("words", [("--fault", "melt"), ("--start", "0,9,0,0"), ("--every", "0")])
 def test_emulate_refuses_bad_options_before_it_prints_a_port(words):
     result = cli("emulate", "bench4", "--json", *words)
-    assert (result.status, result.out) == (2, "")
+    assert result.status == 2
+    assert "port" not in result.json
 
 
 def test_the_child_ignores_ctrl_c_does_not_import_the_script_and_dies_with_its_parent(tmp_path):
