@@ -23,11 +23,11 @@ from armbridge import Bridge, Impedance, Position
 from armbridge.arm.arm import Arm
 from armbridge.backends.emulated import SteppedEmulation
 from armbridge.clock import SteppedClock
+from armbridge.contracts.ticks import KP, POSITION, TORQUE
 from armbridge.emulation.device import LIMIT
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.faults import KINDS
 from armbridge.errors import Fault
-from armbridge.loop.ticks import KP, POSITION, TORQUE
 from armbridge.servos.family import CanFamily
 from armbridge.servos.registry import DRIVERS, family
 from benchmarks.servo_arms import servo_arm

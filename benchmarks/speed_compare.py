@@ -22,8 +22,8 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.clock import RealClock
 from armbridge.comparison.live import LiveComparison
+from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge.logs.writer import LogWriter
-from armbridge.loop.ticks import Event, Phase, Ticks
 from benchmarks.harness import Row, report
 from tests.shared_files import SHARED
 

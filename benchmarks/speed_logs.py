@@ -12,9 +12,9 @@ from mcap.writer import Writer
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import arm_from_snapshot
+from armbridge.contracts.ticks import Phase, Ticks
 from armbridge.logs.read import read_log
 from armbridge.logs.writer import LogWriter
-from armbridge.loop.ticks import Phase, Ticks
 from benchmarks.harness import Row, best_times, report
 
 JOINTS, RATE, BATCH = 7, 1000, 20

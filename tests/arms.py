@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armbridge.loop.ticks import Phase, Ticks
+from armbridge.contracts.ticks import Phase, Ticks
 
 G = 9.81
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from armbridge.arm.load import load_model
+    from armbridge.bridge import Bridge
     from armbridge.errors import BusError, Fault
-    from armbridge.loop.bridge import Bridge
     from armbridge_controllers.control.laws import (
         PID,
         ComputedTorque,
@@ -42,7 +42,7 @@ __all__ = [
 _HOMES = {
     "armbridge.arm.load": ("load_model",),
     "armbridge.errors": ("BusError", "Fault"),
-    "armbridge.loop.bridge": ("Bridge",),
+    "armbridge.bridge": ("Bridge",),
     "armbridge_controllers.control.laws": (
         "PID",
         "ComputedTorque",

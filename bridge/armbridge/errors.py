@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from armbridge_urdf.errors import ArmbridgeError
 
 if TYPE_CHECKING:
-    from armbridge.loop.ticks import Ticks
+    from armbridge.contracts.ticks import Ticks
 
 
 class BusError(ArmbridgeError):

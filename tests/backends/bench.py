@@ -7,10 +7,10 @@ from armbridge.backends.servo import ServoBackend
 from armbridge.backends.sim import SimBackend
 from armbridge.backends.wiring import family_of, setup_of
 from armbridge.clock import SteppedClock
+from armbridge.contracts.ticks import KD, KP, POSITION, QD, TORQUE, Q
 from armbridge.emulation.device import Rig
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.loopback import loopback
-from armbridge.loop.ticks import KD, KP, POSITION, QD, TORQUE, Q
 from benchmarks.servo_arms import servo_arm
 
 RATE = 100

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, Position
+from armbridge.contracts.ticks import AGE, POSITION, Q
 from armbridge.errors import Fault
-from armbridge.loop.ticks import AGE, POSITION, Q
 from armbridge.servos.registry import DRIVERS
 from benchmarks import faults
 from tests.backends.bench import Bench

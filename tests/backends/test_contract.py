@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from armbridge.backends.servo import ServoBackend
+from armbridge.contracts.ticks import AGE, EFFORT, QD, TEMPERATURE, TORQUE, VOLTAGE, Q
 from armbridge.emulation.loopback import loopback
 from armbridge.errors import BusError, Fault
-from armbridge.loop.ticks import AGE, EFFORT, QD, TEMPERATURE, TORQUE, VOLTAGE, Q
 from armbridge.servos.registry import DRIVERS
 from benchmarks.servo_arms import servo_arm
 from tests.backends.bench import RATE, Bench

@@ -10,8 +10,8 @@ from armbridge.arm.load import load_arm
 from armbridge.backends.servo import open_hardware
 from armbridge.backends.wiring import setup_of
 from armbridge.clock import RealClock
+from armbridge.contracts.ticks import POSITION, QD, Q
 from armbridge.errors import BusError
-from armbridge.loop.ticks import POSITION, QD, Q
 from armbridge.servos.registry import DRIVERS
 from armbridge_urdf.errors import InputError
 from benchmarks.servo_arms import servo_arm

@@ -162,7 +162,7 @@ def test_native_drives_are_found_and_take_no_settings(driver):
 def test_with_no_port_the_command_lists_ports_and_a_wrong_one_is_explained(tmp_path):
     assert list(cli("scan", "--json").json) == ["ports"]
     missing = cli("scan", "--port", tmp_path / "ttyUSB9")
-    assert missing.status == 1
+    assert missing.status == 2
     assert "no such port" in missing.err
 
 

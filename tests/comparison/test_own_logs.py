@@ -8,9 +8,9 @@ from armbridge.arm.load import load_arm
 from armbridge.comparison.compare import compare
 from armbridge.comparison.live import LiveComparison
 from armbridge.comparison.report import report
+from armbridge.contracts.ticks import Phase, Ticks
 from armbridge.logs.read import read_log, read_pieces
 from armbridge.loop.controllers import make_controller
-from armbridge.loop.ticks import Phase, Ticks
 from tests.arms import joint, link, robot, saved
 from tests.commands import cli
 from tests.diagnosis.planted import URDF, named

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from armbridge.backends.wiring import setup_of
+from armbridge.contracts.ticks import TEMPERATURE, TORQUE, Q
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.faults import InjectedFault, parse_fault
-from armbridge.loop.ticks import TEMPERATURE, TORQUE, Q
 from armbridge.servos.native import FAMILY
 from armbridge.servos.native.device import ENCODER_STEP
 from armbridge_protocol import native

@@ -17,10 +17,10 @@ from armbridge.backends.emulated import open_emulated
 from armbridge.backends.servo import open_hardware
 from armbridge.backends.wiring import family_of, setup_of
 from armbridge.clock import RealClock
+from armbridge.contracts.ticks import Q
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.pty_server import serving
 from armbridge.errors import BusError
-from armbridge.loop.ticks import Q
 from armbridge.servos.family import open_link
 from armbridge_urdf.errors import InputError
 from benchmarks.servo_arms import servo_arm

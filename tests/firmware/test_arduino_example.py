@@ -10,8 +10,8 @@ import pytest
 from armbridge.arm.load import load_arm
 from armbridge.backends.servo import open_hardware
 from armbridge.clock import RealClock
+from armbridge.contracts.ticks import EFFORT, POSITION, Q
 from armbridge.errors import Fault
-from armbridge.loop.ticks import EFFORT, POSITION, Q
 from armbridge_urdf.errors import InputError
 from tests.firmware.tools import HERE, build_sketch, need_compiler, run
 

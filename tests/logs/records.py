@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge.logs.writer import LogWriter
-from armbridge.loop.ticks import Event, Phase, Ticks
 
 STARTED_NS = 1_800_000_000_123_456_789
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 
 from armbridge import Bridge, Impedance
+from armbridge.contracts.ticks import Event
 from armbridge.logs.read import read_log
 from armbridge.logs.writer import LogWriter
-from armbridge.loop.ticks import Event
 from armbridge_urdf.errors import ArmbridgeError, InputError
 from tests.logs.records import feed, random_ticks, write_log
 

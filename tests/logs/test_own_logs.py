@@ -7,9 +7,9 @@ from mcap.writer import CompressionType, Writer
 from rosbags.highlevel import AnyReader
 
 from armbridge.arm.load import arm_from_snapshot
+from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge.logs.read import own_log, read_log, read_pieces
 from armbridge.logs.writer import LogWriter
-from armbridge.loop.ticks import Event, Phase, Ticks
 from armbridge_urdf.errors import InputError
 from tests.logs.records import STARTED_NS, random_ticks, write_log
 

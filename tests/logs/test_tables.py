@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from armbridge.arm.load import arm_from_snapshot
+from armbridge.contracts.ticks import Event, Phase
 from armbridge.logs.read import read_log, read_pieces
-from armbridge.loop.ticks import Event, Phase
 from armbridge_urdf.errors import InputError
 from tests.commands import cli
 from tests.logs.records import random_ticks, write_log

@@ -6,11 +6,11 @@ from hypothesis.extra.numpy import arrays
 
 from armbridge import Bridge, Command, Fault, GravityCompensation, Impedance, InputError
 from armbridge.arm.load import load_arm
-from armbridge.backends.base import Modes
 from armbridge.backends.emulated import open_emulated
 from armbridge.clock import SteppedClock
+from armbridge.contracts.backend import Modes
+from armbridge.contracts.ticks import Phase
 from armbridge.loop.guard import Guard
-from armbridge.loop.ticks import Phase
 from tests.arms import Kept, Returns, pendulum, saved
 from tests.commands import cli
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from armbridge import ArmbridgeError, Bridge, Impedance
+from armbridge.contracts.ticks import Ticks
 from armbridge.loop.recorder import Recorder
-from armbridge.loop.ticks import Ticks
 from tests.arms import Kept
 
 

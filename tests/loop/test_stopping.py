@@ -12,7 +12,7 @@ import pytest
 from armbridge import Bridge, Fault, GravityCompensation, Impedance, InputError
 from armbridge.backends.emulated import open_emulated
 from armbridge.clock import SteppedClock
-from armbridge.loop.ticks import Phase
+from armbridge.contracts.ticks import Phase
 from tests.arms import Kept, Returns
 from tests.loop.test_guard import BENCH4, emulated
 

@@ -12,11 +12,11 @@ from armbridge.arm.load import load_arm
 from armbridge.backends.emulated import SteppedEmulation
 from armbridge.backends.wiring import setup_of
 from armbridge.clock import SteppedClock
+from armbridge.contracts.ticks import AGE, TEMPERATURE, TORQUE, Q
 from armbridge.emulation.device import Reply
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.loopback import loopback
 from armbridge.errors import BusError, Fault
-from armbridge.loop.ticks import AGE, TEMPERATURE, TORQUE, Q
 from armbridge.servos.family import Feedback, Motor, Setup
 from armbridge.servos.native import CAN_FAMILY, FAMILY
 from armbridge_protocol import native

@@ -4,9 +4,9 @@ import pytest
 from armbridge import Bridge, Impedance
 from armbridge.backends.open import open_backend
 from armbridge.clock import SteppedClock
+from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge.logs.motion import read_motion
 from armbridge.logs.read import own_log, read_log
-from armbridge.loop.ticks import Event, Phase, Ticks
 from armbridge_controllers.motion.glide import Glide
 from armbridge_urdf.errors import InputError
 from tests.commands import cli

@@ -3,9 +3,9 @@ import pytest
 
 from armbridge import PID, Bridge, ComputedTorque, GravityCompensation, Impedance, Position
 from armbridge.arm.document import ArmDocument
+from armbridge.contracts.ticks import Event, Phase
 from armbridge.logs.read import own_log, read_log
 from armbridge.loop.controllers import make_controller
-from armbridge.loop.ticks import Event, Phase
 from tests.commands import cli
 from tests.logs.records import random_ticks, write_log
 

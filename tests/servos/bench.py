@@ -3,10 +3,10 @@
 import numpy as np
 
 from armbridge.clock import SteppedClock
+from armbridge.contracts.ticks import KD, KP, POSITION, TORQUE, VELOCITY, Q
 from armbridge.emulation.device import LIMIT, Rig
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.loopback import loopback
-from armbridge.loop.ticks import KD, KP, POSITION, TORQUE, VELOCITY, Q
 from armbridge.servos.family import Feedback, Motor, Setup
 from armbridge.servos.registry import family
 

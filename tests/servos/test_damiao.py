@@ -5,8 +5,8 @@ from math import tau
 import numpy as np
 import pytest
 
+from armbridge.contracts.ticks import AGE, EFFORT, QD, VOLTAGE, Q
 from armbridge.errors import BusError
-from armbridge.loop.ticks import AGE, EFFORT, QD, VOLTAGE, Q
 from armbridge_protocol import damiao
 from armbridge_protocol.can_frame import CanFrame
 from armbridge_protocol.damiao import Register, Special

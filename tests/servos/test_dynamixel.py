@@ -6,7 +6,7 @@ from math import tau
 import numpy as np
 import pytest
 
-from armbridge.loop.ticks import EFFORT, VOLTAGE, Q
+from armbridge.contracts.ticks import EFFORT, VOLTAGE, Q
 from armbridge_protocol.dynamixel import packets, table
 from armbridge_protocol.dynamixel.packets import Refusal
 from armbridge_protocol.dynamixel.table import Mode

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from armbridge.contracts.ticks import AGE, QD, TEMPERATURE, Q
 from armbridge.errors import BusError
-from armbridge.loop.ticks import AGE, QD, TEMPERATURE, Q
 from armbridge_protocol.dynamixel import table as x_series
 from armbridge_urdf.errors import InputError
 from tests.servos.bench import Bench, setup_for

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armbridge.loop.ticks import EFFORT, QD, Q
+from armbridge.contracts.ticks import EFFORT, QD, Q
 from armbridge_protocol.feetech import packets, table
 from armbridge_protocol.feetech.table import Mode
 from armbridge_urdf.errors import InputError

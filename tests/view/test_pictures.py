@@ -9,8 +9,8 @@ from PIL import Image
 
 from armbridge import Bridge, ComputedTorque
 from armbridge.arm.load import load_arm
+from armbridge.contracts.ticks import Ticks
 from armbridge.logs.read import own_log, read_log
-from armbridge.loop.ticks import Ticks
 from armbridge.view import appearance
 from armbridge.view.camera import Camera
 from armbridge.view.picture import HEIGHT, WIDTH, Painter

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from armbridge.arm.arm import Arm
-from armbridge.backends.base import Backend
 from armbridge.backends.servo import ServoBackend
 from armbridge.backends.wiring import family_of, setup_of
 from armbridge.clock import Clock
+from armbridge.contracts.backend import Backend
 from armbridge.emulation.body import EmulatedArm
 from armbridge.emulation.loopback import loopback
 from armbridge.emulation.process import EmulatorProcess

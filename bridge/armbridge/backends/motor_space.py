@@ -9,7 +9,7 @@ from itertools import islice, product
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from armbridge.loop.ticks import AGE, EFFORT, KD, KP, POSITION, QD, TORQUE, VELOCITY, Q
+from armbridge.contracts.ticks import AGE, EFFORT, KD, KP, POSITION, QD, TORQUE, VELOCITY, Q
 from armbridge_controllers.arrays import Array, Indices
 
 _MOST_TURNS_TRIED = 4096

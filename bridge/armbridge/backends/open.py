@@ -1,8 +1,8 @@
 """Opens a backend by name, and the clock that it runs on."""
 
 from armbridge.arm.arm import Arm
-from armbridge.backends.base import Backend
 from armbridge.clock import Clock, RealClock, SteppedClock
+from armbridge.contracts.backend import Backend
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError, unknown
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.backends import readiness
-from armbridge.backends.base import Backend, Modes, Parting
 from armbridge.backends.holding import holding_gains
 from armbridge.backends.motor_space import MotorSpace
 from armbridge.backends.wiring import family_of, setup_of
 from armbridge.buses.links import Link
 from armbridge.clock import Clock
+from armbridge.contracts.backend import Backend, Modes, Parting
+from armbridge.contracts.ticks import AGE, KD, KP, POSITION, TORQUE, Q
 from armbridge.errors import BusError, Fault
-from armbridge.loop.ticks import AGE, KD, KP, POSITION, TORQUE, Q
 from armbridge.servos.family import Feedback, open_link
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError

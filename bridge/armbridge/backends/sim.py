@@ -5,10 +5,10 @@ from collections import deque
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.backends.base import BusHealth, Modes, Parting
 from armbridge.backends.wiring import setup_of
 from armbridge.clock import Clock
-from armbridge.loop.ticks import AGE, EFFORT, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, Q
+from armbridge.contracts.backend import BusHealth, Modes, Parting
+from armbridge.contracts.ticks import AGE, EFFORT, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, Q
 from armbridge.physics.plant import Plant
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import joint_gains

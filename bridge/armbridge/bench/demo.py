@@ -9,6 +9,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.bench.reference import HoldResult, KickResult, hold_test
 from armbridge.bench.scoring import RunScore, Scoreboard
+from armbridge.bridge import Bridge
 from armbridge.comparison.compare import compare
 from armbridge.comparison.comparison import Comparison
 from armbridge.comparison.report import report
@@ -17,7 +18,6 @@ from armbridge.identification.identification import Identification
 from armbridge.identification.identify import identify
 from armbridge.logs.pending import PendingLog
 from armbridge.logs.read import read_log
-from armbridge.loop.bridge import Bridge
 from armbridge.outputs import refuse_overwrite, write_text
 from armbridge_controllers.control.laws import ComputedTorque, GravityCompensation
 

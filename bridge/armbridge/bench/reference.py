@@ -7,8 +7,8 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.bench.scoring import RunScore
+from armbridge.bridge import Bridge
 from armbridge.errors import Fault
-from armbridge.loop.bridge import Bridge
 from armbridge.loop.motions import kick_of
 from armbridge.reports import page
 from armbridge.reports.charts import Series, path_chart, time_chart

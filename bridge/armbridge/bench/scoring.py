@@ -4,7 +4,7 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.comparison.live import LiveComparison
-from armbridge.loop.ticks import Event, Phase, Ticks
+from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge_controllers.arrays import Array
 
 _OPENING_SECONDS = 1.0

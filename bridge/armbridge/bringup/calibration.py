@@ -12,12 +12,12 @@ from typing import Protocol
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.backends.base import Backend
 from armbridge.backends.wiring import family_of
 from armbridge.bringup.directions import describe_front, describe_move
 from armbridge.clock import Clock
+from armbridge.contracts.backend import Backend
+from armbridge.contracts.ticks import AGE, READING_ROWS, Q
 from armbridge.errors import BusError, Fault
-from armbridge.loop.ticks import AGE, READING_ROWS, Q
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError
 

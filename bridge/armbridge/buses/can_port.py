@@ -8,8 +8,8 @@ from typing import Any
 
 import can
 
-from armbridge.backends.base import BusHealth
 from armbridge.clock import Clock
+from armbridge.contracts.backend import BusHealth
 from armbridge.errors import BusError
 from armbridge_protocol.can_frame import CanFrame
 from armbridge_urdf.errors import InputError, unknown

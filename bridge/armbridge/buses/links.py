@@ -7,8 +7,8 @@ than none. Every method raises BusError if the port is lost, and nothing else.
 from collections.abc import Sequence
 from typing import Protocol
 
-from armbridge.backends.base import BusHealth
 from armbridge.clock import Clock
+from armbridge.contracts.backend import BusHealth
 from armbridge_protocol.can_frame import CanFrame
 
 BITS_PER_BYTE = 10  # 8N1

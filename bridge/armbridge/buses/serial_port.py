@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import serial
 
-from armbridge.backends.base import BusHealth
 from armbridge.clock import Clock
+from armbridge.contracts.backend import BusHealth
 from armbridge.errors import BusError
 from armbridge_urdf.errors import InputError
 

@@ -27,7 +27,7 @@ def command(
     """Write a commented arm file for a URDF and a family of servos."""
     from armbridge.arm.load import arm_from_text, load_arm
     from armbridge.arm.review import review
-    from armbridge.arm.template import arm_file_text
+    from armbridge.bringup.template import arm_file_text
     from armbridge.outputs import refuse_overwrite, write_text
     from armbridge.servos.registry import family
     from armbridge_urdf.errors import InputError

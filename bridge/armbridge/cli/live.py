@@ -15,7 +15,7 @@ from rich.text import Text
 from armbridge.arm.arm import Arm
 from armbridge.bench.scoring import Scoreboard
 from armbridge.cli.common import make_table, plain
-from armbridge.loop.ticks import Phase
+from armbridge.contracts.ticks import Phase
 
 CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "impedance", "o": "position"}
 # Powering a real arm takes the shift key, so that it is not done by a slip.

@@ -37,7 +37,7 @@ def command(
     """Show the measured arm in a window. Only reads are sent, so it can be moved by hand."""
     from contextlib import suppress
 
-    from armbridge.loop.bridge import Bridge
+    from armbridge.bridge import Bridge
     from armbridge.replay.summary import Summariser
     from armbridge.view.window import has_display
 

@@ -182,8 +182,8 @@ def _send(
     video: Path | None,
     options: dict[str, Any],
 ) -> "Summary":
+    from armbridge.bridge import Bridge
     from armbridge.logs.motion import motion_of
-    from armbridge.loop.bridge import Bridge
     from armbridge.replay.settings import check_changes, parse_changes, remake
     from armbridge.replay.summary import Summariser
     from armbridge.view.video import Video, check_video

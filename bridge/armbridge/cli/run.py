@@ -19,7 +19,7 @@ from armbridge.cli.common import (
 
 if TYPE_CHECKING:
     from armbridge.arm.arm import Arm
-    from armbridge.loop.ticks import Sink
+    from armbridge.contracts.ticks import Sink
 
 _HOLD_SECONDS = 5.0
 _CONTROLLERS = "gravity, pid, computed-torque, impedance, position or file.py:Class. Default: one to suit."
@@ -69,11 +69,11 @@ def command(
     from armbridge.backends.open import choose_clock
     from armbridge.bench.scoring import Scoreboard
     from armbridge.bench.script import judge, read_script
+    from armbridge.bridge import Bridge
     from armbridge.cli.live import is_interactive, live_view
     from armbridge.cli.run_driving import Driving
     from armbridge.cli.run_summary import show_checks, show_summary, summarise
     from armbridge.errors import Fault
-    from armbridge.loop.bridge import Bridge
     from armbridge.loop.controllers import make_controller, parse_settings
     from armbridge.loop.motions import check_run
     from armbridge_urdf.errors import InputError

@@ -11,8 +11,8 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.comparison.scores import Scores, Tally
+from armbridge.contracts.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge.logs.samples import measured_times
-from armbridge.loop.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge_controllers.analysis.prediction import STEP, check_horizon
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.rollout import rollout

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from armbridge.backends.base import BusHealth
 from armbridge.buses.slcan_adapter import TTY_BITRATE, SlcanAdapter
 from armbridge.clock import Clock
+from armbridge.contracts.backend import BusHealth
 from armbridge.emulation.emulator import Emulator
 from armbridge.errors import BusError
 from armbridge.servos.family import CanFamily

@@ -1,12 +1,6 @@
-"""An emulator in a process of its own, which lives exactly as long as its parent wants it.
-
-The child is this module, run by name, so that the user's script is not imported again. It has a session
-of its own, because the terminal's Ctrl-C must leave the arm there for the host to park. It ends when its
-standard input closes, which also happens if the parent is killed.
-"""
+"""An emulator in a process of its own, which lives exactly as long as its parent wants it."""
 
 import gc
-import os
 import pickle
 import select
 import subprocess
@@ -15,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from armbridge.arm.arm import Arm
+from armbridge.children import become_child, start_child
 from armbridge.emulation.body import EmulatedArm
 from armbridge.emulation.pty_server import PtyServer
 from armbridge.errors import BusError
@@ -29,13 +24,7 @@ class EmulatorProcess:
     """`port` is ready when the constructor returns."""
 
     def __init__(self, arm: Arm, start: Array, faults: Sequence[str] = ()) -> None:
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,
-        )
+        self._child = start_child(__name__)
         try:
             self.port = self._hand_over((arm, start, tuple(faults)))
         except BaseException:
@@ -65,15 +54,16 @@ class EmulatorProcess:
 
 
 def _serve_parent() -> None:
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what C libraries print must not reach the parent
+    answers = become_child()
     try:
         server = PtyServer(EmulatedArm(*pickle.load(sys.stdin.buffer)).emulator)
     except ArmbridgeError as error:
         pickle.dump(error, answers)
+        answers.flush()
         return
     gc.freeze()  # a full collection would stall the servos for a tenth of a second
     pickle.dump(server.port, answers)
+    answers.flush()
     next_check = 0.0
 
     def parent_wants_it(now: float) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from armbridge.arm.arm import Arm
-from armbridge.loop.ticks import Event
+from armbridge.contracts.ticks import Event
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.arrays import Array
 

@@ -8,9 +8,9 @@ from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.limits import position_margins
+from armbridge.contracts.ticks import Phase
 from armbridge.logs.log import Log
 from armbridge.logs.read import read_log
-from armbridge.loop.ticks import Phase
 from armbridge_controllers.analysis.filtering import choose_cutoff, low_pass
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.motion.glide import Glide

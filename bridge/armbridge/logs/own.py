@@ -12,10 +12,10 @@ from mcap import records
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import arm_from_snapshot
+from armbridge.contracts.ticks import SCALARS, VECTORS, Event, Ticks
 from armbridge.logs import messages
 from armbridge.logs.mcap.input import Damage, Messages, Pairs, read_mcap
 from armbridge.logs.mcap.output import Bytes
-from armbridge.loop.ticks import SCALARS, VECTORS, Event, Ticks
 from armbridge_controllers.arrays import Indices
 from armbridge_urdf.errors import InputError, unknown
 

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from armbridge.arm.arm import Arm
+from armbridge.contracts.ticks import Event, Ticks
 from armbridge.logs.writer import LogWriter
-from armbridge.loop.ticks import Event, Ticks
 from armbridge.outputs import refuse_overwrite
 from armbridge_urdf.errors import InputError
 

@@ -9,13 +9,13 @@ from mcap.writer import MCAP0_MAGIC
 from armbridge.arm.arm import Arm
 from armbridge.arm.import_section import ImportSection
 from armbridge.arm.load import load_arm
+from armbridge.contracts.ticks import Event
 from armbridge.logs.foreign.mapping import Overrides, mapping_for
 from armbridge.logs.foreign.series import Series, to_logs
 from armbridge.logs.foreign.table import read_table
 from armbridge.logs.log import Log
 from armbridge.logs.own import OwnLog, open_own
 from armbridge.logs.samples import Gatherer, nothing_between
-from armbridge.loop.ticks import Event
 from armbridge_urdf.errors import InputError
 
 _BAG_MAGICS = (MCAP0_MAGIC, b"#ROSBAG", b"SQLite format 3")

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.contracts.ticks import COMMAND_ROWS, SCALARS, Event, Phase, Ticks
 from armbridge.logs.log import Log, Timing
-from armbridge.loop.ticks import COMMAND_ROWS, SCALARS, Event, Phase, Ticks
 from armbridge_controllers.analysis.recording import DriveCommands, Recording
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_urdf.errors import InputError

@@ -2,7 +2,7 @@
 
 from math import isfinite
 
-from armbridge.loop.ticks import AGE, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, VOLTAGE, Q
+from armbridge.contracts.ticks import AGE, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, VOLTAGE, Q
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
 

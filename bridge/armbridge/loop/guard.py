@@ -6,11 +6,11 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.limits import position_margins
-from armbridge.backends.base import Modes
 from armbridge.backends.wiring import setup_of
+from armbridge.contracts.backend import Modes
+from armbridge.contracts.ticks import AGE, COMMAND_ROWS, EFFORT, QD, TEMPERATURE, VOLTAGE, Q
 from armbridge.errors import Fault
 from armbridge.loop import clamps
-from armbridge.loop.ticks import AGE, COMMAND_ROWS, EFFORT, QD, TEMPERATURE, VOLTAGE, Q
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_controllers.control.signals import Target

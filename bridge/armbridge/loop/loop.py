@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.backends.base import Backend
 from armbridge.clock import Clock
+from armbridge.contracts.backend import Backend
+from armbridge.contracts.ticks import EFFORT, QD, SCALARS, VECTORS, Event, Phase, Q, Ticks
 from armbridge.errors import BusError, Fault
 from armbridge.loop.guard import Guard
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.requests import fill_request
-from armbridge.loop.ticks import EFFORT, QD, SCALARS, VECTORS, Event, Phase, Q, Ticks
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import IDEAL_DRIVE
 from armbridge_controllers.control.signals import Controller, State

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from armbridge.contracts.ticks import QD, Phase, Q
 from armbridge.loop.loop import Loop
-from armbridge.loop.ticks import QD, Phase, Q
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_controllers.control.laws import Holding

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from armbridge.contracts.ticks import Phase
 from armbridge.errors import Fault
 from armbridge.loop.loop import Loop
-from armbridge.loop.ticks import Phase
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import Gains
 from armbridge_controllers.control.signals import Command, State, Target

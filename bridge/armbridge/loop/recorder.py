@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from armbridge.loop.ticks import Event, Sink, Ticks
+from armbridge.contracts.ticks import Event, Sink, Ticks
 from armbridge_controllers.arrays import Array
 
 _BATCH_SECONDS = 0.02

@@ -6,10 +6,10 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.schema import StopPolicy
-from armbridge.backends.base import Modes
+from armbridge.contracts.backend import Modes
+from armbridge.contracts.ticks import KP
 from armbridge.loop.controllers import identity
 from armbridge.loop.requests import fill_request
-from armbridge.loop.ticks import KP
 from armbridge_controllers.control.gains import Gains
 from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.control.survey import survey

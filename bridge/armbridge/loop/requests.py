@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from armbridge.contracts.ticks import KD, KP, POSITION, TORQUE, VELOCITY
 from armbridge.errors import Fault
-from armbridge.loop.ticks import KD, KP, POSITION, TORQUE, VELOCITY
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Command, Target
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.backends.base import Backend
 from armbridge.clock import Clock
+from armbridge.contracts.backend import Backend
+from armbridge.contracts.ticks import EFFORT, Phase
 from armbridge.errors import BusError, Fault
 from armbridge.loop.attendant import Attendant
 from armbridge.loop.controllers import identity
@@ -24,7 +25,6 @@ from armbridge.loop.ramp import ramp_in
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.refusals import refuse_impossible, refuse_slow
 from armbridge.loop.stopping import run_policy
-from armbridge.loop.ticks import EFFORT, Phase
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.motion.glide import Hold

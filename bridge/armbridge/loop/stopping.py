@@ -5,12 +5,12 @@ from contextlib import suppress
 import numpy as np
 
 from armbridge.arm.schema import StopPolicy
-from armbridge.backends.base import Parting
+from armbridge.contracts.backend import Parting
+from armbridge.contracts.ticks import Phase, Q
 from armbridge.errors import BusError, Fault
 from armbridge.loop.loop import Loop
 from armbridge.loop.moves import Mover
 from armbridge.loop.ramp import ramp_out
-from armbridge.loop.ticks import Phase, Q
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import Position
 from armbridge_controllers.motion.glide import Hold

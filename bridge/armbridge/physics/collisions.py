@@ -8,7 +8,7 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.arm.scene_section import FLOOR, SceneSection
 from armbridge.physics.bullet import Client, Robot
-from armbridge.physics.collisions_pairs import Linkage, ignored_pairs, solid
+from armbridge.physics.collision_pairs import Linkage, ignored_pairs, solid
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_urdf.description import Description, Link, Shape
 from armbridge_urdf.frames import pose

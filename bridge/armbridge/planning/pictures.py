@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.spatial import ConvexHull, KDTree
 
-from armbridge.physics.collisions_pairs import solid
+from armbridge.physics.collision_pairs import solid
 from armbridge.planning.workspace import Workspace
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.planning.planner import Plan

@@ -1,12 +1,11 @@
 """Planning in another process, so that the loop never waits for it. Run as a module, this is that process.
 
 The two ends exchange pickles over the child's standard input and output: first the arm, then a job at a
-time. The child ignores Ctrl-C, since parking needs it, and exits when its input closes.
+time.
 """
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +14,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
+from armbridge.children import become_child, start_child
 from armbridge_urdf.errors import ArmbridgeError
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class PlanningProcess:
             if self._closed:
                 return ArmbridgeError("the planner has been closed")
             if not self._child:
-                self._child, request = _start_child(), self._arm + request
+                self._child, request = start_child(__name__), self._arm + request
             child = self._child
         assert child.stdin and child.stdout
         child.stdin.write(request)
@@ -90,23 +90,8 @@ class PlanningProcess:
                 pass
 
 
-def _start_child() -> "subprocess.Popen[bytes]":
-    # -P keeps the user's own modules off the path, and a group of its own keeps the terminal's signals away.
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    )
-
-
 def _serve() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    answers = become_child()
 
     from armbridge.planning import jobs
     from armbridge.planning.workspace import Workspace

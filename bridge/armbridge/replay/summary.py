@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge.logs.log import Log
 from armbridge.logs.samples import Gatherer
-from armbridge.loop.ticks import Event, Phase, Ticks
 from armbridge_controllers.arrays import Array
 
 _ROWS_AT_ONCE = 500

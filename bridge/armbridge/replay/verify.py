@@ -13,11 +13,11 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.arm.runnable import runnable
+from armbridge.contracts.ticks import COMMAND_ROWS, KD, KP, POSITION, TORQUE, VELOCITY, Event, Phase, Ticks
 from armbridge.logs.own import OwnLog
 from armbridge.logs.read import own_log
 from armbridge.logs.samples import loss_note
 from armbridge.loop.requests import fill_request
-from armbridge.loop.ticks import COMMAND_ROWS, KD, KP, POSITION, TORQUE, VELOCITY, Event, Phase, Ticks
 from armbridge.replay.settings import (
     Changes,
     check_changes,

@@ -9,9 +9,9 @@ from typing import Generic, Protocol, TypeVar, cast
 
 import numpy as np
 
-from armbridge.backends.base import Modes, Parting
 from armbridge.buses.links import CanLink, Link, SerialLink
 from armbridge.clock import Clock
+from armbridge.contracts.backend import Modes, Parting
 from armbridge.emulation.device import CanDevice, Rig, SerialDevice
 from armbridge_controllers.arrays import Array
 

@@ -7,8 +7,8 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.comparison.live import LiveComparison
 from armbridge.comparison.servos import servos_of
+from armbridge.contracts.ticks import Event, Ticks
 from armbridge.logs.log import Log
-from armbridge.loop.ticks import Event, Ticks
 from armbridge_controllers.analysis.prediction import predict
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError

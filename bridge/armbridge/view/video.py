@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from armbridge.arm.arm import Arm
+from armbridge.contracts.ticks import Event, Ticks
 from armbridge.logs.log import Log
 from armbridge.logs.samples import Gatherer
-from armbridge.loop.ticks import Event, Ticks
 from armbridge.outputs import refuse_overwrite
 from armbridge.view.picture import HEIGHT, WIDTH, Painter
 from armbridge.view.track import track_of

@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import queue
-import signal
 import sys
 import threading
 import time
@@ -15,7 +14,8 @@ from typing import BinaryIO
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.loop.ticks import Event, Ticks
+from armbridge.children import become_child
+from armbridge.contracts.ticks import Event, Ticks
 from armbridge.physics.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.appearance import Colour
@@ -173,15 +173,13 @@ def _serve(answer: Callable[[dict[str, object]], None]) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    answers = become_child()
     if hasattr(os, "nice"):
         os.nice(5)  # drawing must give way to the loop
-    # PyBullet prints to standard output, so the answers take that descriptor's place.
-    answers = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
 
     def answer(message: dict[str, object]) -> None:
-        answers.write(json.dumps(message) + "\n")
+        answers.write(json.dumps(message).encode() + b"\n")
+        answers.flush()
 
     try:
         _serve(answer)

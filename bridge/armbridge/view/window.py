@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.loop.ticks import Event, Ticks
+from armbridge.children import start_child
+from armbridge.contracts.ticks import Event, Ticks
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError
 
@@ -49,14 +50,7 @@ class Window:
         self._settled = threading.Event()
         self._ready = False
         self._failure = f"DISPLAY={os.environ.get('DISPLAY', '')} does not answer, or has no OpenGL"
-        # -P keeps the user's folder off the path, and a new session keeps the terminal's Ctrl-C away.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "armbridge.view.viewer"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._process = start_child("armbridge.view.viewer", quiet=True)
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._send, self._listen)]
         self._waiting.put((arm, steer, poses))
         try:

@@ -13,9 +13,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from armbridge.backends.base import Modes, Parting
+from armbridge.contracts.backend import Modes, Parting
+from armbridge.contracts.ticks import AGE, TEMPERATURE, VOLTAGE
 from armbridge.errors import BusError
-from armbridge.loop.ticks import AGE, TEMPERATURE, VOLTAGE
 from armbridge.servos.chain.bus import Answer, Chain
 from armbridge.servos.family import Feedback, Setup
 from armbridge_controllers.arrays import Array

@@ -10,10 +10,10 @@ from math import inf, tau
 
 import numpy as np
 
-from armbridge.backends.base import Modes, Parting
 from armbridge.buses.links import CanLink
+from armbridge.contracts.backend import Modes, Parting
+from armbridge.contracts.ticks import AGE, EFFORT, QD, TEMPERATURE, TORQUE, Q
 from armbridge.errors import BusError
-from armbridge.loop.ticks import AGE, EFFORT, QD, TEMPERATURE, TORQUE, Q
 from armbridge.servos.damiao.bus import DamiaoBus
 from armbridge.servos.damiao.models import MODELS, model_name
 from armbridge.servos.damiao.registers import Registers

@@ -8,8 +8,8 @@ import struct
 from collections.abc import Mapping, Sequence
 
 from armbridge.buses.links import SerialLink
+from armbridge.contracts.ticks import EFFORT, POSITION, QD, TORQUE, Q
 from armbridge.errors import BusError
-from armbridge.loop.ticks import EFFORT, POSITION, QD, TORQUE, Q
 from armbridge.servos.chain.bus import Answer
 from armbridge.servos.chain.driver import ChainDriver
 from armbridge.servos.dynamixel.bus import DynamixelChain

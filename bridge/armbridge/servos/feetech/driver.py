@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from armbridge.backends.base import Modes
 from armbridge.buses.links import SerialLink
-from armbridge.loop.ticks import POSITION, QD, Q
+from armbridge.contracts.backend import Modes
+from armbridge.contracts.ticks import POSITION, QD, Q
 from armbridge.servos.chain.bus import Answer
 from armbridge.servos.chain.driver import ChainDriver
 from armbridge.servos.family import Setup

@@ -7,9 +7,9 @@ from math import inf, isfinite, tau
 
 import numpy as np
 
-from armbridge.backends.base import Modes, Parting
+from armbridge.contracts.backend import Modes, Parting
+from armbridge.contracts.ticks import AGE, EFFORT, KP, QD, TEMPERATURE, TORQUE, VOLTAGE, Q
 from armbridge.errors import BusError
-from armbridge.loop.ticks import AGE, EFFORT, KP, QD, TEMPERATURE, TORQUE, VOLTAGE, Q
 from armbridge.servos.family import Feedback, Setup
 from armbridge.servos.native.channel import Channel
 from armbridge.servos.native.requests import Info, ask, greet

@@ -17,16 +17,16 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.arm.poses import PoseLike
 from armbridge.arm.runnable import repairs, runnable
-from armbridge.backends.base import Backend
 from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
+from armbridge.contracts.backend import Backend
+from armbridge.contracts.ticks import Sink
 from armbridge.loop.controllers import check_controller
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.motions import check_run, plot_course
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge.loop.session import Session
-from armbridge.loop.ticks import Sink
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.dynamics.model import Model

@@ -1,0 +1,1 @@
+"""What the loop has agreed with the backends below it and the sinks beside it."""
