@@ -5,7 +5,7 @@ from pathlib import Path
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import arm_from_text, load_arm
-from armbridge.arm.template import arm_file_text
+from armbridge.bringup.template import arm_file_text
 from armbridge.servos.registry import family
 
 _MOTORS = {"dynamixel": ["XM540-W270"], "feetech": ["STS3250"]}
