@@ -62,7 +62,9 @@ def _source_digest() -> str:
 
 @cache
 def _announce() -> None:
-    logging.getLogger("armbridge").info("Compiling the dynamics for this machine; this is done only once.")
+    logging.getLogger("armbridge").info(
+        "Compiling the parts of the dynamics that this needs. Each part is compiled once, when first used."
+    )
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
