@@ -171,7 +171,8 @@ def test_an_undeclared_wrist_coupling_is_reported_and_a_declared_one_fitted():
         - [0, 0, 0, 0.02] * qdd
     )
     recording = replace(recording, effort=recording.effort + extra)
-    assert warned(fit(real.arm.model, [recording]), "coupling = { elbow = -1 }")
+    (advice,) = (each for each in fit(real.arm.model, [recording]).warnings if "coupled" in each)
+    assert "coupling = { elbow = -1 }" in advice
 
     found = fit(real.arm.changed(joints={"wrist": {"coupling": {"elbow": -1}}}).model, [recording])
     assert not found.warnings
@@ -179,6 +180,13 @@ def test_an_undeclared_wrist_coupling_is_reported_and_a_declared_one_fitted():
         np.sqrt(np.mean((found.model.expected_effort(q, qd, qdd) - real.effort(q, qd, qdd) - extra) ** 2))
         < 0.01
     )
+
+
+def test_a_misfit_that_no_shared_motor_could_cause_is_not_called_a_coupling():
+    real = RealArm("bench4", friction=0.1)
+    recording, qd, motor = real.record(), real.motion(1, 12, 200)[2], np.array([0, 0, -1, 1])
+    pushing = -0.02 * np.outer(np.sign(qd @ motor), motor)
+    assert not warned(fit(real.arm.model, [replace(recording, effort=recording.effort + pushing)]), "coupled")
 
 
 def test_the_validation_log_is_scored_and_never_fitted():

@@ -1,15 +1,16 @@
 """What a fit could not learn from its data, and signs that the model has the wrong form."""
 
 from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
+from scipy.optimize import nnls
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters, regressor
 from armbridge_controllers.identification.estimate import Estimate
-from armbridge_controllers.identification.prior import term
+from armbridge_controllers.identification.prior import NON_NEGATIVE_TERMS, term
 from armbridge_controllers.identification.samples import Samples
 
 _PLAIN_TERMS = ("rotor_inertia", "viscous", "coulomb", "offset")
@@ -17,7 +18,7 @@ _STATES = 200
 _SPEED, _ACCELERATION = {"rad": 0.5, "m": 0.05}, {"rad": 2.0, "m": 0.3}
 _UNSURE_SHARE, _MINOR_JOINT = 0.1, 0.05
 _UNEXPLAINED_SHARE = 0.4
-_COUPLING_GAIN, _CLEAR_GAIN = 0.5, 6.0
+_MOST_LEFT, _CLEAR_GAIN, _LEAST_OF_DRIVE = 0.4, 6.0, 0.3
 _FAR_OFF = 3.0
 
 
@@ -64,10 +65,15 @@ def excitation_warnings(
     unsure = scored & (uncertainty > _UNSURE_SHARE * torque)
     if (unsure := unsure & (uncertainty > 2 * samples.rms(found.residual))).any():
         shares = zip(names[unsure], uncertainty[unsure] / np.maximum(torque[unsure], 1e-12), strict=True)
+        advice = (
+            "Add a longer log, or one that starts from another pose."
+            if samples.reverses[scored].all()
+            else "Add a log in which every joint moves both ways, as in `run --motion excite`."
+        )
         yield (
             "Poor excitation: away from the logged motion, the torque is unsure at "
             f"{', '.join(f'{name} ({min(share, 1):.0%})' for name, share in shares)}. "
-            "Add a log of `run --motion excite`."
+            f"{advice}"
         )
 
 
@@ -93,36 +99,44 @@ def form_warnings(samples: Samples, found: Estimate) -> Iterator[str]:
 
 def _couplings(samples: Samples, found: Estimate) -> Iterator[str]:
     """Tries each pair of neighbours as a wrist whose second motor turns with both joints."""
-    model, eye = samples.model, np.eye(samples.model.n)
+    model = samples.model
     plain = samples.moves & (np.count_nonzero(model.drives.coupling + model.drives.coupling.T, axis=1) == 1)
-    for (i, j), ratio in product(pairwise(range(model.n)), (1, -1)):
+    for i, j in pairwise(range(model.n)):
         if not (plain[i] and plain[j]):
             continue
-        row = (eye[j] + ratio * eye[i])[None]
-        shared = [
-            samples.direction(row, found.widths[[j]]),
-            samples.speed @ row.T,
-            samples.acceleration @ row.T,
-        ]
-        own = [term(model, name).start + k for name in _PLAIN_TERMS for k in (i, j)]
-        columns = np.concatenate(
-            [np.hstack(shared)[:, None] * row[0, [i, j], None], found.columns[:, [i, j]][..., own]], axis=2
-        )
-        roots = np.sqrt(found.caution * found.weights[:, [i, j]]).ravel()
-        matrix, side = (
-            columns.reshape(len(roots), -1) * roots[:, None],
-            found.residual[:, [i, j]].ravel() * roots,
-        )
-        with_shared, without = (_left_over(each, side) for each in (matrix, matrix[:, len(shared) :]))
-        if with_shared < _COUPLING_GAIN * without and without - with_shared > _CLEAR_GAIN:
+        left = {ratio: _left_if_coupled(samples, found, i, j, ratio) for ratio in (1, -1)}
+        ratio = min(left, key=left.__getitem__)
+        if left[ratio] < _MOST_LEFT * left[-ratio]:
             first, second = model.joint_names[i], model.joint_names[j]
             yield (
                 f"The friction of {first} and {second} looks coupled, as if the motor of {second} turned "
-                f"with {second} {'+' if ratio > 0 else '-'} {first}. If the wrist is built so, declare "
+                f"with {second} {'+' if ratio > 0 else '-'} {first}. Only if the wrist is built so, declare "
                 f"coupling = {{ {first} = {ratio} }}, times the sign and gear, under [joints.{second}] and "
-                "fit again."
+                "fit again; it also changes what the motors are sent."
             )
 
 
-def _left_over(matrix: Array, side: Array) -> float:
-    return float(np.sum((side - matrix @ np.linalg.lstsq(matrix, side)[0]) ** 2))
+def _left_if_coupled(samples: Samples, found: Estimate, i: int, j: int, ratio: int) -> float:
+    """The share of the two joints' misfit that a motor turning with `j + ratio i` would leave.
+
+    It is 1 unless the motor is a believable one: its friction and inertia are not negative, the gain is
+    beyond chance, and a good part of what drive j was fitted with turns out to be its own.
+    """
+    model, eye = samples.model, np.eye(samples.model.n)
+    row = (eye[j] + ratio * eye[i])[None]
+    motor = np.hstack(
+        [samples.direction(row, found.widths[[j]]), samples.speed @ row.T, samples.acceleration @ row.T]
+    )
+    own = [term(model, name).start + k for name in _PLAIN_TERMS for k in (i, j)]
+    roots = np.sqrt(found.caution * found.weights[:, [i, j]])[..., None]
+    tried = np.dstack([motor[:, None] * row[0, [i, j], None], found.residual[:, [i, j]]])
+    tried, free = (
+        (each * roots).reshape(roots.size, -1) for each in (tried, found.columns[:, [i, j]][..., own])
+    )
+    tried -= free @ np.linalg.lstsq(free, tried)[0]
+    values, left = nnls(tried[:, :-1], tried[:, -1], maxiter=100)
+    before = float(tried[:, -1] @ tried[:, -1])
+    drive = [term(model, name).start + j for name in NON_NEGATIVE_TERMS]
+    size, fitted = (np.std(x) for x in (motor @ values, found.columns[:, j, drive] @ found.theta[drive]))
+    believable = before - left**2 > _CLEAR_GAIN and size > _LEAST_OF_DRIVE * fitted
+    return float(left**2 / before) if believable else 1.0
