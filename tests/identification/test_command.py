@@ -127,6 +127,14 @@ def test_real_recordings_meet_their_held_out_errors(tmp_path):
         assert recordings.score(case, scratch).met, case.name
 
 
+@pytest.mark.parametrize("options", [[], ["--to", "5"]])
+def test_a_copy_of_a_fitted_log_is_refused_as_validation(tmp_path, loaded_log, options):
+    log, copy = loaded_log[0], shutil.copy(loaded_log[0], tmp_path / "copy.csv")
+    result = cli("identify", log, "--validate", copy, "--arm", "bench4", "--out", tmp_path, *options)
+    assert result.status == 2
+    assert "not held out" in result.err
+
+
 def test_nothing_is_overwritten_unasked(tmp_path, loaded_log):
     (tmp_path / "arm.toml").write_text("mine")
     arguments = "identify", loaded_log[0], "--arm", "bench4", "--out", tmp_path, "--only", "payload"

@@ -9,16 +9,22 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.arm.drive_section import DriveSection
 from armbridge.comparison.compare import compare
+from armbridge.comparison.servos import servos_of
+from armbridge.identification.efforts import efforts_to_fit, rests_on_springs
 from armbridge.identification.identification import Identification
 from armbridge.identification.urdf_text import edited_urdf
 from armbridge.logs.log import Log
 from armbridge_controllers.analysis.conditioning import condition
+from armbridge_controllers.analysis.driving import Servos
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.identification.fit import Only, fit, with_payload_link
+from armbridge_controllers.identification.fit import Fit, Only, fit, with_payload_link
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.parse import parse_urdf
+
+_NOTABLE_DELAY = 0.003
+_MOST_SHARED, _ROWS_COMPARED = 0.5, 5
 
 
 def identify(
@@ -31,25 +37,33 @@ def identify(
 ) -> Identification:
     """Fits the first log's arm to all the logs; `identification.fit.fit` explains the other arguments."""
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
+    _refuse_overlap(logs, validation)
     model, link = _with_payload(arm)
+    delay, miswired = ({}, []) if only else _diagnosed(logs[0])
+    servos = replace(servos_of(arm), **delay)
+    springs = any(rests_on_springs(log.recording) for log in logs)
+    if springs and any(masses or ()):
+        raise InputError(f"{_names(logs)}: no effort was measured, so --loaded has no torque scale to find")
+    # Torques that are only as right as a servo's stiffness must not reshape the links.
+    parts: Collection[Only] = ("payload", "friction") if springs and not only else only
+
+    def fit_to(efforts: Sequence[Recording]) -> Fit:
+        held, fitted = efforts[-1] if validation else None, efforts[: len(logs)]
+        return fit(model, fitted, validation=held, only=parts, payload=link, masses=masses, progress=progress)
+
+    efforts = [_efforts(log, servos) for log in every]
     try:
-        found = fit(
-            model,
-            [_efforts(log) for log in logs],
-            validation=_efforts(validation) if validation else None,
-            only=only,
-            payload=link,
-            masses=masses,
-            progress=progress,
-        )
+        found = fit_to(efforts)
+        if springs and not only and found.effort_lag < -_NOTABLE_DELAY:
+            # A spring's torque is worked out from its goal, so if it comes early, the goal came late.
+            delay = {"delay": round(servos.delay - found.effort_lag, 4)}
+            efforts = [_efforts(log, replace(servos, **delay)) for log in every]
+            found = fit_to(efforts)
     except InputError as error:
         raise InputError(f"{_names(_culprits(model, every) or every)}: {error}") from error
 
-    changes = _drive_changes(model, found.model) | _payload_change(arm, model, found.model, link)
-    warnings = list(found.warnings)
-    if not only:
-        delay, miswired = _diagnosed(logs[0])
-        changes, warnings = changes | delay, miswired + warnings
+    changes = _drive_changes(model, found.model) | _payload_change(arm, model, found.model, link) | delay
+    warnings = (*miswired, *found.warnings)
     fitted = replace(arm, source=_fitted_source(arm.source, found.model.description))
     if arm.file.emulator.joints or arm.file.emulator.payload or arm.twin_source:
         changes |= _same_twin(arm, changes)
@@ -59,12 +73,12 @@ def identify(
 
     notes = [
         f"{_names([log])}: {note}" if len(every) > 1 else note
-        for log, left_out in zip(every, found.notes, strict=True)
-        for note in (*log.recording.notes, *_effort_notes(log), *left_out)
+        for log, recording, left_out in zip(every, efforts, found.notes, strict=True)
+        for note in (*recording.notes, *left_out)
     ]
     paths = tuple(_names([log]) for log in logs)
     held_out = _names([validation]) if validation else None
-    return Identification(arm, fitted, changes, found, paths, held_out, tuple(warnings), tuple(notes))
+    return Identification(arm, fitted, changes, found, paths, held_out, warnings, tuple(notes))
 
 
 def _names(logs: Sequence[Log]) -> str:
@@ -82,26 +96,36 @@ def _culprits(model: Model, logs: Sequence[Log]) -> list[Log]:
     return found
 
 
-def _has_only_commands(recording: Recording) -> bool:
-    """Our own logs are left out: there, what a position-only servo is sent is not what it delivers."""
-    return recording.effort is None and recording.command is not None and recording.drive is None
+def _efforts(log: Log, servos: Servos) -> Recording:
+    recording = efforts_to_fit(log.recording, servos)
+    if recording.effort is None and log.timing is not None:
+        raise InputError(
+            f"{_names([log])}: the servos measured no effort and followed no goals with a known "
+            "servo_stiffness, so nothing shows a torque. Record `run --motion excite`, or use `compare`"
+        )
+    return recording
 
 
-def _efforts(log: Log) -> Recording:
+def _refuse_overlap(logs: Sequence[Log], validation: Log | None) -> None:
+    """Goes by the samples, so that a copy is caught and the untrimmed whole of a trimmed log too."""
+    if validation is None:
+        return
+    held = _samples(validation)
+    for log in logs:
+        fitted = _samples(log)
+        if len(fitted & held) > _MOST_SHARED * min(len(fitted), len(held)):
+            raise InputError(
+                f"--validate {_names([validation])}: holds the samples of {_names([log])}, which are fitted, "
+                "so it is not held out. Give another run, or no --validate to score each fifth unfitted"
+            )
+
+
+def _samples(log: Log) -> set[int]:
+    """Its distinct short stretches, of which two runs share few, even on one path or at rest in one pose."""
     recording = log.recording
-    return replace(recording, effort=recording.command) if _has_only_commands(recording) else recording
-
-
-def _effort_notes(log: Log) -> list[str]:
-    drive = log.recording.drive
-    if _has_only_commands(log.recording):
-        return ["No effort was measured, so the torque commanded was fitted."]
-    if drive is not None and np.mean(drive.kp > 0) > 0.5:
-        return [
-            "The servos closed their own loops, so each effort depends on when in the tick it was read. "
-            "That shifts viscous friction; where the servos allow it, record under computed-torque."
-        ]
-    return []
+    signals = [each for each in (recording.q, recording.effort) if each is not None]
+    rows = np.hstack(signals)
+    return {hash(rows[k : k + _ROWS_COMPARED].tobytes()) for k in range(len(rows))}
 
 
 def _with_payload(arm: Arm) -> tuple[Model, str]:

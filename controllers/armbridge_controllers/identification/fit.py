@@ -13,6 +13,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification import doubts, scales
 from armbridge_controllers.identification.estimate import Estimate, estimate
+from armbridge_controllers.identification.holds import Loops
 from armbridge_controllers.identification.models import EVERYTHING, Parts, model_of
 from armbridge_controllers.identification.prior import DRIVE_TERMS, LAG, make_prior, term
 from armbridge_controllers.identification.samples import FOLDS, Run, Samples, scored
@@ -85,7 +86,7 @@ def fit(
         raise InputError("a fit needs at least one log, and any added mass must be 0 kg or more")
     report(0, _STAGES)
     runs = [Run(condition(model, each), link, mass) for each, mass in zip(recordings, masses, strict=True)]
-    samples = Samples(model, runs)
+    samples = Samples(model, runs, Loops(recordings))
     found = estimate(samples, make_prior(samples, links=not only))
 
     report(1, _STAGES)
@@ -93,7 +94,7 @@ def fit(
     first = model_of(samples, found, found.z, EVERYTHING - {"links"} if only else EVERYTHING)
     runs = [_refiltered(first, run, recording) for run, recording in zip(runs, recordings, strict=True)]
     if runs != samples.runs:
-        samples = Samples(model, runs)
+        samples = Samples(model, runs, samples.loops)
         found = estimate(samples, make_prior(samples, links=not only))
     # A plainer estimate may be kept, but the doubts are those of the one with the most freedom.
     kept = found
@@ -175,7 +176,10 @@ def _deviation(found: Estimate) -> Array:
 def _deviations(samples: Samples, found: Estimate, torque: Array) -> Deviations:
     spread, mass = _deviation(found), found.prior.payload_basis[0]
     return Deviations(
-        drives={name: spread[term(samples.model, name)] for name in DRIVE_TERMS},
+        drives={
+            name: np.hypot(spread[term(samples.model, name)], samples.loops.doubt(name, found.theta[LAG]))
+            for name in DRIVE_TERMS
+        },
         masses=spread[: samples.rigid.shape[2] : 10],
         payload=float(np.sqrt(mass @ found.covariance()[:10, :10] @ mass)),
         torque=np.where(samples.usable.any(axis=0), torque, np.nan),

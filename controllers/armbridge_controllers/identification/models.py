@@ -11,7 +11,7 @@ from armbridge_controllers.dynamics.drives import Drives
 from armbridge_controllers.dynamics.inertia import inertial_of, pseudo_inertia, pseudo_inertia_of
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification.estimate import Estimate
-from armbridge_controllers.identification.prior import FRICTION_TERMS, solid, term
+from armbridge_controllers.identification.prior import FRICTION_TERMS, LAG, solid, term
 from armbridge_controllers.identification.samples import Samples
 from armbridge_urdf.description import Description, Inertial
 from armbridge_urdf.inertia import is_physical, nearest_physical
@@ -58,9 +58,9 @@ def _drives(samples: Samples, found: Estimate, theta: Array, names: list[str]) -
     for name in names:
         old, new = getattr(model.drives, name), theta[term(model, name)]
         size = samples.rms(np.einsum("kjj->kj", found.columns[..., term(model, name)]), samples.moving)
-        values[name] = np.where(
-            np.abs(new - old) * size <= least, old, np.where(abs(new) * size <= least, 0, new)
-        )
+        change = np.abs(new - old)
+        stays = (change * size <= least) | (change <= samples.loops.doubt(name, theta[LAG]))
+        values[name] = np.where(stays, old, np.where(abs(new) * size <= least, 0, new))
     if "coulomb" in values:
         dry = samples.moves & np.any([values[name] for name in _DRY_TERMS], axis=0)
         stated = model.drives.friction_speed

@@ -14,6 +14,7 @@ from armbridge_controllers.analysis.conditioning import Conditioned
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import regressor
+from armbridge_controllers.identification.holds import Loops
 from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
 
@@ -60,8 +61,9 @@ class Samples:
     windows into FOLDS equal stretches, and `first_rows` gives where each begins, as (run, row).
     """
 
-    def __init__(self, model: Model, runs: Sequence[Run]) -> None:
+    def __init__(self, model: Model, runs: Sequence[Run], loops: Loops) -> None:
         self.model, self.runs, self.payload = model, runs, runs[0].link
+        self.loops = loops
         coupling = model.drives.coupling
         self._involved = (coupling != 0).T.astype(float)
         self._to_drives = np.linalg.inv(coupling).astype(np.float64)
@@ -141,7 +143,8 @@ class Samples:
         count, entries = sum(map(len, found)), 10 * len(self.model.description.moving) * self.model.n
         if not any(np.isfinite(run.signals.effort).any() for run in self.runs):
             raise InputError(
-                "no joint has an effort to fit; log `<joint>.effort`, or name its column with --map"
+                "no joint has an effort to fit; log `<joint>.effort`, or name its column with --map. "
+                "If the servos measure none, `compare` can still check their motion"
             )
         if count < _FEWEST_WINDOWS:
             raise InputError(
