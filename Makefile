@@ -13,7 +13,7 @@ demo: .venv/product
 
 test: .venv/test
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not realtime"
-	$(BIN)/python -m pytest -m realtime
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m realtime
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

@@ -21,12 +21,12 @@ from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
 from armbridge.contracts.backend import Backend
 from armbridge.contracts.ticks import Sink
+from armbridge.loop.connection import Connection
 from armbridge.loop.controllers import check_controller
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.motions import check_run, plot_course
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.refusals import refuse_beyond_reach, refuse_unfit
-from armbridge.loop.session import Session
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.dynamics.model import Model
@@ -67,7 +67,7 @@ class Bridge:
         self._start = None if start is None else self._arm.pose(start)
         self._approach: Array | None = None
         self._recorder, self._interrupts = Recorder(), Interrupts()
-        self._session: Session | None = None
+        self._connection: Connection | None = None
         self._router: Router | None = None
         self._window: Window | None = None
         self._t = 0.0
@@ -87,11 +87,11 @@ class Bridge:
     @property
     def state(self) -> State:
         """The arm as last measured."""
-        return self._open_session().state()
+        return self._open_connection().state()
 
     @property
     def is_open(self) -> bool:
-        return self._session is not None
+        return self._connection is not None
 
     @property
     def arm(self) -> Arm:
@@ -112,23 +112,23 @@ class Bridge:
         The run lasts `seconds`, or as long as the motion and a moment to settle, or `until()` is true.
         Afterwards the arm is held. Returns the last state; raises Fault, once the arm is stopped.
         """
-        session, arm = self._open_session(), self._arm
+        connection, arm = self._open_connection(), self._arm
         check_controller(controller, arm)
         check_run(arm, inf if seconds is None and until else seconds, to, motion)
-        refuse_unfit(controller, arm, session.backend.modes, self.state)
-        here = session.loop.anchor if self._approach is None else self._approach
+        refuse_unfit(controller, arm, connection.backend.modes, self.state)
+        here = connection.loop.anchor if self._approach is None else self._approach
         course = plot_course(arm, self._router, here, to, motion, seconds)
-        refuse_beyond_reach(course.motion, arm, session.backend.modes)
+        refuse_beyond_reach(course.motion, arm, connection.backend.modes)
         first = self._approach if course.motion is None else course.motion.sample(0.0).q
         self._approach = None
-        session.run(controller, course, first, self._while_viewed(until))
-        return session.loop.state()
+        connection.run(controller, course, first, self._while_viewed(until))
+        return connection.loop.state()
 
     def watch(self, seconds: float | None = None, *, until: Callable[[], bool] | None = None) -> State:
         """Mirrors and logs the arm while sending only reads, as when it is moved by hand."""
-        session = self._open_session()
-        session.watch(inf if seconds is None else seconds, self._while_viewed(until))
-        return session.loop.state()
+        connection = self._open_connection()
+        connection.watch(inf if seconds is None else seconds, self._while_viewed(until))
+        return connection.loop.state()
 
     def switch(self, backend: str, *, port: str | None = None, start: PoseLike | None = None) -> None:
         """Runs the old backend's stop policy, then opens the new one, which also clears a fault.
@@ -146,8 +146,8 @@ class Bridge:
         elif start is not None or backend == "hardware":
             self._start = None if start is None else self._arm.pose(start)
         self._port = port or self._port
-        self._end_session()
-        self._begin_session(backend, "real" if backend == "hardware" else self._clock)
+        self._end_connection()
+        self._begin_connection(backend, "real" if backend == "hardware" else self._clock)
 
     def attach(self, sink: Sink) -> None:
         """Gives `sink` every tick and event from now on, and closes it with the bridge."""
@@ -186,9 +186,9 @@ class Bridge:
         cleanup.callback(self._interrupts.remove)
         atexit.register(self.close)
         cleanup.callback(atexit.unregister, self.close)
-        self._begin_session(backend, self._clock)
+        self._begin_connection(backend, self._clock)
 
-    def _begin_session(self, backend: str | Backend, clock: str | Clock | None) -> None:
+    def _begin_connection(self, backend: str | Backend, clock: str | Clock | None) -> None:
         name = backend if isinstance(backend, str) else "hardware"
         if clock is None or isinstance(clock, str):
             clock = choose_clock(name, "real" if clock is None and self._viewed else clock)
@@ -196,7 +196,7 @@ class Bridge:
             start = self._arm.home if self._start is None else self._start
             backend = open_backend(name, self._arm, clock, port=self._port, start=start)
         try:
-            self._session = Session(
+            self._connection = Connection(
                 name, self._arm, backend, clock, self._router, self._recorder, self._interrupts, self._t
             )
         except BaseException:
@@ -211,20 +211,20 @@ class Bridge:
             sys.setswitchinterval(2e-4)
             gc.freeze()
 
-    def _end_session(self) -> None:
-        session, self._session = self._session, None
-        if session is not None:
+    def _end_connection(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
             try:
-                session.close()
+                connection.close()
             finally:
-                self._t = session.loop.now() + session.loop.dt
+                self._t = connection.loop.now() + connection.loop.dt
 
     def _shut(self, *, quietly: bool) -> None:
         """With `quietly`, a failure is only logged, so that it does not hide the error on its way out."""
         try:
             with self._cleanup, self._interrupts.deferred():
                 try:
-                    self._end_session()
+                    self._end_connection()
                 finally:
                     self._recorder.close()
             if self._recorder.failures:
@@ -234,10 +234,10 @@ class Bridge:
                 raise
             _log.error("%s", error)
 
-    def _open_session(self) -> Session:
-        if self._session is None:
+    def _open_connection(self) -> Connection:
+        if self._connection is None:
             raise InputError("the bridge is closed; open a new one")
-        return self._session
+        return self._connection
 
     def _while_viewed(self, until: Callable[[], bool] | None) -> Callable[[], bool] | None:
         """`until`, or the closing of the window."""

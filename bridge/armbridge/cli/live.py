@@ -33,8 +33,9 @@ def is_interactive() -> bool:
 def live_view(arm: Arm, board: Scoreboard, *, switches: bool) -> Iterator[deque[str]]:
     """Shows the arm five times a second. Yields the keys that have been pressed and mean something."""
     allowed = [*STOP_KEYS, *(CONTROLLER_KEYS | BACKEND_KEYS if switches else ())]
-    named = (CONTROLLER_KEYS | BACKEND_KEYS if switches else {}) | {"q": "stop"}
-    keys = Text("  ".join(f"[{key}] {name}" for key, name in named.items()), style="dim")
+    lines = [CONTROLLER_KEYS, BACKEND_KEYS | {"q": "stop"}] if switches else [{"q": "stop"}]
+    legend = ("  ".join(f"[{key}] {name}" for key, name in line.items()) for line in lines)
+    keys = Text("\n".join(legend), style="dim")
     marks: deque[tuple[float, int]] = deque(maxlen=6)
 
     def render() -> Group:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("armbridge")
 
 
-class Session:
+class Connection:
     """A fault latches: the arm is stopped, and each later drive raises it again."""
 
     def __init__(
