@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
 from math import isfinite
 from shutil import get_terminal_size
-from textwrap import TextWrapper
+from textwrap import TextWrapper, fill
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
@@ -36,6 +36,7 @@ ClockOption = Annotated[
     ),
 ]
 
+_READABLE_WIDTH = 100
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-+]?\.?\d.*|-|")
 
@@ -61,6 +62,12 @@ def _wrapped(text: str, stream: TextIO) -> str:
         return text
     wrapper = TextWrapper(get_terminal_size().columns, break_long_words=False, break_on_hyphens=False)
     return "\n".join(wrapper.fill(line) for line in text.split("\n"))
+
+
+def paragraph(text: str, lead: str = "") -> str:
+    """`text` filled to a readable width, hanging from `lead`."""
+    width = min(_READABLE_WIDTH, get_terminal_size((_READABLE_WIDTH, 0)).columns)
+    return fill(text, width, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
 
 
 def make_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":

@@ -1,18 +1,16 @@
 """`armbridge compare`."""
 
 from pathlib import Path
-from textwrap import fill, indent
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from armbridge.cli.common import ArmOption, ForceOption, JsonOption, emit_json, say, table, warn
+from armbridge.cli.common import ArmOption, ForceOption, JsonOption, emit_json, paragraph, say, table, warn
 from armbridge.cli.log_options import FromOption, LogArgument, MapOption, ToOption
 
 if TYPE_CHECKING:
     from armbridge.comparison.comparison import Comparison
-
-_WIDTH = 100
 
 
 def command(
@@ -82,20 +80,16 @@ def command(
 def show(comparison: "Comparison") -> None:
     """Print the scores, the verdict with each finding and its mend, and what the log cannot show."""
     table(*comparison.joint_table(), title=comparison.summary)
-    say(f"\n{_wrapped(comparison.verdict)}")
+    say(f"\n{paragraph(comparison.verdict)}")
     for number, (finding, mend) in enumerate(
         zip(comparison.findings, comparison.mends, strict=True), start=1
     ):
-        say(f"\n{_wrapped(f'{finding.cause}: {finding.message}', f'{number:2}. ')}")
-        say(_wrapped(mend.advice, "    "))
+        say(f"\n{paragraph(f'{finding.cause}: {finding.message}', f'{number:2}. ')}")
+        say(paragraph(mend.advice, "    "))
         if mend.edit:
             say(indent(mend.toml, "      "))
     faults = comparison.health.faults if comparison.health else []
     if remarks := [*faults, *comparison.blind_spots, *comparison.notes]:
         say()
     for remark in remarks:
-        say(_wrapped(remark, "- "))
-
-
-def _wrapped(text: str, lead: str = "") -> str:
-    return fill(text, _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
+        say(paragraph(remark, "- "))

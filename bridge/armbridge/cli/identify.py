@@ -2,19 +2,26 @@
 
 from enum import StrEnum
 from pathlib import Path
-from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from armbridge.cli.common import ArmOption, ForceOption, JsonOption, emit_json, progress, say, table, warn
+from armbridge.cli.common import (
+    ArmOption,
+    ForceOption,
+    JsonOption,
+    emit_json,
+    paragraph,
+    progress,
+    say,
+    table,
+    warn,
+)
 from armbridge.cli.log_options import FromOption, MapOption, ToOption
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
     from armbridge.identification.identification import Identification
-
-_WIDTH = 100
 
 
 class _Part(StrEnum):
@@ -82,12 +89,12 @@ def command(
         show(found)
         say(f"\nWrote {', '.join(map(str, paths.values()))}")
     for sentence in found.warnings:
-        warn(_wrapped(sentence, "Warning: "))
+        warn(paragraph(sentence, "Warning: "))
 
 
 def show(found: "Identification") -> None:
     """Print the held-out errors, the fitted values and what was left out."""
-    table(*found.error_table(), title=_wrapped(found.verdict))
+    table(*found.error_table(), title=paragraph(found.verdict))
     for headers, rows in (found.drive_table(), found.mass_table()):
         if rows:
             say()
@@ -95,10 +102,4 @@ def show(found: "Identification") -> None:
     if remarks := [*found.settings(), *found.notes]:
         say()
     for remark in remarks:
-        say(_wrapped(remark, "- "))
-
-
-def _wrapped(text: str, lead: str = "") -> str:
-    return fill(
-        text, _WIDTH, initial_indent=lead, subsequent_indent="  " * bool(lead), break_on_hyphens=False
-    )
+        say(paragraph(remark, "- "))
