@@ -1,4 +1,4 @@
-"""The commands alone, each in a process of its own, with a real pseudo-terminal between them."""
+"""The whole job with the commands alone, the emulator in a process of its own."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from itertools import product
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from armbridge.arm.load import load_arm
 from tests.commands import cli
 from tests.shared_files import shared
 
-pytestmark = pytest.mark.realtime
+PUBLISHED = ["so101/so101_new_calib.urdf", "franka_panda/panda.urdf", "ur5/ur5_robot.urdf"]
 COMMAND = [sys.executable, "-m", "armbridge"]
 
 
@@ -31,24 +32,44 @@ def emulating(arm):
             process.terminate()
 
 
-@pytest.mark.parametrize("driver", ["native", "native-can"])
-@pytest.mark.parametrize(
-    "file", ["so101/so101_new_calib.urdf", "franka_panda/panda.urdf", "ur5/ur5_robot.urdf"]
-)
-def test_a_published_arm_goes_from_init_to_compare(tmp_path, file, driver):
-    arm, log = tmp_path / "arm.toml", tmp_path / "run.mcap"
+@pytest.fixture(params=list(product(PUBLISHED, ["native", "native-can"])), ids="-".join)
+def published(request, tmp_path):
+    file, driver = request.param
+    arm = tmp_path / "arm.toml"
     assert cli("init", shared(f"urdf/{file}"), "--driver", driver, "--calibrated", "--out", arm).status == 0
-    with emulating(arm) as port:
-        ran = cli(
-            *("run", arm, "--backend", "hardware", "--port", port, "--controller", "computed-torque"),
-            *("--motion", "sweep", "--seconds", 2, "--log", log, "--json"),
-        )
+    return arm
+
+
+def sweep(arm, *backend):
+    log = arm.with_name("run.mcap")
+    motion = ("--controller", "computed-torque", "--motion", "sweep", "--seconds", 2)
+    ran = cli("run", arm, "--backend", *backend, *motion, "--log", log, "--json")
     assert ran.status == 0, ran.err
-    assert max(joint["tracking_rms"] for joint in ran.json["joints"]) < 0.02
     assert ran.json["stop"] == "parked and released"
-    assert cli("compare", log, "--tolerance", 0.01).status == 0
+    return ran.json, log
 
 
+@pytest.mark.realtime
+def test_a_published_arm_goes_from_init_to_compare_through_a_port(published):
+    with emulating(published) as port:
+        summary, log = sweep(published, "hardware", "--port", port)
+    assert max(joint["command_peak"] for joint in summary["joints"]) > 0.5
+    compared = cli("compare", log, "--json")
+    assert compared.status == 0
+    assert [joint["name"] for joint in compared.json["joints"]] == [
+        joint["name"] for joint in summary["joints"]
+    ]
+
+
+def test_a_published_arm_tracks_and_is_predicted_over_the_same_bytes(published):
+    """On a stepped clock, since a stall of this machine would count as an error of the arm."""
+    summary, log = sweep(published, "emulated", "--clock", "stepped")
+    assert max(joint["tracking_rms"] for joint in summary["joints"]) < 0.005
+    compared = cli("compare", log, "--tolerance", 0.005, "--json")
+    assert (compared.status, compared.json["findings"]) == (0, [])
+
+
+@pytest.mark.realtime
 def test_keys_switch_the_controller_and_two_ctrl_c_park_the_arm(tmp_path):
     import pty
 
