@@ -25,8 +25,8 @@ def test_placeholder_limits_are_named_and_not_used(tmp_path, value):
     result = cli("check", saved(tmp_path, pendulum(effort=value, speed=value)), "--json")
     assert result.status == 0
     assert codes(result) == {("effort_limit", "hinge"), ("velocity_limit", "hinge")}
-    assert 2.943 < result.json["joints"][0]["effort"] < 10
-    assert result.json["joints"][0]["velocity"] == 2
+    assert 2.943 < result.json["joints"]["hinge"]["effort"] < 10
+    assert result.json["joints"]["hinge"]["velocity"] == 2
 
 
 def test_an_arm_file_mends_a_placeholder(tmp_path):

@@ -27,7 +27,7 @@ def own(tmp_path):
 
 
 def column(result, key):
-    return np.array([joint[key] for joint in result.json["joints"]])
+    return np.array([joint[key] for joint in result.json["joints"].values()])
 
 
 def test_bench4_stays_within_half_a_degree_of_the_kicks_prediction():

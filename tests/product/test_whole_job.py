@@ -53,18 +53,16 @@ def sweep(arm, *backend):
 def test_a_published_arm_goes_from_init_to_compare_through_a_port(published):
     with emulating(published) as port:
         summary, log = sweep(published, "hardware", "--port", port)
-    assert max(joint["command_peak"] for joint in summary["joints"]) > 0.5
+    assert max(joint["command_peak"] for joint in summary["joints"].values()) > 0.5
     compared = cli("compare", log, "--json")
     assert compared.status == 0
-    assert [joint["name"] for joint in compared.json["joints"]] == [
-        joint["name"] for joint in summary["joints"]
-    ]
+    assert list(compared.json["joints"]) == list(summary["joints"])
 
 
 def test_a_published_arm_tracks_and_is_predicted_over_the_same_bytes(published):
     """On a stepped clock, since a stall of this machine would count as an error of the arm."""
     summary, log = sweep(published, "emulated", "--clock", "stepped")
-    assert max(joint["tracking_rms"] for joint in summary["joints"]) < 0.005
+    assert max(joint["tracking_rms"] for joint in summary["joints"].values()) < 0.005
     compared = cli("compare", log, "--tolerance", 0.005, "--json")
     assert (compared.status, compared.json["findings"]) == (0, [])
 

@@ -21,10 +21,10 @@ def command(arm: ArmArgument, json: JsonOption = False) -> None:
     columns |= {"effort": limits.effort, "gravity": gravity}
     joints = loaded.description.independent
     if json:
-        rows = [
-            {"name": joint.name, "kind": joint.kind} | {key: values[i] for key, values in columns.items()}
+        rows = {
+            joint.name: {"kind": joint.kind} | {key: values[i] for key, values in columns.items()}
             for i, joint in enumerate(joints)
-        ]
+        }
         emit_json({"arm": loaded.name, "ok": fit, "tool": loaded.model.tool, "joints": rows, "flaws": flaws})
     else:
         mass = sum(link.inertial.mass for link in loaded.description.links.values())

@@ -49,10 +49,8 @@ def command(
     if guessed := [name for name, joint in zip(arm.joint_names, arm.joints, strict=True) if joint.gear != 1]:
         warn(f"note: the gear of {', '.join(guessed)} is a guess; measure it, or set `locked`")
     if json:
-        joints = [
-            {"name": name, "id": j.id, "motor": j.motor}
-            for name, j in zip(arm.joint_names, arm.joints, strict=True)
-        ]
+        pairs = zip(arm.joint_names, arm.joints, strict=True)
+        joints = {name: {"id": joint.id, "motor": joint.motor} for name, joint in pairs}
         emit_json(
             {"arm_file": out, "driver": driver, "calibrated": calibrated, "joints": joints, "flaws": flaws}
         )

@@ -16,7 +16,7 @@ from armbridge.cli.common import say, table
 def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
     """The figures of the last run, as `--json` prints them."""
     summary: dict[str, Any] = {"arm": arm.name, "backend": board.backend, "rate": arm.rate}
-    summary |= {"stop": board.outcome or None, "late_ticks": board.late_ticks, "joints": []}
+    summary |= {"stop": board.outcome or None, "late_ticks": board.late_ticks, "joints": {}}
     if (run := next((run for run in reversed(board.runs) if run.last), None)) and run.last:
         scores = run.comparison.summary()
         columns = {
@@ -31,10 +31,10 @@ def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
         }
         summary |= {"controller": run.controller, "seconds": run.seconds + 1 / arm.rate, "ticks": run.ticks}
         summary |= {"horizon": scores.horizon, "bus_errors": int(run.last["bus_errors"][0])}
-        summary["joints"] = [
-            {"name": name} | {key: float(values[j]) for key, values in columns.items()}
+        summary["joints"] = {
+            name: {key: float(values[j]) for key, values in columns.items()}
             for j, name in enumerate(arm.joint_names)
-        ]
+        }
         if kicked:
             kick = KickResult.of(arm, run)
             inertia = np.diag(arm.model.mass_matrix(kick.measured[0]))
@@ -46,7 +46,7 @@ def show_summary(summary: dict[str, Any]) -> None:
     if summary["joints"]:
         table(
             ["joint", "ended at", "off target: peak", "rms", "peak torque", "residual rms", "prediction rms"],
-            [[name, *map(_cell, values)] for name, *values in map(dict.values, summary["joints"])],
+            [[name, *map(_cell, values.values())] for name, values in summary["joints"].items()],
             "{arm} on {backend} under {controller}: {seconds:.2f} s at {rate:g} Hz "
             "(late ticks: {late_ticks}, bus errors: {bus_errors})".format_map(summary),
         )
@@ -54,7 +54,7 @@ def show_summary(summary: dict[str, Any]) -> None:
         say(f"SI units. The last two are measured less predicted: torque, and position after {horizon:g} s.")
     if kick := summary.get("kick"):
         say()
-        names = [joint["name"] for joint in summary["joints"]]
+        names = list(summary["joints"])
         table(
             ["joint", "moved", "off the prediction", "inertia"],
             [[name, *map(_cell, values)] for name, *values in zip(names, *kick.values(), strict=True)],
