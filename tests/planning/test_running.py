@@ -106,6 +106,20 @@ def test_a_new_goal_in_mid_move_brings_no_stop_and_no_jump(elevator, caplog):
     assert "in collision: tower and intake" in caplog.text
 
 
+def test_a_turn_made_while_braking_into_a_limit_does_not_pass_it(elevator):
+    news, t = [], np.arange(1400) * 0.002
+    with closing(
+        Navigator(elevator.arm, FRONT, lambda: news.pop() if news else None, wait=True)
+    ) as navigator:
+        targets = []
+        for row, now in enumerate(t):
+            news += {0: ["back"], 518: ["front"]}.get(row, [])
+            targets.append(navigator.sample(now))
+    q, qd = np.array([each.q for each in targets]), np.array([each.qd for each in targets])
+    judges.assert_elevator_safe(t, q, qd)
+    assert np.array_equal(q[-1], FRONT)
+
+
 @pytest.mark.realtime
 def test_plans_that_come_late_cause_no_jump(elevator):
     news, t, targets = ["back"], [], []
