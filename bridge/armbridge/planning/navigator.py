@@ -6,8 +6,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from math import inf
 
-import numpy as np
-
 from armbridge.arm.arm import Arm
 from armbridge.planning.process import PlanningProcess
 from armbridge_controllers.arrays import Array
@@ -55,7 +53,6 @@ class Navigator:
         self._wanted: str | Array | None = None
         self._order: _Order | None = None
         self._lead, self._refused = _LEAST_LEAD, False
-        self._travel = np.minimum(arm.limits.lower, start), np.maximum(arm.limits.upper, start)
         self._process = PlanningProcess(arm)
         self._process.submit("route", start, start, speed, True)  # so that the first goal finds it running
 
@@ -69,10 +66,7 @@ class Navigator:
             self._take(self._order, t)
         if self._next and t >= self._next[1]:
             (self._move, self._began), self._next = self._next, None
-        target = self._move.sample(t - self._began)
-        # A turn made while braking into a limit can pass it by the solver's tolerance.
-        target.q = target.q.clip(*self._travel)
-        return target
+        return self._move.sample(t - self._began)
 
     def close(self) -> None:
         self._process.close()

@@ -53,6 +53,13 @@ class Trajectory:
         qdd = (self.qd[piece + 1] - qd) / (self.times[piece + 1] - self.times[piece])
         return Target(self.q[piece] + (qd + qdd * (since / 2)) * since, qd + qdd * since, qdd)
 
+    def extent(self) -> tuple[Array, Array]:
+        """The least and greatest position (n,) of each joint, between the knots too."""
+        turns = self.qd[:-1] * self.qd[1:] < 0
+        overruns = np.where(turns, -(self.qd[:-1] ** 2) / (2 * np.where(turns, self.qdd, 1.0)), 0.0)
+        positions = np.vstack([self.q, self.q[:-1] + overruns])
+        return positions.min(axis=0), positions.max(axis=0)
+
     def stretched(self, factor: float) -> "Trajectory":
         """The same path in `factor` times the time."""
         return Trajectory(self.times * factor, self.q, self.qd / factor)
