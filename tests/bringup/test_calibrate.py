@@ -15,7 +15,7 @@ from armbridge.backends.emulated import SteppedEmulation
 from armbridge.backends.wiring import family_of, setup_of
 from armbridge.bringup.calibration import Calibration, reference_pose
 from armbridge.bringup.directions import describe_move
-from armbridge.bringup.findings import range_keys, wiring_keys
+from armbridge.bringup.keys import range_keys, wiring_keys
 from armbridge.clock import SteppedClock
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.pty_server import serving

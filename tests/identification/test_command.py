@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose
 
 from armbridge import Bridge, ComputedTorque, load_model
 from armbridge.arm.load import load_arm
-from armbridge.identification.urdf_text import edited_urdf
 from armbridge.logs.read import read_log
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_urdf.description import Inertial
 from armbridge_urdf.inertia import is_physical
 from armbridge_urdf.parse import parse_urdf
+from armbridge_urdf.rewrite import edited_urdf
 from benchmarks import recordings
 from tests.commands import cli
 from tests.identification.runs import RealArm, write_csv

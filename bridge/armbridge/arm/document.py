@@ -1,6 +1,7 @@
 """Edits an arm file and keeps its comments and order."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,14 @@ class ArmDocument:
             table.pop(keys[-1], None)
         else:
             table[keys[-1]] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+    def update(self, values: Mapping[str, Any], *table: str) -> None:
+        """Sets every key of these nested tables, and leaves the others."""
+        for key, value in values.items():
+            if isinstance(value, Mapping):
+                self.update(value, *table, key)
+            else:
+                self.set(*table, key, value=value)
 
     def text(self, folder: Path) -> str:
         """The file as it should read in `folder`, with its paths still leading to the same places."""

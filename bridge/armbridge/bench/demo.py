@@ -11,11 +11,11 @@ from armbridge.bench.reference import HoldResult, KickResult, hold_test
 from armbridge.bench.scoring import RunScore, Scoreboard
 from armbridge.bridge import Bridge
 from armbridge.comparison.compare import compare
-from armbridge.comparison.comparison import Comparison
 from armbridge.comparison.report import report
+from armbridge.comparison.result import Comparison
 from armbridge.identification.files import write
-from armbridge.identification.identification import Identification
 from armbridge.identification.identify import identify
+from armbridge.identification.result import Identification
 from armbridge.logs.pending import PendingLog
 from armbridge.logs.read import read_log
 from armbridge.outputs import refuse_overwrite, write_text

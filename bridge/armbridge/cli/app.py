@@ -12,7 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
-from armbridge.cli.common import JsonOnly, emit_json, warn
+from armbridge.cli.json_output import JsonOnly, emit_json
+from armbridge.cli.output import warn
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 COMMANDS = {
@@ -58,7 +59,9 @@ def build(only: str | None = None) -> typer.Typer:
     for panel, names in COMMANDS.items():
         for name in names:
             if only in (None, name):
-                app.command(name, rich_help_panel=panel)(import_module(f"armbridge.cli.{name}").command)
+                app.command(name, rich_help_panel=panel)(
+                    import_module(f"armbridge.cli.commands.{name}").command
+                )
     return app
 
 

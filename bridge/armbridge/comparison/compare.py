@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from armbridge.arm.runnable import runnable
-from armbridge.comparison.comparison import Comparison
 from armbridge.comparison.health import LoopHealth
 from armbridge.comparison.mends import mends_of
+from armbridge.comparison.result import Comparison
 from armbridge.comparison.scores import Scores, Tally
 from armbridge.comparison.servos import servos_of, with_fitted_loops
 from armbridge.comparison.traces import Traces

@@ -39,15 +39,8 @@ def mended_file(arm: Arm, mends: Sequence[Mend], folder: Path) -> str:
     """The arm's file with every edit made and its comments kept, as it should read in `folder`."""
     document = ArmDocument.of(arm)
 
-    def apply(table: dict[str, Any], *above: str) -> None:
-        for key, value in table.items():
-            if isinstance(value, dict):
-                apply(value, *above, key)
-            else:
-                document.set(*above, key, value=value)
-
     for mend in mends:
-        apply(mend.edit)
+        document.update(mend.edit)
     return document.text(folder)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from armbridge.comparison.comparison import Comparison
 from armbridge.comparison.health import LoopHealth
+from armbridge.comparison.result import Comparison
 from armbridge.comparison.traces import Traces
 from armbridge.reports.charts import Series, path_chart, time_chart
 from armbridge.reports.page import Html, Tone, bullets, card, code, columns, page, paragraph, section, table

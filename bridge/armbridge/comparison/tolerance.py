@@ -6,7 +6,7 @@ from math import pi
 
 import numpy as np
 
-from armbridge.comparison.comparison import Comparison
+from armbridge.comparison.result import Comparison
 from armbridge_controllers.diagnosis.finding import figure
 from armbridge_urdf.errors import InputError
 

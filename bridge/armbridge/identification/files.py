@@ -3,17 +3,15 @@
 import filecmp
 import re
 import shutil
-from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.document import ArmDocument, path_from
-from armbridge.identification.identification import Identification
 from armbridge.identification.report import report
-from armbridge.identification.urdf_text import edited_urdf
+from armbridge.identification.result import Identification
 from armbridge.outputs import refuse_overwrite, write_text
 from armbridge_urdf.errors import InputError
+from armbridge_urdf.rewrite import edited_urdf
 
 
 def output_paths(arm: Arm, folder: Path, *, force: bool) -> dict[str, Path]:
@@ -38,7 +36,7 @@ def write(identification: Identification, folder: Path, *, force: bool = False) 
     paths = output_paths(arm, folder, force=force)
     document = ArmDocument.of(arm)
     document.set("urdf", value=paths["urdf"].name)
-    _set_all(document, (), identification.changes)
+    document.update(identification.changes)
     page, twin = report(identification), identification.fitted.twin_source
     if twin is arm.source:
         paths["emulated"] = paths["urdf"].with_name("emulated.urdf")
@@ -51,14 +49,6 @@ def write(identification: Identification, folder: Path, *, force: bool = False) 
     write_text(paths["arm"], document.text(folder), force=force)
     write_text(paths["report"], page, force=force)
     return paths
-
-
-def _set_all(document: ArmDocument, table: tuple[str, ...], values: Mapping[str, Any]) -> None:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            _set_all(document, (*table, key), value)
-        else:
-            document.set(*table, key, value=value)
 
 
 def _bring_meshes(arm: Arm, folder: Path, force: bool) -> dict[str, str]:

@@ -11,8 +11,7 @@ from armbridge.arm.drive_section import DriveSection
 from armbridge.comparison.compare import compare
 from armbridge.comparison.servos import servos_of
 from armbridge.identification.efforts import efforts_to_fit, rests_on_springs
-from armbridge.identification.identification import Identification
-from armbridge.identification.urdf_text import edited_urdf
+from armbridge.identification.result import Identification
 from armbridge.logs.log import Log
 from armbridge_controllers.analysis.conditioning import condition
 from armbridge_controllers.analysis.driving import Servos
@@ -22,6 +21,7 @@ from armbridge_controllers.identification.fit import Fit, Only, fit, with_payloa
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.parse import parse_urdf
+from armbridge_urdf.rewrite import edited_urdf
 
 _NOTABLE_DELAY = 0.003
 _MOST_SHARED, _ROWS_COMPARED = 0.5, 5

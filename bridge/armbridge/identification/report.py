@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armbridge.identification.identification import Identification
+from armbridge.identification.result import Identification
 from armbridge.reports.charts import Series, time_chart
 from armbridge.reports.page import Html, bullets, card, columns, page, paragraph, section, table
 

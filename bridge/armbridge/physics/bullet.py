@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from armbridge_controllers.arrays import Array
+from armbridge_urdf.clean import clean_urdf
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
-from armbridge_urdf.write import clean_urdf
 
 
 @contextmanager

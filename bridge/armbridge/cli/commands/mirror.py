@@ -1,21 +1,14 @@
-"""armbridge mirror"""
+"""`armbridge mirror`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from armbridge.cli.common import (
-    ArmArgument,
-    ClockOption,
-    ForceOption,
-    JsonOption,
-    PortOption,
-    emit_json,
-    say,
-    warn,
-)
-from armbridge.cli.summaries import describe, show_summary
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.log_summary import describe, show_summary
+from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
+from armbridge.cli.output import say, warn
 from armbridge_urdf.errors import InputError
 
 

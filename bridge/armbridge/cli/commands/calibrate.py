@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from armbridge.cli.common import ForceOption, JsonOption, PortOption, emit_json, say, table
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ForceOption, JsonOption, PortOption
+from armbridge.cli.output import say, table
 
 if TYPE_CHECKING:
     from armbridge.arm.arm import Arm
-    from armbridge.bringup.calibration import Step
-    from armbridge.bringup.findings import Keys
-    from armbridge.view.window import Window
-    from armbridge_controllers.arrays import Array
+    from armbridge.bringup.keys import Keys
 
 _POSE_HELP = "The pose to put the arm in, if another is easier to hit exactly. Default: the URDF's zero."
 _LEROBOT_HELP = "A LeRobot calibration file to take ids and ranges from. With no port, only that is done."
@@ -32,7 +31,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Where to write. Default: ARM, after asking.")
     ] = None,
     force: ForceOption = False,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Find each joint's sign, zero and range against the URDF, while you move the arm by hand.
 
@@ -40,9 +39,10 @@ def command(
     or coupled joint, first put the sizes of `gear` and `coupling` in the file; their signs are found.
     """
     from armbridge.arm.load import load_arm
-    from armbridge.bringup import findings
     from armbridge.bringup.calibration import Calibration, reference_pose
+    from armbridge.bringup.keys import guessed_wiring, range_keys, wiring_keys
     from armbridge.bringup.lerobot import read_lerobot
+    from armbridge.cli.guide import TerminalGuide
     from armbridge.outputs import refuse_overwrite
     from armbridge_urdf.errors import InputError
     from armbridge_urdf.read import built_in_arms
@@ -62,9 +62,9 @@ def command(
     loaded = loaded.changed(joints=ids)
     motor_travel = {index: motor.travel for index, motor in enumerate(motors.values())}
 
-    terminal, done = _Terminal(), {name: {"calibrated": True} for name in loaded.joint_names}
+    terminal, done = TerminalGuide(), {name: {"calibrated": True} for name in loaded.joint_names}
     if motors and not (port or loaded.file.bus.port):
-        wiring, done = findings.guessed_wiring(loaded, motor_travel), {}
+        wiring, done = guessed_wiring(loaded, motor_travel), {}
     else:
         from contextlib import closing
 
@@ -76,14 +76,14 @@ def command(
                 terminal.open_mirror(loaded)
             say("No motor is powered, so hold the arm up yourself. Ctrl-C stops, and writes nothing.")
             wiring = Calibration(loaded, backend, RealClock(), terminal).run(reference, motor_travel)
-    ranges, notes = findings.range_keys(loaded, wiring.travel)
+    ranges, notes = range_keys(loaded, wiring.travel)
     if not done and not all(joint.calibrated for joint in loaded.joints):
         notes.append(
             "With no port, signs are unchecked and zeros only centred; add --port to finish calibrating."
         )
-    changes = [ids, findings.wiring_keys(loaded, wiring), ranges, done]
+    changes = [ids, wiring_keys(loaded, wiring), ranges, done]
     _save(loaded, changes, notes, out, force)
-    if json:
+    if as_json:
         joints = {
             name: dict(ChainMap(*(keys.get(name, {}) for keys in changes))) for name in loaded.joint_names
         }
@@ -97,13 +97,7 @@ def _save(arm: "Arm", changes: "list[Keys]", notes: list[str], out: Path | None,
 
     document, path = ArmDocument.of(arm), out or Path(arm.label)
     for keys in changes:
-        for joint, values in keys.items():
-            for key, value in values.items():
-                if isinstance(value, dict):
-                    for other, ratio in value.items():
-                        document.set("joints", joint, key, other, value=ratio)
-                else:
-                    document.set("joints", joint, key, value=value)
+        document.update({"joints": keys})
     text = document.text(path.absolute().parent)
     new = arm_from_text(text, path)
     rows = zip(new.joint_names, new.joints, new.limits.lower, new.limits.upper, strict=True)
@@ -124,53 +118,3 @@ def _save(arm: "Arm", changes: "list[Keys]", notes: list[str], out: Path | None,
             raise typer.Exit(1)
     write_text(path, text, force=force or out is None)
     say(f"Wrote {path}. Check it with `armbridge mirror {path}` before you power the arm.")
-
-
-class _Terminal:
-    """Prints each step and waits for Enter, on a thread so that the arm is read meanwhile."""
-
-    def __init__(self) -> None:
-        self._window: Window | None = None
-        self._shown: Array | None = None
-        self._lines: list[str] = []
-        self._frames = 0
-
-    def open_mirror(self, arm: "Arm") -> None:
-        from armbridge.view.window import Window
-        from armbridge_urdf.errors import ArmbridgeError
-
-        try:
-            self._window = Window(arm)
-        except ArmbridgeError:
-            say("The mirror cannot open here, so each step is given in words alone.")
-        else:
-            say("The mirror shows the pose that each step asks for, and in the last one the arm itself.")
-
-    def ask(self, step: "Step") -> None:
-        from threading import Thread
-
-        say(f"\n{step.text}\nThen press Enter.")
-        self._shown, self._lines = step.pose, []
-        Thread(target=lambda: self._lines.append(sys.stdin.readline()), daemon=True).start()
-
-    def is_done(self, q: "Array | None") -> bool:
-        import numpy as np
-
-        from armbridge.view.track import Track
-        from armbridge_urdf.errors import InputError
-
-        pose = q if self._shown is None else self._shown
-        if self._window and pose is not None:
-            self._frames += 1
-            self._window.show(
-                Track(np.array([self._frames / 50]), pose[None], np.full((1, len(pose)), np.nan))
-            )
-        if self._lines == [""]:
-            raise InputError(
-                "calibrate needs someone at the keyboard, and its input ended; nothing was written"
-            )
-        return bool(self._lines)
-
-    def close(self) -> None:
-        if self._window:
-            self._window.close()

@@ -3,7 +3,7 @@
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
-from armbridge.cli.common import say, table, warn
+from armbridge.cli.output import say, table, warn
 
 if TYPE_CHECKING:
     from armbridge.replay.summary import Summary

@@ -1,11 +1,13 @@
-"""`armbridge check`"""
+"""`armbridge check`."""
 
 import typer
 
-from armbridge.cli.common import ArmArgument, JsonOption, emit_json, say, table
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ArmArgument, JsonOption
+from armbridge.cli.output import say, table
 
 
-def command(arm: ArmArgument, json: JsonOption = False) -> None:
+def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
     """Report what is wrong with a description, and how to mend it.
 
     Exits with 1 if a flaw makes the arm unfit to run.
@@ -20,7 +22,7 @@ def command(arm: ArmArgument, json: JsonOption = False) -> None:
     columns = {"lower": limits.lower, "upper": limits.upper, "velocity": limits.velocity}
     columns |= {"effort": limits.effort, "gravity": gravity}
     joints = loaded.description.independent
-    if json:
+    if as_json:
         rows = {
             joint.name: {"kind": joint.kind} | {key: values[i] for key, values in columns.items()}
             for i, joint in enumerate(joints)

@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
-from armbridge.cli.common import JsonOption, emit_json, say
-from armbridge.cli.scan import AllIdsOption, BitrateOption, DriverOption, advice, scan_port, show_servos
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import AllIdsOption, BitrateOption, DriverOption, JsonOption
+from armbridge.cli.output import say
+from armbridge.cli.scanning import advice, scan_port, show_servos
 
 
 def command(
@@ -33,7 +35,7 @@ def command(
         int | None, typer.Option(metavar="ID", help="The CAN id to answer on. Default: a new id plus 16.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Write without asking.")] = False,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Store a servo's id, bit rate or return delay for good. It asks before it writes.
 
@@ -65,7 +67,7 @@ def command(
         store(link, found.family, chosen, settings)
     then = " Cycle the power, and check with `armbridge scan`." * isinstance(found.family, CanFamily)
     say(f"Stored.{then}")
-    if json:
+    if as_json:
         emit_json({"ok": True, "stored": settings})
 
 

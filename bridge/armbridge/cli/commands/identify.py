@@ -6,22 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from armbridge.cli.common import (
-    ArmOption,
-    ForceOption,
-    JsonOption,
-    emit_json,
-    paragraph,
-    progress,
-    say,
-    table,
-    warn,
-)
-from armbridge.cli.log_options import FromOption, MapOption, ToOption
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ArmOption, ForceOption, FromOption, JsonOption, MapOption, ToOption
+from armbridge.cli.output import paragraph, progress, say, table, warn
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
-    from armbridge.identification.identification import Identification
+    from armbridge.identification.result import Identification
 
 
 class _Part(StrEnum):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from armbridge.bench.script import Step
 from armbridge.bridge import Bridge
-from armbridge.cli.common import warn
-from armbridge.cli.live import BACKEND_KEYS, CONTROLLER_KEYS
+from armbridge.cli.output import warn
+from armbridge.cli.running.live import BACKEND_KEYS, CONTROLLER_KEYS
 from armbridge.errors import Fault
 from armbridge.loop.controllers import make_controller
 from armbridge_controllers.control.laws import BUILT_IN

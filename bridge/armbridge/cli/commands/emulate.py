@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from armbridge.cli.common import ArmArgument, JsonOption, emit_json, say
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ArmArgument, JsonOption
+from armbridge.cli.output import say
 
 if TYPE_CHECKING:
     from armbridge.arm.arm import Arm

@@ -1,4 +1,4 @@
-"""`armbridge demo`"""
+"""`armbridge demo`."""
 
 from itertools import count
 from pathlib import Path
@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from armbridge.cli.common import ForceOption, JsonOption, emit_json, say, table, warn
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ForceOption, JsonOption
+from armbridge.cli.output import say, table, warn
 
 if TYPE_CHECKING:
     from armbridge.bench.demo import Demo, FirstRun
@@ -20,13 +22,13 @@ def command(
         typer.Option(metavar="DIR", help="Where logs and reports go. Default: a new armbridge-demo."),
     ] = None,
     force: ForceOption = False,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """The whole job on an emulated arm: test, compare, diagnose, correct. Needs no hardware or display."""
     import numpy as np
 
     from armbridge.bench.demo import Demo, pooled_error
-    from armbridge.cli.compare import show
+    from armbridge.cli.commands.compare import show
 
     folders = (Path("armbridge-demo" + f"-{number}" * (number > 1)) for number in count(1))
     folder = out.expanduser() if out else next(each for each in folders if not each.exists())
@@ -38,7 +40,7 @@ def command(
         "hold_drift_deg": max(np.degrees(hold.drift.max()) for hold in first.holds.values()),
         "kick_error_deg": np.degrees(first.kick.error.max()),
     }
-    if not json:
+    if not as_json:
         _show_tests(demo, first)
         say("\n3. The emulated arm has friction and a heavier payload. Predicted against measured:\n")
         show(comparison)
@@ -48,7 +50,7 @@ def command(
     improvement = figures["tracking_rms_before"] / figures["tracking_rms_after"]
     passed = figures["hold_drift_deg"] < _MOST_DRIFT and figures["kick_error_deg"] < _MOST_KICK_ERROR
     passed = passed and improvement >= _LEAST_IMPROVEMENT
-    if json:
+    if as_json:
         emit_json({"ok": passed, **figures, "findings": comparison.as_json()["findings"], "folder": folder})
     else:
         true, errors = demo.arm.twin(), np.degrees([first.sweep.tracking_rms, after.tracking_rms])

@@ -6,11 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from armbridge.cli.common import ArmOption, ForceOption, JsonOption, emit_json, paragraph, say, table, warn
-from armbridge.cli.log_options import FromOption, LogArgument, MapOption, ToOption
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import (
+    ArmOption,
+    ForceOption,
+    FromOption,
+    JsonOption,
+    LogArgument,
+    MapOption,
+    ToOption,
+)
+from armbridge.cli.output import paragraph, say, table, warn
 
 if TYPE_CHECKING:
-    from armbridge.comparison.comparison import Comparison
+    from armbridge.comparison.result import Comparison
 
 
 def command(

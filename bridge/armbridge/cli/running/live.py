@@ -1,12 +1,9 @@
 """The live view of a run in a terminal, and its keys."""
 
-import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import isnan
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -14,7 +11,8 @@ from rich.text import Text
 
 from armbridge.arm.arm import Arm
 from armbridge.bench.scoring import Scoreboard
-from armbridge.cli.common import make_table, plain
+from armbridge.cli.output import cell, make_table, plain
+from armbridge.cli.running.keyboard import key_presses
 from armbridge.contracts.ticks import Phase
 
 CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "impedance", "o": "position"}
@@ -55,8 +53,8 @@ def live_view(arm: Arm, board: Scoreboard, *, switches: bool) -> Iterator[deque[
         rows = [
             [
                 name,
-                *(_cell(column[j], ".3f") for column in columns),
-                _cell(ticks["temperature"][-1, j], ".0f"),
+                *(cell(column[j], 3) for column in columns),
+                cell(ticks["temperature"][-1, j], 0),
             ]
             for j, name in enumerate(arm.joint_names)
         ]
@@ -64,63 +62,5 @@ def live_view(arm: Arm, board: Scoreboard, *, switches: bool) -> Iterator[deque[
         return Group(Text(plain(status), style="bold"), make_table(headers, rows), keys)
 
     view = Live(console=Console(), get_renderable=render, refresh_per_second=5, transient=True)
-    with _keyboard(allowed) as pressed, view:
+    with key_presses(allowed) as pressed, view:
         yield pressed
-
-
-def _cell(value: float, form: str) -> str:
-    return "-" if isnan(value) else format(value, form)
-
-
-@contextmanager
-def _keyboard(allowed: list[str]) -> Iterator[deque[str]]:
-    pressed: deque[str] = deque()
-    finished = threading.Event()
-
-    def listen() -> None:
-        while not finished.is_set():
-            pressed.extend(key for key in _typed(finished) if key in allowed)
-
-    thread = threading.Thread(target=listen, name="armbridge keys", daemon=True)
-    with _unbuffered_terminal():
-        thread.start()
-        try:
-            yield pressed
-        finally:
-            finished.set()
-            thread.join()
-
-
-def _typed(finished: threading.Event) -> str:
-    """What is typed within a twentieth of a second."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        return "" if finished.wait(0.05) or not msvcrt.kbhit() else msvcrt.getwch()
-    from select import select
-
-    try:
-        if not select([sys.stdin], [], [], 0.05)[0]:
-            return ""
-        typed = os.read(sys.stdin.fileno(), 64).decode(errors="ignore")
-    except OSError:
-        typed = ""
-    if not typed:  # the terminal has gone
-        finished.set()
-    return "" if "\x1b" in typed else typed  # the Home key sends an escape and an H
-
-
-@contextmanager
-def _unbuffered_terminal() -> Iterator[None]:
-    if sys.platform == "win32":
-        yield
-        return
-    import termios
-    import tty
-
-    saved = termios.tcgetattr(sys.stdin)
-    tty.setcbreak(sys.stdin)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, saved)

@@ -6,16 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from armbridge.cli.common import (
-    ArmArgument,
-    ForceOption,
-    JsonOption,
-    emit_json,
-    progress,
-    say,
-    table,
-    warn,
-)
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ArmArgument, ForceOption, JsonOption
+from armbridge.cli.output import progress, say, table, warn
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +41,7 @@ def command(
     ignore: Annotated[
         list[str] | None, _option("--ignore", "A,B", "Two bodies that may touch. Repeatable.")
     ] = None,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
     """Plan the quickest move that hits nothing and keeps every limit."""
@@ -94,7 +87,7 @@ def command(
 
             write_text(report, plan_report(workspace, plan, summary), force=force)
 
-    if json:
+    if as_json:
         emit_json(asdict(summary) | {"rate": loaded.rate, "out": out, "report": report})
         return
     say(summary.verdict)

@@ -1,7 +1,6 @@
 """What `run` prints when it has finished."""
 
 from collections.abc import Sequence
-from math import isnan
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from armbridge.arm.arm import Arm
 from armbridge.bench.reference import KickResult
 from armbridge.bench.scoring import Scoreboard
 from armbridge.bench.script import Check
-from armbridge.cli.common import say, table
+from armbridge.cli.output import cell, say, table
 
 
 def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
@@ -46,7 +45,7 @@ def show_summary(summary: dict[str, Any]) -> None:
     if summary["joints"]:
         table(
             ["joint", "ended at", "off target: peak", "rms", "peak torque", "residual rms", "prediction rms"],
-            [[name, *map(_cell, values.values())] for name, values in summary["joints"].items()],
+            [[name, *map(cell, values.values())] for name, values in summary["joints"].items()],
             "{arm} on {backend} under {controller}: {seconds:.2f} s at {rate:g} Hz "
             "(late ticks: {late_ticks}, bus errors: {bus_errors})".format_map(summary),
         )
@@ -57,19 +56,15 @@ def show_summary(summary: dict[str, Any]) -> None:
         names = list(summary["joints"])
         table(
             ["joint", "moved", "off the prediction", "inertia"],
-            [[name, *map(_cell, values)] for name, *values in zip(names, *kick.values(), strict=True)],
+            [[name, *map(cell, values)] for name, *values in zip(names, *kick.values(), strict=True)],
             "The kick, against a prediction of all of it from its first pose:",
         )
 
 
 def show_checks(checks: Sequence[Check]) -> None:
     rows = [
-        [c.step, c.figure, c.joint, _cell(c.value), _cell(c.tolerance), "pass" if c.passed else "FAIL"]
+        [c.step, c.figure, c.joint, cell(c.value), cell(c.tolerance), "pass" if c.passed else "FAIL"]
         for c in checks
     ]
     table(["step", "figure", "worst joint", "value", "tolerance", "result"], rows)
     say(f"{sum(check.passed for check in checks)} of {len(checks)} checks passed.")
-
-
-def _cell(value: float) -> str:
-    return "-" if isnan(value) else f"{round(value, 4) + 0.0:.4f}"

@@ -1,4 +1,4 @@
-"""`armbridge run`"""
+"""`armbridge run`."""
 
 from contextlib import ExitStack
 from math import inf
@@ -7,15 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from armbridge.cli.common import (
-    ArmArgument,
-    ClockOption,
-    ForceOption,
-    JsonOption,
-    PortOption,
-    emit_json,
-    say,
-)
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
+from armbridge.cli.output import say
 
 if TYPE_CHECKING:
     from armbridge.arm.arm import Arm
@@ -61,7 +55,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Render a .gif or .mp4; needs no display.")
     ] = None,
     force: ForceOption = False,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Run a controller on the arm: in simulation, on an emulated bus, or for real."""
     from armbridge.arm.load import load_arm
@@ -70,9 +64,9 @@ def command(
     from armbridge.bench.scoring import Scoreboard
     from armbridge.bench.script import judge, read_script
     from armbridge.bridge import Bridge
-    from armbridge.cli.live import is_interactive, live_view
-    from armbridge.cli.run_driving import Driving
-    from armbridge.cli.run_summary import show_checks, show_summary, summarise
+    from armbridge.cli.running.driving import Driving
+    from armbridge.cli.running.live import is_interactive, live_view
+    from armbridge.cli.running.summary import show_checks, show_summary, summarise
     from armbridge.errors import Fault
     from armbridge.loop.controllers import make_controller, parse_settings
     from armbridge.loop.motions import check_run
@@ -92,7 +86,7 @@ def command(
         )
     clock = clock or ("real" if view else None)
     real = choose_clock(backend, clock).real
-    live = real and is_interactive() and not json
+    live = real and is_interactive() and not as_json
     if seconds is None and to is None and motion in (None, "hold"):
         seconds = inf if live or view else _HOLD_SECONDS
     check_run(loaded, seconds, to, motion)
@@ -127,7 +121,7 @@ def command(
     summary = summarise(loaded, board, kicked=motion == "kick" and fault is None)
     checks = list(judge(steps, board.runs, loaded.joint_names))
     passed = fault is None and all(check.passed for check in checks) and len(board.runs) >= len(steps)
-    if json:
+    if as_json:
         trouble = fault and {"cause": fault.cause, "joint": fault.joint, "message": str(fault)}
         emit_json({"ok": passed, **summary, "fault": trouble, "checks": checks, "log": log})
     else:

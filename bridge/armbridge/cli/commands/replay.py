@@ -1,4 +1,4 @@
-"""armbridge replay"""
+"""`armbridge replay`."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from armbridge.cli.common import (
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.log_summary import describe, show_summary
+from armbridge.cli.options import (
     ArmOption,
     ClockOption,
     ForceOption,
+    FromOption,
     JsonOption,
+    LogArgument,
+    MapOption,
     PortOption,
-    emit_json,
-    progress,
-    say,
-    table,
-    warn,
+    ToOption,
 )
-from armbridge.cli.log_options import FromOption, LogArgument, MapOption, ToOption
-from armbridge.cli.summaries import describe, show_summary
+from armbridge.cli.output import progress, say, table, warn
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:

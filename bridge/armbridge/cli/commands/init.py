@@ -1,11 +1,13 @@
-"""`armbridge init`"""
+"""`armbridge init`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from armbridge.cli.common import ForceOption, JsonOption, emit_json, say, warn
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import ForceOption, JsonOption
+from armbridge.cli.output import say, warn
 
 
 def command(
@@ -22,7 +24,7 @@ def command(
         bool, typer.Option("--calibrated", help="The motors' signs and zeros already match the URDF.")
     ] = False,
     force: ForceOption = False,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Write a commented arm file for a URDF and a family of servos."""
     from armbridge.arm.load import arm_from_text, load_arm
@@ -48,7 +50,7 @@ def command(
         warn(f"note: no --motor was given, so every joint is taken to have a {arm.joints[0].motor}")
     if guessed := [name for name, joint in zip(arm.joint_names, arm.joints, strict=True) if joint.gear != 1]:
         warn(f"note: the gear of {', '.join(guessed)} is a guess; measure it, or set `locked`")
-    if json:
+    if as_json:
         pairs = zip(arm.joint_names, arm.joints, strict=True)
         joints = {name: {"id": joint.id, "motor": joint.motor} for name, joint in pairs}
         emit_json(

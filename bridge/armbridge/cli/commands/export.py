@@ -1,12 +1,21 @@
-"""armbridge export"""
+"""`armbridge export`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from armbridge.cli.common import ArmOption, ForceOption, JsonOption, emit_json, progress, say, warn
-from armbridge.cli.log_options import FromOption, LogArgument, MapOption, ToOption
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import (
+    ArmOption,
+    ForceOption,
+    FromOption,
+    JsonOption,
+    LogArgument,
+    MapOption,
+    ToOption,
+)
+from armbridge.cli.output import progress, say, warn
 
 
 def command(

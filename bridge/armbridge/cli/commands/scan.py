@@ -1,0 +1,67 @@
+"""`armbridge scan`."""
+
+import typer
+
+from armbridge.cli.json_output import emit_json
+from armbridge.cli.options import AllIdsOption, BitrateOption, DriverOption, JsonOption, PortOption
+from armbridge.cli.output import say, table
+from armbridge.cli.scanning import advice, scan_port, show_servos
+
+
+def command(
+    port: PortOption = None,
+    driver: DriverOption = None,
+    bitrate: BitrateOption = None,
+    all_ids: AllIdsOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """List the ports, or with `--port` the servos on one and the loop rate that they reach.
+
+    It sends only reads: it powers nothing and changes nothing. The exit status is 1 if no servo answers.
+    """
+    from dataclasses import asdict
+
+    from armbridge_urdf.errors import InputError
+
+    if port is None:
+        if driver or bitrate or all_ids:
+            raise InputError("give the --port to look on; `armbridge scan` alone lists the ports")
+        _list_ports(as_json)
+        return
+    result = scan_port(port, driver, bitrate, all_ids)
+    servos = [(bitrates, servo) for bitrates, group in result.servos.items() for servo in group]
+    notes = result.notes + advice(result, port, all_ids)
+    if as_json:
+        emit_json(
+            {
+                "port": port,
+                "driver": result.family and result.family.name,
+                "servos": [asdict(s) | {"bitrate": b.nominal, "data_bitrate": b.data} for b, s in servos],
+                "rate": result.rate,
+                "notes": notes,
+            }
+        )
+    else:
+        if result.family:
+            show_servos(
+                servos, f"{len(servos)} {result.family.name} servo{'s' * (len(servos) > 1)} on {port}"
+            )
+        if result.rate is not None:
+            say(f"\nThe bus reaches {result.rate} Hz; leave a margin below that for `rate`.")
+        for note in notes:
+            say(note)
+    if not servos:
+        raise typer.Exit(1)
+
+
+def _list_ports(as_json: bool) -> None:
+    from armbridge.bringup.ports import list_ports
+
+    ports = list_ports()
+    if as_json:
+        emit_json({"ports": ports})
+    elif ports:
+        table(("port", "kind", "description"), [(each.port, each.kind, each.description) for each in ports])
+        say("\nLook for servos on one with `armbridge scan --port PORT`.")
+    else:
+        say("No serial port or CAN interface was found. Plug in the adapter, or try `armbridge emulate ARM`.")

@@ -1,0 +1,63 @@
+"""The arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_ARM = "A built-in arm (bench4, elevator), a .urdf or .xacro file, or a .toml arm file."
+
+ArmArgument = Annotated[str, typer.Argument(metavar="ARM", help=_ARM, show_default=False)]
+ArmOption = Annotated[
+    str | None, typer.Option("--arm", metavar="ARM", help=f"{_ARM} Default: the log's own.")
+]
+PortOption = Annotated[
+    str | None, typer.Option("--port", metavar="PORT", help="The serial port or CAN channel of the bus.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")]
+ClockOption = Annotated[
+    str | None,
+    typer.Option(
+        "--clock",
+        metavar="real|stepped",
+        help="Stepped time runs flat out and repeats exactly. Default: stepped for sim, else real.",
+    ),
+]
+
+LogArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="LOG",
+        help="An armbridge log, a CSV table, or a ROS 1 or ROS 2 recording.",
+        show_default=False,
+    ),
+]
+FromOption = Annotated[
+    float | None, typer.Option("--from", metavar="SECONDS", help="Skip this much of the log's start.")
+]
+ToOption = Annotated[
+    float | None, typer.Option("--to", metavar="SECONDS", help="Stop this long after the log's start.")
+]
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="KEY=VALUE",
+        help="How to read another program's log, as in the arm file's import table: "
+        "time_unit=ms, position=pos{n}, elbow.name=J3. May be repeated.",
+    ),
+]
+DriverOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="feetech, dynamixel, damiao, native or native-can. Default: try each."),
+]
+BitrateOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=20_000_000, metavar="BIT/S", help="Look only at this bit rate. Default: try each."
+    ),
+]
+AllIdsOption = Annotated[
+    bool, typer.Option("--all-ids", help="Try every id at every bit rate, which is slow.")
+]

@@ -1,0 +1,1 @@
+"""The terminal while an arm runs, and when it has stopped."""

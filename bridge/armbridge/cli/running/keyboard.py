@@ -1,0 +1,63 @@
+"""Single key presses, read on a thread so that the loop never waits for one."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def key_presses(allowed: list[str]) -> Iterator[deque[str]]:
+    """Yields a queue to which each of the `allowed` keys is added when pressed."""
+    pressed: deque[str] = deque()
+    finished = threading.Event()
+
+    def listen() -> None:
+        while not finished.is_set():
+            pressed.extend(key for key in _typed(finished) if key in allowed)
+
+    thread = threading.Thread(target=listen, name="armbridge keys", daemon=True)
+    with _unbuffered_terminal():
+        thread.start()
+        try:
+            yield pressed
+        finally:
+            finished.set()
+            thread.join()
+
+
+def _typed(finished: threading.Event) -> str:
+    """What is typed within a twentieth of a second."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        return "" if finished.wait(0.05) or not msvcrt.kbhit() else msvcrt.getwch()
+    from select import select
+
+    try:
+        if not select([sys.stdin], [], [], 0.05)[0]:
+            return ""
+        typed = os.read(sys.stdin.fileno(), 64).decode(errors="ignore")
+    except OSError:
+        typed = ""
+    if not typed:  # the terminal has gone
+        finished.set()
+    return "" if "\x1b" in typed else typed  # the Home key sends an escape and an H
+
+
+@contextmanager
+def _unbuffered_terminal() -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import termios
+    import tty
+
+    saved = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, saved)
