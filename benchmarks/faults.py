@@ -23,8 +23,7 @@ from armbridge import Bridge, Impedance, Position
 from armbridge.arm.arm import Arm
 from armbridge.backends.emulated import SteppedEmulation
 from armbridge.clock import SteppedClock
-from armbridge.contracts.ticks import KP, POSITION, TORQUE
-from armbridge.emulation.device import LIMIT
+from armbridge.contracts.ticks import KP, LIMIT, POSITION, TORQUE
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.faults import KINDS
 from armbridge.errors import Fault

@@ -17,13 +17,14 @@ from pathlib import Path
 
 import numpy as np
 
-from armbridge import Bridge, Impedance
+from armbridge import Impedance
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.clock import RealClock
 from armbridge.comparison.live import LiveComparison
 from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge.logs.writer import LogWriter
+from armbridge.session import Session
 from benchmarks.harness import Row, report
 from tests.shared_files import SHARED
 
@@ -108,7 +109,7 @@ class _RunTicks:
 def missed_by_bridge(arm: Arm, log: Path, seconds: float) -> float:
     """In per cent, with the simulated arm stepped in the loop's own thread."""
     live, ran = LiveComparison(arm), _RunTicks()
-    with Bridge(arm, "sim", log=log, clock="real", overwrite=True) as bridge:
+    with Session(arm, "sim", log=log, clock="real", overwrite=True) as bridge:
         bridge.attach(live)
         bridge.attach(ran)
         bridge.run(Impedance(bridge.model), seconds, motion="sweep")

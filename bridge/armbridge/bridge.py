@@ -20,7 +20,6 @@ from armbridge.arm.runnable import repairs, runnable
 from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
 from armbridge.contracts.backend import Backend
-from armbridge.contracts.ticks import Sink
 from armbridge.loop.connection import Connection
 from armbridge.loop.controllers import check_controller
 from armbridge.loop.interrupts import Interrupts
@@ -29,7 +28,7 @@ from armbridge.loop.recorder import Recorder
 from armbridge.loop.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
-from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.model import Model, warm_up
 from armbridge_controllers.motion.base import Motion
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
@@ -72,7 +71,7 @@ class Bridge:
         self._window: Window | None = None
         self._t = 0.0
         self._cleanup = ExitStack()
-        for note in repairs(loaded):
+        for note in repairs(loaded, self._arm):
             _log.warning(note)
         try:
             self._prepare(None if log is None else Path(log).expanduser(), overwrite, backend)
@@ -88,14 +87,6 @@ class Bridge:
     def state(self) -> State:
         """The arm as last measured."""
         return self._open_connection().state()
-
-    @property
-    def is_open(self) -> bool:
-        return self._connection is not None
-
-    @property
-    def arm(self) -> Arm:
-        return self._arm
 
     def run(
         self,
@@ -149,10 +140,6 @@ class Bridge:
         self._end_connection()
         self._begin_connection(backend, "real" if backend == "hardware" else self._clock)
 
-    def attach(self, sink: Sink) -> None:
-        """Gives `sink` every tick and event from now on, and closes it with the bridge."""
-        self._recorder.attach(sink)
-
     def close(self) -> None:
         """Runs the stop policy and closes the log. Raises any failure that has not been raised yet."""
         self._shut(quietly=False)
@@ -170,13 +157,13 @@ class Bridge:
         if log is not None:
             from armbridge.logs.pending import PendingLog
 
-            self.attach(PendingLog(log, arm, overwrite=overwrite))
+            self._recorder.attach(PendingLog(log, arm, overwrite=overwrite))
         if self._viewed:
             from armbridge.view.window import Window
 
             self._window = Window(arm)
-            self.attach(self._window)
-        arm.model.warm_up()
+            self._recorder.attach(self._window)
+        warm_up(arm.model)
         if arm.file.scene is not None:
             from armbridge.planning.router import Router
 

@@ -15,7 +15,7 @@ class BusError(ArmbridgeError):
 class Fault(ArmbridgeError):
     """The run was stopped. `cause` is one word for why, and `ticks` holds the last ticks before it."""
 
-    def __init__(self, message: str, *, cause: str, joint: str | None = None) -> None:
+    def __init__(self, message: str, *, cause: str = "", joint: str | None = None) -> None:
         super().__init__(message)
         self.cause = cause
         self.joint = joint

@@ -18,10 +18,10 @@ from armbridge.bringup.directions import describe_move
 from armbridge.bringup.keys import range_keys, wiring_keys
 from armbridge.clock import SteppedClock
 from armbridge.emulation.emulator import Emulator
-from armbridge.emulation.pty_server import serving
 from armbridge.errors import BusError, Fault
 from armbridge_urdf.errors import InputError
 from tests.commands import cli
+from tests.emulation.serving import serving
 
 URDF = load_arm("bench4").urdf_path
 STOPS = np.array([[-1.0, -1.2, -2.3, -1.5], [2.0, 0.9, 2.4, 1.5]])

@@ -9,12 +9,12 @@ from armbridge.bringup.scan import Bitrates, families_for, scan
 from armbridge.clock import SteppedClock
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.loopback import loopback
-from armbridge.emulation.pty_server import serving
 from armbridge.servos.family import Settings
 from armbridge.servos.registry import family
 from armbridge_protocol.dynamixel import table as x_series
 from armbridge_urdf.errors import InputError
 from tests.commands import cli
+from tests.emulation.serving import serving
 from tests.servos.bench import Bench, setup_for
 
 MODELS = {

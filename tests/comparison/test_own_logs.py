@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from armbridge import Bridge
 from armbridge.arm.load import load_arm
 from armbridge.comparison.compare import compare
 from armbridge.comparison.live import LiveComparison
@@ -11,6 +10,7 @@ from armbridge.comparison.report import report
 from armbridge.contracts.ticks import Phase, Ticks
 from armbridge.logs.read import read_log, read_pieces
 from armbridge.loop.controllers import make_controller
+from armbridge.session import Session
 from tests.arms import joint, link, robot, saved
 from tests.commands import cli
 from tests.diagnosis.planted import URDF, named
@@ -18,7 +18,7 @@ from tests.diagnosis.planted import URDF, named
 
 def swept(arm, backend, controller, log):
     live = LiveComparison(arm)
-    with Bridge(arm, backend, clock="stepped", log=log) as bridge:
+    with Session(arm, backend, clock="stepped", log=log) as bridge:
         bridge.attach(live)
         bridge.run(make_controller(controller, arm), 4.0, motion="sweep")
     return live

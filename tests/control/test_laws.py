@@ -3,11 +3,12 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from armbridge import PID, Bridge, ComputedTorque, GravityCompensation, Impedance, InputError
+from armbridge import PID, ComputedTorque, GravityCompensation, Impedance, InputError
 from armbridge.arm.load import load_arm
 from armbridge.backends.sim import SimBackend
 from armbridge.clock import SteppedClock
 from armbridge.loop.controllers import make_controller
+from armbridge.session import Session
 from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.motion.glide import Glide
 from tests.arms import G, Kept, pendulum, saved
@@ -17,11 +18,11 @@ def simulated(arm, real=None):
     """A bridge whose model is `arm`, and the simulated arm behind it, which is `real`."""
     arm, clock = load_arm(arm), SteppedClock()
     backend = SimBackend(real or arm, clock, arm.home)
-    return Bridge(arm, backend, clock=clock), backend.plant
+    return Session(arm, backend, clock=clock), backend.plant
 
 
 def test_a_pid_with_no_model_reaches_the_holding_torque_through_its_i_term():
-    with Bridge("bench4") as bridge:
+    with Session("bench4") as bridge:
         state = bridge.run(PID(bridge.model), 5, to="level")
     assert state.command == pytest.approx([0, -4.5555228, -1.6050695, -0.2205391], abs=1e-3)
 
@@ -34,7 +35,7 @@ def test_the_i_term_does_not_wind_up_while_the_joint_is_held_back(tmp_path):
         kept, pid = Kept(bridge), PID(bridge.model, kp=10, ki=30, kd=2)
 
         def hold_back_for_three_seconds():
-            plant.external[:] = -1.0 if bridge.state.command[0] > 0.3 and bridge.state.t < 3 else 0.0
+            plant.external[:] = -1.0 if bridge.state.effort[0] > 0.3 and bridge.state.t < 3 else 0.0
             return False
 
         bridge.run(pid, 6, to=[0.3], until=hold_back_for_three_seconds)
@@ -88,7 +89,7 @@ def test_friction_compensation_and_damping_change_how_a_floating_arm_slows(tmp_p
 
 @pytest.mark.parametrize("law", [GravityCompensation, ComputedTorque, Impedance])
 def test_a_known_torque_scale_and_offset_are_undone(tmp_path, law):
-    with Bridge(saved(tmp_path, pendulum(), "[joints.hinge]\ntorque_scale = 0.5\noffset = 0.2")) as bridge:
+    with Session(saved(tmp_path, pendulum(), "[joints.hinge]\ntorque_scale = 0.5\noffset = 0.2")) as bridge:
         state = bridge.run(law(bridge.model), 0.5)
     assert (state.q[0], state.command[0]) == pytest.approx((0, -0.6 * G + 0.2), abs=1e-6)
 
@@ -98,7 +99,7 @@ def test_a_known_torque_scale_and_offset_are_undone(tmp_path, law):
 def test_default_gains_are_stable_on_the_host_with_two_ticks_of_delay(name, rate):
     couplings = {"base": {"coupling": {"shoulder": 0.1}}, "wrist": {"coupling": {"elbow": 0.1}}}
     arm = load_arm("bench4").changed(rate=rate, delay=2 / rate, joints=couplings)
-    with Bridge(arm) as bridge:
+    with Session(arm) as bridge:
         kept = Kept(bridge)
         state = bridge.run(
             make_controller(name, arm), 7, motion=Glide(arm.home, arm.pose("side"), arm.limits, 0.2)
@@ -109,7 +110,7 @@ def test_default_gains_are_stable_on_the_host_with_two_ticks_of_delay(name, rate
 
 def test_gains_come_from_the_arm_file_unless_set():
     arm = load_arm("bench4").changed(joints={"elbow": {"kp": 7.0}})
-    with Bridge(arm) as bridge:
+    with Session(arm) as bridge:
         kept = Kept(bridge)
         bridge.run(make_controller("impedance", arm), 0.002)
         bridge.run(make_controller("impedance", arm, {"kp": 9.0}), 0.002)

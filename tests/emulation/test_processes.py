@@ -19,12 +19,12 @@ from armbridge.backends.wiring import family_of, setup_of
 from armbridge.clock import RealClock
 from armbridge.contracts.ticks import Q
 from armbridge.emulation.emulator import Emulator
-from armbridge.emulation.pty_server import serving
 from armbridge.errors import BusError
 from armbridge.servos.family import open_link
 from armbridge_urdf.errors import InputError
 from benchmarks.servo_arms import servo_arm
 from tests.commands import cli
+from tests.emulation.serving import serving
 
 pytestmark = pytest.mark.realtime
 

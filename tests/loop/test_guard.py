@@ -4,13 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from armbridge import Bridge, Command, Fault, GravityCompensation, Impedance, InputError
+from armbridge import Command, Fault, GravityCompensation, Impedance, InputError
 from armbridge.arm.load import load_arm
 from armbridge.backends.emulated import open_emulated
 from armbridge.clock import SteppedClock
 from armbridge.contracts.backend import Modes
 from armbridge.contracts.ticks import Phase
 from armbridge.loop.guard import Guard
+from armbridge.session import Session
 from tests.arms import Kept, Returns, pendulum, saved
 from tests.commands import cli
 
@@ -24,7 +25,7 @@ WILD = st.one_of(st.floats(-3, 3), st.floats(-1e6, 1e6))
 def emulated(arm, start="reach"):
     clock = SteppedClock()
     backend = open_emulated(arm, clock, arm.pose(start))
-    return Bridge(arm, backend, clock=clock), backend
+    return Session(arm, backend, clock=clock), backend
 
 
 @settings(max_examples=300)
@@ -48,7 +49,7 @@ def test_whatever_is_asked_what_is_sent_keeps_every_limit(request, measured):
 
 
 def test_the_log_shows_both_the_torque_asked_and_the_one_sent(tmp_path):
-    with Bridge(saved(tmp_path, pendulum(axis="0 0 1", effort=0.8)), log=tmp_path / "run.mcap") as bridge:
+    with Session(saved(tmp_path, pendulum(axis="0 0 1", effort=0.8)), log=tmp_path / "run.mcap") as bridge:
         bridge.run(Returns(lambda state, target: [1.0]), 0.1)
     assert cli("export", tmp_path / "run.mcap", tmp_path / "run.csv").status == 0
     table = np.genfromtxt(tmp_path / "run.csv", delimiter=",", names=True, deletechars="")
@@ -69,7 +70,7 @@ def test_the_log_shows_both_the_torque_asked_and_the_one_sent(tmp_path):
     ],
 )
 def test_a_trip_stops_the_arm_latches_and_carries_the_last_ticks(tmp_path, result, cause, words):
-    with Bridge(saved(tmp_path, pendulum(axis="0 0 1", travel=0.3, speed=2))) as bridge:
+    with Session(saved(tmp_path, pendulum(axis="0 0 1", travel=0.3, speed=2))) as bridge:
         kept = Kept(bridge)
         bridge.run(Impedance(bridge.model), 0.01)
         with pytest.raises(Fault, match=words) as raised:
@@ -85,9 +86,9 @@ def test_a_trip_stops_the_arm_latches_and_carries_the_last_ticks(tmp_path, resul
 
 
 def test_a_joint_that_does_not_follow_trips_unless_that_trip_is_off():
-    with Bridge(BENCH4) as bridge, pytest.raises(Fault, match=r"elbow is 0\.5\d* rad from its target"):
+    with Session(BENCH4) as bridge, pytest.raises(Fault, match=r"elbow is 0\.5\d* rad from its target"):
         bridge.run(Returns(lambda s, t: bridge.model.gravity_torques(s.q)), to="0,-0.5,0,1")
-    with Bridge(BENCH4.changed(guard={"off": ["tracking"]})) as bridge:
+    with Session(BENCH4.changed(guard={"off": ["tracking"]})) as bridge:
         state = bridge.run(Returns(lambda s, t: bridge.model.gravity_torques(s.q)), to="0,-0.5,0,1")
     assert state.q == pytest.approx(BENCH4.home)
 

@@ -3,9 +3,10 @@ import threading
 import numpy as np
 import pytest
 
-from armbridge import ArmbridgeError, Bridge, Impedance
+from armbridge import ArmbridgeError, Impedance
 from armbridge.contracts.ticks import Ticks
 from armbridge.loop.recorder import Recorder
+from armbridge.session import Session
 from tests.arms import Kept
 
 
@@ -36,7 +37,7 @@ def test_a_sink_that_fails_does_not_stop_the_arm_and_is_reported_at_the_end():
         def add_ticks(self, ticks):
             raise ArmbridgeError("the disk is full")
 
-    bridge = Bridge("bench4")
+    bridge = Session("bench4")
     Full(bridge)
     kept = Kept(bridge)
     bridge.run(Impedance(bridge.model), 0.5)

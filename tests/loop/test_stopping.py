@@ -9,10 +9,11 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from armbridge import Bridge, Fault, GravityCompensation, Impedance, InputError
+from armbridge import Fault, GravityCompensation, Impedance, InputError
 from armbridge.backends.emulated import open_emulated
 from armbridge.clock import SteppedClock
 from armbridge.contracts.ticks import Phase
+from armbridge.session import Session
 from tests.arms import Kept, Returns
 from tests.loop.test_guard import BENCH4, emulated
 
@@ -122,7 +123,7 @@ def test_a_policy_that_the_servos_cannot_keep_is_refused_before_enabling():
 
 
 def test_a_switch_stops_the_old_arm_and_starts_the_new_one_from_its_own_pose():
-    with Bridge("bench4", clock="stepped") as bridge:
+    with Session("bench4", clock="stepped") as bridge:
         kept = Kept(bridge)
         bridge.run(Impedance(bridge.model), to=RAISED)
         bridge.switch("emulated")
@@ -140,7 +141,7 @@ def test_a_switch_stops_the_old_arm_and_starts_the_new_one_from_its_own_pose():
 
 @pytest.mark.realtime
 def test_an_arm_is_held_between_runs_and_parked_when_its_controller_hangs():
-    with Bridge("bench4", "emulated", rate=100) as bridge:
+    with Session("bench4", "emulated", rate=100) as bridge:
         kept = Kept(bridge)
         raised = bridge.run(Impedance(bridge.model), to="0,0,1.7,1").q
         os.kill(os.getpid(), signal.SIGTSTP)
@@ -191,7 +192,7 @@ def test_a_rate_too_low_to_keep_the_arm_up_is_refused(rate, words):
 def test_an_arm_that_lies_a_little_past_a_limit_can_be_run_and_parked():
     arm, clock = BENCH4.changed(rate=200, joints={"elbow": {"upper": 2.0}}), SteppedClock()
     backend = open_emulated(arm, clock, HOME + np.array([0, 0, 0.08, 0]))
-    with Bridge(arm, backend, clock=clock) as bridge:
+    with Session(arm, backend, clock=clock) as bridge:
         assert bridge.run(Impedance(bridge.model), to="0,-0.5,1.8,1").q[2] == pytest.approx(1.8, abs=0.02)
     assert afterwards(backend).resting
 
@@ -229,5 +230,5 @@ def test_closing_ends_a_run_in_another_thread_and_parks():
 
 @pytest.mark.realtime
 def test_a_run_whose_until_blocks_is_taken_over_too():
-    with Bridge("bench4", clock="real", rate=100) as bridge, pytest.raises(Fault, match="hung"):
+    with Session("bench4", clock="real", rate=100) as bridge, pytest.raises(Fault, match="hung"):
         bridge.run(Impedance(bridge.model), until=lambda: time.sleep(600))

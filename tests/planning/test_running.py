@@ -9,13 +9,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from armbridge import PID, Bridge, ComputedTorque
+from armbridge import PID, ComputedTorque
 from armbridge.backends.open import open_backend
 from armbridge.clock import SteppedClock
 from armbridge.errors import Fault
 from armbridge.planning import jobs
 from armbridge.planning.navigator import Navigator
 from armbridge.planning.router import Router
+from armbridge.session import Session
 from armbridge_controllers.motion.glide import Glide
 from armbridge_controllers.planning.lookout import Lookout
 from armbridge_urdf.errors import ArmbridgeError, InputError
@@ -27,7 +28,7 @@ def opened(arm, name="sim", off=()):
     """A bridge, and the simulated arm behind it, which knows what it has touched."""
     arm, clock = arm.changed(guard={"off": list(off)}), SteppedClock()
     backend = open_backend(name, arm, clock, port=None, start=FRONT)
-    return Bridge(arm, backend, clock=clock), backend.plant
+    return Session(arm, backend, clock=clock), backend.plant
 
 
 @pytest.mark.parametrize("backend", ["sim", "emulated"])

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from armbridge import PID, Bridge, ComputedTorque, GravityCompensation, Impedance, Position
+from armbridge import PID, ComputedTorque, GravityCompensation, Impedance, Position
 from armbridge.arm.document import ArmDocument
 from armbridge.contracts.ticks import Event, Phase
 from armbridge.logs.read import own_log, read_log
 from armbridge.loop.controllers import make_controller
+from armbridge.session import Session
 from tests.commands import cli
 from tests.logs.records import random_ticks, write_log
 
@@ -29,7 +30,7 @@ class Leaky:
 @pytest.fixture(scope="module")
 def every_law(tmp_path_factory, arm):
     path = tmp_path_factory.mktemp("replay") / "run.mcap"
-    with Bridge(arm, log=path, clock="stepped") as bridge:
+    with Session(arm, log=path, clock="stepped") as bridge:
         for law in (ComputedTorque, Position, GravityCompensation):
             bridge.run(law(bridge.model), seconds=0.1, to="reach")
         bridge.switch("emulated")
@@ -75,7 +76,7 @@ def test_a_small_change_passes_only_within_the_tolerance(every_law):
 def test_a_users_controller_runs_only_when_named(tmp_path, arm):
     (file := tmp_path / "mine.py").write_text(OWN)
     path, name = tmp_path / "run.mcap", f"{file}:Leaky"
-    with Bridge(arm, log=path) as bridge:
+    with Session(arm, log=path) as bridge:
         bridge.run(make_controller(name, bridge.arm), seconds=0.1)
     assert "--controller file.py:Class" in cli("replay", path, "--verify").err
     assert "bit for bit" in cli("replay", path, "--verify", "--controller", name).out

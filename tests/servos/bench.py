@@ -3,8 +3,8 @@
 import numpy as np
 
 from armbridge.clock import SteppedClock
-from armbridge.contracts.ticks import KD, KP, POSITION, TORQUE, VELOCITY, Q
-from armbridge.emulation.device import LIMIT, Rig
+from armbridge.contracts.ticks import KD, KP, LIMIT, POSITION, TORQUE, VELOCITY, Q
+from armbridge.emulation.device import Rig
 from armbridge.emulation.emulator import Emulator
 from armbridge.emulation.loopback import loopback
 from armbridge.servos.family import Feedback, Motor, Setup

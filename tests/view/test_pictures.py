@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from armbridge import Bridge, ComputedTorque
+from armbridge import ComputedTorque
 from armbridge.arm.load import load_arm
 from armbridge.contracts.ticks import Ticks
 from armbridge.logs.read import own_log, read_log
+from armbridge.session import Session
 from armbridge.view import appearance
 from armbridge.view.camera import Camera
 from armbridge.view.picture import HEIGHT, WIDTH, Painter
@@ -27,7 +28,7 @@ SWING = np.linspace(0, 1, 50)
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, arm):
     folder = tmp_path_factory.mktemp("view")
-    with Bridge(arm, log=folder / "run.mcap") as bridge:
+    with Session(arm, log=folder / "run.mcap") as bridge:
         bridge.attach(Video(folder / "run.gif", bridge.arm))
         bridge.run(ComputedTorque(bridge.model), to="side", seconds=0.6)
     return folder / "run.mcap"

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from PIL import ImageGrab
 
-from armbridge import Bridge, ComputedTorque
+from armbridge import ComputedTorque
+from armbridge.session import Session
 from armbridge.view import appearance
 from armbridge.view.window import Window
 from armbridge_urdf.errors import InputError
@@ -64,7 +65,7 @@ def test_with_no_display_the_message_says_so(arm, monkeypatch):
 
 
 def test_the_window_shows_both_paths_and_takes_goals_from_the_mouse(display, arm, capfd):
-    with closing(Window(arm.changed(payload={"mass": 0.7}), steer=True)) as window, Bridge(arm) as bridge:
+    with closing(Window(arm.changed(payload={"mass": 0.7}), steer=True)) as window, Session(arm) as bridge:
         bridge.attach(window)
         bridge.run(ComputedTorque(bridge.model), to="reach")
         for colour in (appearance.MEASURED, appearance.PREDICTED):

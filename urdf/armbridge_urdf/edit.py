@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from armbridge_urdf.description import Description, Inertial, Joint, Link
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import refuse_unknown
 from armbridge_urdf.frames import pose, turn
 
 
@@ -22,8 +22,7 @@ def mounted(description: Description, xyz: Sequence[float], rpy: Sequence[float]
 
 def with_point_mass(description: Description, link: str, mass: float, com: Sequence[float]) -> Description:
     """The robot with `mass` kg at `com` in the frame of `link`, on a new link named payload."""
-    if link not in description.links:
-        raise InputError(unknown("link", link, description.links))
+    refuse_unknown("link", [link], description.links)
     name = _unused("payload", description)
     links = {**description.links, name: Link(name, Inertial(mass))}
     joints = list(description.joints)
@@ -34,9 +33,7 @@ def with_point_mass(description: Description, link: str, mass: float, com: Seque
 
 def locked(description: Description, positions: Mapping[str, float]) -> Description:
     """The robot with these independent joints, and those that mimic them, fixed at these positions."""
-    for name in positions:
-        if name not in description.joint_names:
-            raise InputError(unknown("joint", name, description.joint_names))
+    refuse_unknown("joint", positions, description.joint_names)
     joints = []
     for joint in description.joints:
         if joint.name in positions:

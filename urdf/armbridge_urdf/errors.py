@@ -14,6 +14,16 @@ class InputError(ArmbridgeError, ValueError):
     """A file, name or value that cannot be used. Nothing has moved."""
 
 
+def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str], where: str = "") -> None:
+    """Raises InputError for the first of `names` that is not among `known`. `where` leads the message."""
+    known = list(known)
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{where}: {unknown(kind, name, known)}" if where else unknown(kind, name, known)
+            )
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """A sentence for a name that is not among `known`: the likely meaning, or else the choices."""
     names = list(known)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from unittest import mock
 from xml.dom import minidom
 
 from armbridge_urdf.errors import InputError
@@ -12,6 +11,8 @@ from armbridge_urdf.safe_xml import parse_xml
 
 def expand_xacro(text: str, path: Path, packages: Mapping[str, Path], arguments: Mapping[str, str]) -> str:
     """The URDF that the xacro `text`, read from `path`, expands to."""
+    from unittest import mock
+
     import xacro
     from xacro import substitution_args
 

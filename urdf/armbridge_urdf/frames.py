@@ -1,4 +1,7 @@
-"""Rigid poses as (4, 4) matrices, and URDF's fixed-axis roll, pitch and yaw."""
+"""Rigid poses as (4, 4) matrices, and URDF's fixed-axis roll, pitch and yaw.
+
+SciPy's rotations warn and round off near a pitch of 90 degrees, which many URDFs have.
+"""
 
 from collections.abc import Sequence
 from math import atan2, cos, hypot, sin

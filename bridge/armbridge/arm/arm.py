@@ -14,13 +14,13 @@ from armbridge.arm.limits import resolve_limits, travel
 from armbridge.arm.poses import PoseLike, parse_pose
 from armbridge.arm.schema import FORMAT, ArmFile, JointSection
 from armbridge.arm.validation import validate
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.dynamics.drives import Drives
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.motion.base import Limits
 from armbridge_urdf.description import Description
 from armbridge_urdf.edit import locked, mounted, with_point_mass
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError, refuse_unknown, unknown
 
 # A pose typed in degrees may miss a limit written in radians by its rounding.
 _ROUNDING = 1e-4
@@ -97,6 +97,11 @@ class Arm:
         return gears
 
     @cached_property
+    def coupled(self) -> Mask:
+        """The joints that share a motor with another, through a belt or a differential."""
+        return np.asarray(np.count_nonzero(self.gears, axis=0) + np.count_nonzero(self.gears, axis=1) > 2)
+
+    @cached_property
     def zeros(self) -> Array:
         return np.array([joint.zero for joint in self.joints])
 
@@ -126,7 +131,7 @@ class Arm:
         elif isinstance(written, str) and written[:1].isalpha() and not {",", "="} & set(written):
             if written == "home":
                 return self._near_zero()
-            raise InputError(unknown("pose", written, {"home", *self.pose_names}))
+            raise InputError(unknown("pose", written, dict.fromkeys(("home", *self.pose_names))))
         joints = self.description.independent
         pose = parse_pose(written, joints, self._near_zero())
         lower, upper = travel(joints, self.joints)
@@ -171,15 +176,17 @@ class Arm:
                 raise InputError(
                     f"joint {name!r} mimics {leaders[name]!r} and has no motor; remove its table"
                 )
-            if name not in self.source.joint_names:
-                raise InputError(unknown("joint", name, self.source.joint_names))
+            refuse_unknown("joint", [name], self.source.joint_names)
         for key, link in (("tool", self.file.tool), ("payload.link", self.file.payload.link)):
-            if link is not None and link not in self.source.links:
-                raise InputError(f"{key}: {unknown('link', link, self.source.links)}")
+            refuse_unknown("link", [] if link is None else [link], self.source.links, key)
         if not self.source.joint_names or not self.joint_names:
             raise InputError("has no joint that moves; an arm needs a revolute, continuous or prismatic one")
         if self.twin_source and self.twin_source.joint_names != self.source.joint_names:
             raise InputError("emulator.urdf must have the same joints as urdf")
+        if (kick := self.file.kick) is not None and len(kick) != len(self.joint_names):
+            raise InputError(
+                f"kick has {len(kick)} torques; give one for each of {', '.join(self.joint_names)}"
+            )
         owners: dict[int | None, str] = {}
         lower, upper = travel(self.description.independent, self.joints)
         for name, joint, low, high in zip(self.joint_names, self.joints, lower, upper, strict=True):
@@ -188,8 +195,7 @@ class Arm:
             if low > high:
                 raise InputError(f"joints.{name}: lower = {low:g} is above upper = {high:g}; swap them")
             others = [other for other in self.joint_names if other != name]
-            for other in joint.coupling.keys() - others:
-                raise InputError(f"joints.{name}.coupling: {unknown('other joint', other, others)}")
+            refuse_unknown("other joint", joint.coupling, others, f"joints.{name}.coupling")
         if np.linalg.cond(self.gears / np.diag(self.gears)[:, None]) > 1e6:
             raise InputError(
                 "the couplings make the motors' positions ambiguous; check each `coupling` and `sign`"

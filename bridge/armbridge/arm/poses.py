@@ -8,7 +8,7 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.description import Joint
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError, refuse_unknown
 
 PoseLike = str | Iterable[float | str] | Mapping[str, float | str]
 
@@ -40,9 +40,8 @@ def parse_pose(written: PoseLike, joints: Sequence[Joint], rest: Array) -> Array
         written = {name.strip(): value for name, _, value in pairs} if "=" in written else words
     if isinstance(written, Mapping):
         pose = rest.copy()
+        refuse_unknown("joint", written, names)
         for name, value in written.items():
-            if name not in names:
-                raise InputError(unknown("joint", name, names))
             pose[names.index(name)] = joint_value(value, joints[names.index(name)])
         return pose
     values = list(written)

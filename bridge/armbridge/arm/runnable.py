@@ -41,14 +41,14 @@ def runnable(arm: Arm) -> Arm:
     return arm.changed(joints=joints)
 
 
-def repairs(arm: Arm) -> list[str]:
-    """A sentence for each way in which the arm that runs differs from the one written."""
+def repairs(arm: Arm, running: Arm) -> list[str]:
+    """A sentence for each way in which the arm that is `running` differs from the one written."""
     notes = [
         f"link {link.name!r} has an impossible inertia; simulation repairs it to the nearest valid one"
         for link in moving_links(arm.description)
         if not is_physical(link.inertial)
     ]
-    added = runnable(arm).model.drives.rotor_inertia - arm.model.drives.rotor_inertia
+    added = running.model.drives.rotor_inertia - arm.model.drives.rotor_inertia
     notes += [
         f"joint {name!r} turns no inertia as written; repaired with a rotor inertia of {value:.2g} kg m^2"
         for name, value in zip(arm.joint_names, added, strict=True)

@@ -59,6 +59,8 @@ class ServoBackend:
     neither calibration nor trustworthy effort limits.
     """
 
+    is_simulation = False
+
     def __init__(self, arm: Arm, link: Link, *, emulated_at: Array | None = None) -> None:
         setup = setup_of(arm)
         self._arm, self._link, self._clock, self._motors = arm, link, link.clock, setup.motors

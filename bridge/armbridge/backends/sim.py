@@ -5,10 +5,23 @@ from collections import deque
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.backends.motor_space import MotorSpace
 from armbridge.backends.wiring import setup_of
 from armbridge.clock import Clock
 from armbridge.contracts.backend import BusHealth, Modes, Parting
-from armbridge.contracts.ticks import AGE, EFFORT, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, Q
+from armbridge.contracts.ticks import (
+    AGE,
+    EFFORT,
+    KD,
+    KP,
+    LIMIT,
+    POSITION,
+    QD,
+    TEMPERATURE,
+    TORQUE,
+    VELOCITY,
+    Q,
+)
 from armbridge.physics.plant import Plant
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import joint_gains
@@ -17,26 +30,28 @@ from armbridge_controllers.control.gains import joint_gains
 class SimBackend:
     """The arm starts at `start` with its motors already carrying it."""
 
+    is_simulation = True
+
     def __init__(self, arm: Arm, clock: Clock, start: Array) -> None:
         self.plant = Plant(arm, start)
         self.health = BusHealth()
         self.powered = True
+        motors = setup_of(arm).motors
+        position_only = np.array([motor.position_only for motor in motors])
         # A motor that serves two joints cannot run a PD loop on either.
-        alone = np.count_nonzero(arm.gears, axis=0) + np.count_nonzero(arm.gears, axis=1) == 2
-        position_only = np.array([motor.position_only for motor in setup_of(arm).motors])
-        most = np.where(alone | position_only, np.inf, 0.0)
+        most = np.where(arm.coupled & ~position_only, 0.0, np.inf)
         self.modes = Modes(position_only, most, most, frozenset({"hold", "damp", "release"}))
         self._arm, self._clock, self._gears = arm, clock, arm.gears
-        self._to_motor_torque = np.linalg.inv(arm.gears).T
+        self._space = MotorSpace(arm.gears, arm.zeros, turns=np.zeros(len(motors)))
         self._to_motor_gain = 1 / np.diag(arm.gears) ** 2
-        self._limit = np.abs(self._to_motor_torque) @ arm.limits.effort
+        self._limit = np.array([motor.effort for motor in motors])
         self._on_the_way: deque[tuple[float, Array]] = deque()
         self.plant.motor_torque[:] = self.plant.drives[TORQUE] = self.plant.holding_effort()
-        self.plant.drives[5] = self._limit
+        self.plant.drives[LIMIT] = self._limit
         self._now: float | None = None  # the world waits for its first command
 
     def enable(self, rate: float) -> None:
-        self.plant.drives[5] = self._limit
+        self.plant.drives[LIMIT] = self._limit
         self.powered = True
 
     def read(self, reading: Array) -> None:
@@ -47,10 +62,9 @@ class SimBackend:
 
     def write(self, command: Array) -> None:
         drives = np.empty_like(command)
-        drives[POSITION] = self._gears @ command[POSITION] + self._arm.zeros
-        drives[VELOCITY] = self._gears @ command[VELOCITY]
+        self._space.to_motors(command, drives)
+        # Here the command's gains also stand for a position-only servo's own loop, coupled or not.
         drives[KP : KD + 1] = command[KP : KD + 1] * self._to_motor_gain
-        drives[TORQUE] = self._to_motor_torque @ command[TORQUE]
         if self._now is None:
             self._now = self._clock.now()
         self._on_the_way.append((self._now + self._arm.file.delay, drives))
@@ -64,7 +78,7 @@ class SimBackend:
         drives[TORQUE] = self.plant.holding_effort() * (parting == "hold")
         self.powered = parting == "hold"
         if parting == "release":
-            drives[5] = 0.0
+            drives[LIMIT] = 0.0
 
     def close(self) -> None:
         self.plant.close()
@@ -76,6 +90,6 @@ class SimBackend:
         while self._on_the_way and self._on_the_way[0][0] <= now:
             due, drives = self._on_the_way.popleft()
             self.plant.advance(due - self._now)
-            self.plant.drives[:5], self._now = drives, max(due, self._now)
+            self.plant.drives[:LIMIT], self._now = drives, max(due, self._now)
         self.plant.advance(now - self._now)
         self._now = now

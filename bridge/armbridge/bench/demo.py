@@ -9,7 +9,6 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.bench.reference import HoldResult, KickResult, hold_test
 from armbridge.bench.scoring import RunScore, Scoreboard
-from armbridge.bridge import Bridge
 from armbridge.comparison.compare import compare
 from armbridge.comparison.report import report
 from armbridge.comparison.result import Comparison
@@ -19,6 +18,7 @@ from armbridge.identification.result import Identification
 from armbridge.logs.pending import PendingLog
 from armbridge.logs.read import read_log
 from armbridge.outputs import refuse_overwrite, write_text
+from armbridge.session import Session
 from armbridge_controllers.control.laws import ComputedTorque, GravityCompensation
 
 REAL_PAYLOAD = 0.45  # kg on the emulated arm; the model has 0.3
@@ -58,7 +58,7 @@ class Demo:
     def first_run(self) -> FirstRun:
         """The hold and kick tests in simulation; then two motions of the emulated arm."""
         arm, board = self.arm, Scoreboard(self.arm)
-        with Bridge(arm, clock="stepped") as bridge:
+        with Session(arm, clock="stepped") as bridge:
             bridge.attach(board)
             bridge.run(GravityCompensation(arm.model), motion="kick")
             bridge.switch("sim")
@@ -85,7 +85,7 @@ class Demo:
         """The same sweep of the same emulated arm, with the corrected model."""
         arm = load_arm(self._folder / "fitted/arm.toml")
         board, log = Scoreboard(arm), self._folder / "after.mcap"
-        with Bridge(
+        with Session(
             arm, "emulated", start="reach", clock="stepped", log=log, overwrite=self._force
         ) as bridge:
             bridge.attach(board)

@@ -60,10 +60,6 @@ def reference_pose(arm: Arm) -> Array:
     return np.clip(np.zeros(len(arm.joints)), arm.limits.lower, arm.limits.upper)
 
 
-def is_coupled(arm: Arm, index: int) -> bool:
-    return bool(np.count_nonzero(arm.gears[index]) + np.count_nonzero(arm.gears[:, index]) > 2)
-
-
 class Calibration:
     """Only reads `backend`. `motor_travel` gives, by joint index, ranges that are known at the motor."""
 
@@ -86,7 +82,7 @@ class Calibration:
         zeros = at_pose - gears @ pose
 
         travel = {}
-        known = {index: ends for index, ends in motor_travel.items() if not is_coupled(arm, index)}
+        known = {index: ends for index, ends in motor_travel.items() if not arm.coupled[index]}
         for index, ends in known.items():
             if ends:
                 turns = tau * round((at_pose[index] - sum(ends) / 2) / tau)
@@ -107,7 +103,7 @@ class Calibration:
         amount = min(size, up) if up >= min(size, down) else -min(size, down)
         target = pose.copy()
         target[index] += amount
-        alone = " Keep every other joint as it is in that pose." * is_coupled(arm, index)
+        alone = " Keep every other joint as it is in that pose." if arm.coupled[index] else ""
         text, trouble = f"From that pose, {describe_move(arm, pose, index, amount)}.{alone}", ""
         before = self._read_motors()
         for _ in range(_TRIES):
@@ -178,4 +174,5 @@ class Calibration:
             for joint, q in zip(joints, pose, strict=True)
             if abs(q) > 1e-6
         ]
-        return ", ".join([*moved, f"every {'other ' * bool(moved)}joint at the URDF's zero"][: len(joints)])
+        rest = "every other joint" if moved else "every joint"
+        return ", ".join([*moved, f"{rest} at the URDF's zero"][: len(joints)])

@@ -38,9 +38,9 @@ def describe_move(arm: Arm, q: Array, index: int, amount: float) -> str:
     degrees = np.degrees(abs(amount))
     words = f"turn {joint.name} about {degrees:.0f} degrees {sense} as seen from {_SIDES[nearest]}"
     hand_goes = to_arms_axes @ arm.model.jacobian(q)[:3, index]
-    return words + f", so that the hand goes {_way(hand_goes)}" * bool(
-        np.linalg.norm(hand_goes) > _LEAST_LEVER
-    )
+    if np.linalg.norm(hand_goes) > _LEAST_LEVER:
+        words += f", so that the hand goes {_way(hand_goes)}"
+    return words
 
 
 def _reach(arm: Arm, q: Array) -> Array | None:

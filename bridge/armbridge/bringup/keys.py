@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.bringup.calibration import Wiring, is_coupled
+from armbridge.bringup.calibration import Wiring
 from armbridge_controllers.arrays import Array
 
 Keys = dict[str, dict[str, Any]]
@@ -57,7 +57,7 @@ def guessed_wiring(arm: Arm, motor_travel: Mapping[int, tuple[float, float] | No
     """With no arm to read, an uncalibrated joint keeps its sign and is centred on its motor's travel."""
     zeros, travel = arm.zeros.copy(), {}
     for index, ends in motor_travel.items():
-        if ends and not is_coupled(arm, index):
+        if ends and not arm.coupled[index]:
             gear, limits = arm.gears[index, index], (arm.limits.lower[index], arm.limits.upper[index])
             if not arm.joints[index].calibrated:
                 zeros[index] = sum(ends) / 2 - gear * (sum(limits) / 2 if np.isfinite(limits).all() else 0.0)

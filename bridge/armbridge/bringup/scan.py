@@ -68,7 +68,7 @@ def scan(
     Every id is tried at the first bit rate, and wherever a servo answers. Elsewhere only the common ones
     are, unless `all_ids`: at a slow bit rate, all of them take seconds.
     """
-    rounds = [(family, _choices(family, bitrate)[:1]) for family in families] * (len(families) > 1)
+    rounds = [(family, _choices(family, bitrate)[:1]) for family in families if len(families) > 1]
     rounds += [(family, _choices(family, bitrate)) for family in families]
     garbled: list[Bitrates] = []
     refusals: list[BusError] = []

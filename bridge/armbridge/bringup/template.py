@@ -13,6 +13,7 @@ from armbridge.arm.document import path_from
 from armbridge.arm.limits import written_efforts
 from armbridge.arm.schema import FORMAT
 from armbridge.servos.family import Family, MotorModel
+from armbridge_controllers.words import significant
 from armbridge_urdf.check import credible_velocity
 from armbridge_urdf.description import Joint
 from armbridge_urdf.errors import InputError, unknown
@@ -101,7 +102,7 @@ def _gear(joint: Joint) -> float:
     if joint.kind != "prismatic":
         return 1.0
     travel = joint.upper - joint.lower
-    return float(f"{_PINION_TRAVEL / (travel if isfinite(travel) and travel > 0 else 0.1):.2g}")
+    return significant(_PINION_TRAVEL / (travel if isfinite(travel) and travel > 0 else 0.1), 2)
 
 
 def _drive_lines(arm: Arm, index: int, motor: MotorModel, gear: float) -> list[str]:
@@ -149,6 +150,6 @@ def _drive_lines(arm: Arm, index: int, motor: MotorModel, gear: float) -> list[s
 
 
 def _line(key: str, value: object, comment: str = "") -> str:
-    rounded = float(f"{value:.4g}") if isinstance(value, float) else value
+    rounded = significant(value, 4) if isinstance(value, float) else value
     text = tomlkit.dumps({key: rounded}).strip()
     return f"{text + ' ':<{_COMMENT_COLUMN}}# {comment}" if comment else text

@@ -23,8 +23,8 @@ from armbridge_controllers.analysis.following import Following, fit_following
 from armbridge_controllers.analysis.prediction import check_horizon, predict
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
-from armbridge_controllers.diagnosis.finding import listed
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.words import listed
 from armbridge_urdf.errors import InputError
 
 PIECE_ROWS = 100_000

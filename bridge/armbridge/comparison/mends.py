@@ -12,6 +12,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.document import ArmDocument
 from armbridge_controllers.diagnosis.finding import Finding
 from armbridge_controllers.dynamics.bodies import attachments
+from armbridge_controllers.words import significant
 
 _FIT = "`armbridge identify` on an excitation run"
 
@@ -81,7 +82,7 @@ def _set(edit: dict[str, Any]) -> Mend:
 
 
 def _rounded(value: float) -> float:
-    return float(f"{value:.4g}")
+    return significant(value, 4)
 
 
 def _sum(arm: Arm, joint: str, key: str, added: float) -> float:

@@ -8,7 +8,7 @@ from armbridge.comparison.result import Comparison
 from armbridge.comparison.traces import Traces
 from armbridge.reports.charts import Series, path_chart, time_chart
 from armbridge.reports.page import Html, Tone, bullets, card, code, columns, page, paragraph, section, table
-from armbridge_controllers.diagnosis.finding import figure
+from armbridge_controllers.words import figure
 from armbridge_urdf.description import Joint
 
 

@@ -13,7 +13,8 @@ from armbridge.comparison.scores import Scores
 from armbridge.comparison.traces import Traces
 from armbridge_controllers.analysis.driving import Source
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.diagnosis.finding import Finding, figure, listed
+from armbridge_controllers.diagnosis.finding import Finding
+from armbridge_controllers.words import figure, listed
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from math import pi
 import numpy as np
 
 from armbridge.comparison.result import Comparison
-from armbridge_controllers.diagnosis.finding import figure
+from armbridge_controllers.words import figure
 from armbridge_urdf.errors import InputError
 
 # Each suffix: the unit of the scores that it bounds, and its size in that unit.

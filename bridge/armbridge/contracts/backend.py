@@ -43,6 +43,10 @@ class Backend(Protocol):
     """An arm. Making one powers nothing. Calls come from one thread at a time."""
 
     @property
+    def is_simulation(self) -> bool:
+        """Whether it has no bus, no watchdog and nowhere to rest, and waits for the loop's commands."""
+
+    @property
     def modes(self) -> Modes: ...
 
     @property

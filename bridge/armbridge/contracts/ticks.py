@@ -15,6 +15,8 @@ SCALARS = ("t", "sent_at", "phase", "late", "bus_errors")
 # The five rows of a command, wherever one travels as a (5, n) array.
 COMMAND_ROWS = ("position", "velocity", "kp", "kd", "torque")
 POSITION, VELOCITY, KP, KD, TORQUE = range(5)
+# A simulated drive takes a sixth: the most torque that it gives, which is 0 if it is off.
+LIMIT = 5
 
 # The six rows of a reading. `age` is how long before `t` each joint was sampled.
 READING_ROWS = ("q", "qd", "effort", "age", "temperature", "voltage")

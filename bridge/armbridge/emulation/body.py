@@ -9,7 +9,8 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.backends.wiring import family_of, setup_of
-from armbridge.emulation.device import LIMIT, Rig
+from armbridge.contracts.ticks import LIMIT
+from armbridge.emulation.device import Rig
 from armbridge.emulation.emulator import Emulator
 from armbridge.physics.plant import Plant
 from armbridge_controllers.arrays import Array

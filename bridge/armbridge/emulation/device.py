@@ -10,8 +10,6 @@ import numpy as np
 
 from armbridge_protocol.can_frame import CanFrame
 
-# The row of `Rig.drives` after the five of a command.
-LIMIT = 5
 ROOM_TEMPERATURE = 30.0
 
 

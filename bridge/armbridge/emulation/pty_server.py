@@ -4,10 +4,9 @@ import os
 import select
 import struct
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from armbridge.emulation.emulator import LONGEST_STEP, Emulator
 from armbridge_urdf.errors import InputError
@@ -87,17 +86,3 @@ class PtyServer:
         else:
             bitrate = termios.tcgetattr(self._theirs)[5]
         return max(1, int(bitrate))
-
-
-@contextmanager
-def serving(emulator: Emulator) -> Iterator[str]:
-    """Serve from a thread of this process, and give the port. For tests: it slows a control loop."""
-    server, done = PtyServer(emulator), threading.Event()
-    thread = threading.Thread(target=server.serve, args=(lambda now: not done.is_set(),), daemon=True)
-    thread.start()
-    try:
-        yield server.port
-    finally:
-        done.set()
-        thread.join()
-        server.close()

@@ -34,7 +34,7 @@ def efforts_to_fit(recording: Recording, servos: Servos) -> Recording:
     elif recording.effort is None and recording.command is not None:
         effort, notes = recording.command, [_COMMANDED]
     else:
-        effort, notes = mean_efforts(recording, servos), [_LOOPS] * _has_loops(recording)
+        effort, notes = mean_efforts(recording, servos), [_LOOPS] if _has_loops(recording) else []
     stale, missing = (
         missing_notes(recording.joint_names, recording.measured, each) for each in (recording.effort, effort)
     )

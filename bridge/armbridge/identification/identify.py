@@ -18,12 +18,14 @@ from armbridge_controllers.analysis.driving import Servos
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification.fit import Fit, Only, fit, with_payload_link
+from armbridge_controllers.words import significant
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.parse import parse_urdf
 from armbridge_urdf.rewrite import edited_urdf
 
 _NOTABLE_DELAY = 0.003
+_DIGITS = 5
 _MOST_SHARED, _ROWS_COMPARED = 0.5, 5
 
 
@@ -138,10 +140,6 @@ def _with_payload(arm: Arm) -> tuple[Model, str]:
     return arm.model, name
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.5g}")
-
-
 def _fitted_source(source: Description, fitted: Description) -> Description:
     """The description with the fitted inertias in its text too, and rounded as they are there."""
     inertials = {name: fitted.links[name].inertial for name in source.links}
@@ -159,7 +157,7 @@ def _drive_changes(before: Model, after: Model) -> dict[str, Any]:
             before.joint_names, getattr(before.drives, key), getattr(after.drives, key), strict=True
         ):
             if new != old:
-                joints.setdefault(name, {})[key] = _rounded(new)
+                joints.setdefault(name, {})[key] = significant(new, _DIGITS)
     return {"joints": {name: joints[name] for name in before.joint_names if name in joints}} if joints else {}
 
 
@@ -168,7 +166,7 @@ def _payload_change(arm: Arm, before: Model, after: Model, link: str) -> dict[st
     if new.mass == old.mass and not new.com.any():
         return {}
     com = np.round(np.add(arm.file.payload.com, new.com), 6) + 0.0
-    return {"payload": {"mass": _rounded(new.mass), "com": com.tolist()}}
+    return {"payload": {"mass": significant(new.mass, _DIGITS), "com": com.tolist()}}
 
 
 def _diagnosed(log: Log) -> tuple[dict[str, Any], list[str]]:

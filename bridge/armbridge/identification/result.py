@@ -9,6 +9,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.drive_section import DriveSection
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.identification.fit import Fit
+from armbridge_controllers.words import significant
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -144,4 +145,4 @@ def _number(value: float) -> str:
 def _estimate(before: float, value: float, deviation: float) -> str:
     if not np.isfinite(deviation) or value == before == 0:
         return _number(value)
-    return f"{value:.3g} +/- {float(f'{deviation:.1g}'):g}"
+    return f"{value:.3g} +/- {significant(deviation, 1):g}"

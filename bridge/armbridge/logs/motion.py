@@ -165,6 +165,5 @@ def _fastest(arm: Arm, motion: SampledMotion, source: Path | str) -> tuple[float
     }
     kind, load = max(loads.items(), key=lambda item: item[1].max())
     row, index = np.unravel_index(load.argmax(), load.shape)
-    return 1 / max(
-        float(load.max()), 1e-9
-    ), f"the {kind} limit of {joints[index].name} at {motion.t[row]:.2f} s"
+    reason = f"the {kind} limit of {joints[index].name} at {motion.t[row]:.2f} s"
+    return 1 / max(float(load.max()), 1e-9), reason

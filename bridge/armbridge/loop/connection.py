@@ -51,9 +51,8 @@ class Connection:
         interrupts: Interrupts,
         t: float,
     ) -> None:
-        self.name, self.arm, self.backend = name, arm, backend
+        self.arm, self.backend = arm, backend
         self.enabled = self._watching = False
-        self.outcome: str | None = None
         self._fault: Fault | None = None
         self._unreported: Exception | None = None
         self._rest: Array | None = None
@@ -83,7 +82,7 @@ class Connection:
         except InputError:
             raise
         except BaseException:
-            with self._driving():
+            with self._driving():  # which stops the arm on the error's way out
                 raise
         motion = course.motion or Hold(loop.anchor)
         # A controller that does not say is taken to follow a target that moves.
@@ -161,10 +160,10 @@ class Connection:
     def _enable(self) -> None:
         arm, loop, backend = self.arm, self.loop, self.backend
         refuse_impossible(arm.file.stop.policy, backend.modes, arm.file.bus.driver)
-        if self.name != "sim":
+        if not backend.is_simulation:
             refuse_slow(arm, backend.modes, self.mover.gains)
-        if self.name != "sim" and loop.clock.real:
-            loop.interrupts.protect_live_arm()
+            if loop.clock.real:
+                loop.interrupts.protect_live_arm()
         self.mover.lost[:] = False
         loop.guard.arm_all()
         loop.look()
@@ -180,7 +179,7 @@ class Connection:
             self._rest = np.clip(loop.anchor, arm.limits.lower, arm.limits.upper)
         if not was_carried:
             ramp_in(loop, self.mover.gains)
-        elif self.name == "sim":
+        elif backend.is_simulation:
             loop.take_over(None)
         else:
             still = np.zeros(arm.model.n)
@@ -203,17 +202,17 @@ class Connection:
                 loop.event("fault", cause=error.cause, joint=error.joint, message=str(error))
             elif isinstance(error, Exception):
                 loop.event("fault", cause="exception", joint=None, message=repr(error))
-            if self.name == "sim" and policy == "park" and self._rest is None and error is None:
+            if self.backend.is_simulation and policy == "park" and self._rest is None and error is None:
                 # A simulation has nowhere that it rests, and nothing to drop.
                 self.backend.stop("hold")
-                self.outcome, done = "left where it was", True
+                outcome, done = "left where it was", True
             else:
-                self.outcome, done = run_policy(policy, loop, self.mover, self._rest, error)
+                outcome, done = run_policy(policy, loop, self.mover, self._rest, error)
             self.enabled = False
-            loop.event("stop", policy=policy, outcome=self.outcome, bus=asdict(self.backend.health))
+            loop.event("stop", policy=policy, outcome=outcome, bus=asdict(self.backend.health))
             if isinstance(error, Exception):
-                error.add_note(f"The arm was {self.outcome}{'.' * (not self.outcome.endswith('.'))}")
+                error.add_note(f"The arm was {outcome.removesuffix('.')}.")
             elif not done:
-                self._unreported = Fault(f"the arm was {self.outcome}", cause="stop")
+                self._unreported = Fault(f"the arm was {outcome}", cause="stop")
             elif error is not None:
-                _log.info("Interrupted. The arm was %s.", self.outcome)
+                _log.info("Interrupted. The arm was %s.", outcome)

@@ -2,50 +2,38 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 from armbridge.arm.arm import Arm
-from armbridge_controllers.control.laws import BUILT_IN, Law
+from armbridge.loop.settings import GAINS, Changes, changed
+from armbridge_controllers.control.laws import BUILT_IN, Law, setting_names, settings_of
 from armbridge_controllers.control.signals import Controller, State
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError, refuse_unknown, unknown
 
 
-def make_controller(name: str, arm: Arm, settings: Mapping[str, Any] | None = None) -> Controller:
-    """A built-in controller, with the arm file's gains unless `settings` has others, or `file.py:Class`."""
-    settings = dict(settings or {})
+def make_controller(
+    name: str, arm: Arm, changes: Changes | None = None, *, logged: Mapping[str, Any] | None = None
+) -> Controller:
+    """A built-in controller or `file.py:Class`.
+
+    `changes` go on top of the settings that were `logged` for it, or else of the arm file's gains.
+    """
     if (law := BUILT_IN.get(name)) is None:
         if ".py" not in name:
             raise InputError(unknown("controller", name, [*BUILT_IN, "file.py:Class"]))
-        return _from_file(name, arm, settings)
-    keys = [field.name for field in fields(law)[1:]]
-    for key in settings.keys() - keys:
-        raise InputError(f"{name}: {unknown('setting', key, keys)}")
-    for key in {"kp", "ki", "kd"}.intersection(keys):
-        gains = [getattr(joint, key) for joint in arm.joints]
-        if any(gain is not None for gain in gains):
-            settings.setdefault(key, gains)
+        return _from_file(name, arm, changed(logged or {}, changes or {}, arm))
+    keys = setting_names(law)
+    if logged is None:
+        gains = {key: [getattr(joint, key) for joint in arm.joints] for key in GAINS if key in keys}
+        logged = {key: each for key, each in gains.items() if set(each) != {None}}
+    settings = changed(logged, changes or {}, arm)
+    refuse_unknown("setting", settings, keys, name)
     law(arm.model, **settings).reset(State(0.0, arm.home, 0 * arm.home))  # refuses bad values before a run
     return law(arm.model, **settings)
-
-
-def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
-    """`key=value` pairs from a command line. A value is a number, numbers with commas, or else text."""
-    settings: dict[str, Any] = {}
-    for pair in pairs:
-        key, equals, text = pair.partition("=")
-        if not equals:
-            raise InputError(f"the setting {pair!r} needs a value, as in kp=40")
-        try:
-            numbers = [float(word) for word in text.strip("[]").split(",")]
-            settings[key.strip()] = numbers if len(numbers) > 1 else numbers[0]
-        except ValueError:
-            settings[key.strip()] = text
-    return settings
 
 
 def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
@@ -99,5 +87,5 @@ def check_controller(controller: object, arm: Arm) -> None:
 def identity(controller: Controller) -> tuple[str, dict[str, Any]]:
     """The name and settings that the log keeps. A subclass of a built-in is the user's own."""
     if isinstance(controller, Law) and type(controller) in BUILT_IN.values():
-        return controller.name, controller.settings()
+        return controller.name, settings_of(controller)
     return type(controller).__name__, getattr(controller, "_armbridge_settings", {})

@@ -101,6 +101,4 @@ def _make_motion(
 
 def kick_of(arm: Arm, start: Array) -> Kick:
     torque = arm.file.kick
-    if torque is not None and len(torque) != arm.model.n:
-        raise InputError(f"{arm.label}: kick has {len(torque)} torques, but the arm has {arm.model.n} joints")
     return Kick(start, gentle_kick(arm.model, start, arm.limits) if torque is None else np.array(torque))

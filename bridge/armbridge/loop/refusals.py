@@ -56,7 +56,8 @@ def refuse_beyond_reach(motion: Motion | None, arm: Arm, modes: Modes) -> None:
     times = np.linspace(0, motion.duration, min(2 + int(20 * motion.duration), 5000))
     poses = np.array([motion.sample(t).q for t in times])
     past = np.maximum(np.maximum(modes.reach[0] - poses, poses - modes.reach[1]), 0.0)
-    for row, j in np.argwhere((past == past.max(axis=0)) & (past > past[0] + 1e-6)):
+    if len(furthest := np.argwhere((past == past.max(axis=0)) & (past > past[0] + 1e-6))):
+        row, j = furthest[0]
         raise InputError(
             f"this motion takes {arm.joint_names[j]} to {poses[row, j]:.3f}, but its servo reaches only "
             f"{modes.reach[0, j]:.3f} to {modes.reach[1, j]:.3f}; narrow its `lower` and `upper` to that"

@@ -9,7 +9,7 @@ from armbridge.arm.scene_section import FLOOR, SceneSection
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.motion.base import Limits
 from armbridge_urdf.description import Description
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError, refuse_unknown
 from armbridge_urdf.frames import turn
 
 _FRAME_MASS = 0.005  # kg up to which a link with no shape is taken for a mere frame
@@ -19,14 +19,18 @@ _LONGEST_SLIDE = 20.0  # m each way, for a prismatic joint with no limits
 def ignored_pairs(arm: Arm, scene: SceneSection) -> set[frozenset[str]]:
     """The pairs that the scene lists, once its names have been checked."""
     links = arm.description.links
-    for name in scene.obstacles.keys() & {FLOOR, *links}:
+    if name := next((name for name in scene.obstacles if name in (FLOOR, *links)), None):
         taken = "the floor" if name == FLOOR else "a link"
         raise InputError(f"{arm.label}: scene.obstacles.{name}: that is the name of {taken}; choose another")
     if scene.floor is not None and FLOOR in links:
         raise InputError(f"{arm.label}: scene.floor: the URDF has a link named {FLOOR}; use a box instead")
     known = [*links, *scene.obstacles, FLOOR]
-    for name in (name for pair in scene.ignore for name in pair if name not in known):
-        raise InputError(f"{arm.label}: scene.ignore: {unknown('link or obstacle', name, known)}")
+    refuse_unknown(
+        "link or obstacle",
+        (name for pair in scene.ignore for name in pair),
+        known,
+        f"{arm.label}: scene.ignore",
+    )
     return {frozenset(pair) for pair in scene.ignore}
 
 

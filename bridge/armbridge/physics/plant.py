@@ -11,6 +11,7 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.arm.limits import position_margins, travel
 from armbridge.arm.runnable import runnable
+from armbridge.contracts.ticks import LIMIT
 from armbridge.physics.bullet import Client, Robot
 from armbridge.physics.collisions import Collider
 from armbridge.physics.constraints import FORCE, RIGID
@@ -130,7 +131,7 @@ class Plant:
         """Lets time pass in equal steps of at most a millisecond, with the drives acting on every one."""
         if seconds < 1e-9:
             return
-        if not np.isfinite(self.drives[:5]).all() or not np.isfinite(self.external).all():
+        if not np.isfinite(self.drives[:LIMIT]).all() or not np.isfinite(self.external).all():
             raise InputError("the simulated arm was given a command that is not finite")
         steps = ceil(seconds / LONGEST_STEP - 1e-6) or 1
         for _ in range(steps):
@@ -146,7 +147,7 @@ class Plant:
         n, unfold = self._n, self._unfold
         q, qd = self._x[:n], self._v[:n]
         if self._stand is not None:
-            powered = self.drives[5] > 0
+            powered = self.drives[LIMIT] > 0
             self._stand.update(powered, q, qd, dt)
             if self.resting and not powered.any() and not self.external.any():
                 self._v[:], self.motor_torque[:] = 0.0, 0.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from armbridge.contracts.ticks import KD, KP, LIMIT, POSITION, TORQUE, VELOCITY
 from armbridge.physics.constraints import BIAS, FORCE, GAIN, HIGH, LOW, RIGID, solve_step
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
@@ -80,15 +81,15 @@ def step(
     for i in range(n):
         load[i] = link_bias[i] + _along(link_mass, i, acceleration)
     for i in range(n):
-        scale, offset, limit = constants[SCALE, i], constants[OFFSET, i], drives[5, i]
-        error = drives[0, i] - _along(directions, _DRIVE * n + i, x) - constants[ZERO, i]
-        asked = drives[4, i] + drives[2, i] * error + drives[3, i] * drives[1, i]
+        scale, offset, limit = constants[SCALE, i], constants[OFFSET, i], drives[LIMIT, i]
+        error = drives[POSITION, i] - _along(directions, _DRIVE * n + i, x) - constants[ZERO, i]
+        asked = drives[TORQUE, i] + drives[KP, i] * error + drives[KD, i] * drives[VELOCITY, i]
         low, high = (scale * (-limit - offset), scale * (limit - offset)) if limit > 0 else (0.0, 0.0)
         _set(
             rows,
             _DRIVE * n + i,
             scale * (asked - offset),
-            scale * (drives[3, i] + dt * drives[2, i]),
+            scale * (drives[KD, i] + dt * drives[KP, i]),
             low,
             high,
         )
@@ -121,4 +122,4 @@ def step(
     for i in range(n):
         acceleration[i] += v[i] / dt
         reported = rows[FORCE, _DRIVE * n + i] / constants[SCALE, i] + constants[OFFSET, i]
-        motor_torque[i] = reported if drives[5, i] > 0 else 0.0
+        motor_torque[i] = reported if drives[LIMIT, i] > 0 else 0.0

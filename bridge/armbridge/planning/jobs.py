@@ -4,13 +4,10 @@ import numpy as np
 
 from armbridge.planning.workspace import Workspace
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.planning.planner import CannotTurnYet
 from armbridge_controllers.planning.reaching import plan_to_point
 from armbridge_controllers.planning.trajectory import Trajectory, joined, straight
 
 _NO_DISTANCE = 0.002  # m that any body moves
-
-_ROUNDING = 1e-13
 
 
 def route(workspace: Workspace, start: Array, goal: Array, speed: float, to_rest: bool) -> Trajectory:
@@ -32,7 +29,4 @@ def steer(workspace: Workspace, q: Array, qd: Array, goal: str | Array, speed: f
         plan = planner.plan(start, workspace.arm.pose(goal), qd)
     else:
         plan = plan_to_point(planner, start, goal, speed=qd, or_nearest=True)
-    (least, most), limits = plan.move.extent(), workspace.arm.limits
-    if qd.any() and max((limits.lower - least).max(), (most - limits.upper).max()) > _ROUNDING:
-        raise CannotTurnYet("turning now would pass a joint limit")
     return joined([*parts, plan.move])

@@ -13,22 +13,17 @@ import numpy as np
 from armbridge.arm.arm import Arm
 from armbridge.arm.load import load_arm
 from armbridge.arm.runnable import runnable
-from armbridge.contracts.ticks import COMMAND_ROWS, KD, KP, POSITION, TORQUE, VELOCITY, Event, Phase, Ticks
+from armbridge.contracts.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge.logs.own import OwnLog
 from armbridge.logs.read import own_log
 from armbridge.logs.samples import loss_note
+from armbridge.loop.controllers import make_controller
 from armbridge.loop.requests import fill_request
-from armbridge.replay.settings import (
-    Changes,
-    check_changes,
-    edited_gains,
-    parse_changes,
-    remake,
-)
+from armbridge.loop.settings import GAINS, Changes, parse_settings
 from armbridge_controllers.arrays import Array, Indices
-from armbridge_controllers.control.laws import BUILT_IN
-from armbridge_controllers.control.signals import Controller, State, Target
-from armbridge_urdf.errors import InputError
+from armbridge_controllers.control.laws import BUILT_IN, setting_names, whole_torque
+from armbridge_controllers.control.signals import Command, Controller, State, Target
+from armbridge_urdf.errors import InputError, refuse_unknown
 
 # Of the larger of 1 and the logged value. Another processor rounds sums and sines differently.
 TOLERANCE = 1e-9
@@ -78,9 +73,11 @@ def verify(
     if given.joint_names != log.logged:
         raise InputError(f"{given.label}: must have the joints of the log: {', '.join(log.logged)}")
     chosen = _choose(log, controller)
-    changes = parse_changes(settings, given)
-    check_changes(changes, chosen.values())
-    rerun = _Rerun(given, chosen, edited_gains(log.arm, given), changes, tolerance)
+    changes = parse_settings(settings, given)
+    if BUILT_IN.keys() >= set(chosen.values()):  # a user's own class refuses for itself
+        known = {key for name in chosen.values() for key in setting_names(BUILT_IN[name])}
+        refuse_unknown("setting", changes, sorted(known), "--set")
+    rerun = _Rerun(given, chosen, _edited_gains(log.arm, given), changes, tolerance)
     for item in log.stream():
         if isinstance(item, Ticks):
             rerun.add_ticks(item)
@@ -99,7 +96,7 @@ def verify(
 
 
 def _choose(log: OwnLog, controller: str | None) -> dict[str, str]:
-    """What to make for each name of a controller in the log."""
+    """What to make for each name of a controller in the log. Its word is taken only for a built-in."""
     events = (item for item in log.stream() if isinstance(item, Event) and item.kind == "run")
     logged = list(dict.fromkeys(str(event.details.get("controller")) for event in events))
     if not logged:
@@ -114,6 +111,16 @@ def _choose(log: OwnLog, controller: str | None) -> dict[str, str]:
             "Name it with --controller file.py:Class"
         )
     return chosen
+
+
+def _edited_gains(logged: Arm, given: Arm) -> Changes:
+    """The gains that the given arm file states otherwise than the log's copy of it."""
+    changes: Changes = {}
+    for key in GAINS:
+        old, new = ([getattr(joint, key) for joint in arm.joints] for arm in (logged, given))
+        if edits := {index: gain for index, gain in enumerate(new) if gain != old[index]}:
+            changes[key] = edits
+    return changes
 
 
 class _Rerun:
@@ -134,7 +141,7 @@ class _Rerun:
         elif note := loss_note(event, 0.0):
             # What a controller remembered of the lost ticks cannot be made again.
             cut = self._controller is not None and not event.details.get("to_end")
-            self.verdict.notes.append(note + "; the rest of that run is not verified" * cut)
+            self.verdict.notes.append(f"{note}; the rest of that run is not verified" if cut else note)
             self._controller = None
 
     def add_ticks(self, ticks: Ticks) -> None:
@@ -165,10 +172,13 @@ class _Rerun:
                 f"the run of {logged} at {event.t:.2f} s is skipped; name it with --controller"
             )
             return
-        changes = self._gains | self._changes if name in BUILT_IN else self._changes
-        self._controller = remake(
-            name, event.details["settings"] if name.rpartition(":")[2] == logged else None, changes, self._arm
-        )
+        changes = self._changes
+        if law := BUILT_IN.get(name):
+            changes = {
+                key: each for key, each in (self._gains | changes).items() if key in setting_names(law)
+            }
+        settings = event.details["settings"] if name.rpartition(":")[2] == logged else None
+        self._controller = make_controller(name, self._arm, changes, logged=settings)
         self._controller.reset(_state(event.details["state"]))
         self._first = _state(event.details["state"])
         # While a slow reset ran, the bridge went on holding the arm, and its last tick is what counts.
@@ -211,5 +221,6 @@ def _state(logged: dict[str, Any]) -> State:
 
 
 def _whole_torque(requests: Array, ticks: Ticks) -> Array:
-    spring = requests[:, KP] * (requests[:, POSITION] - ticks["q"])
-    return requests[:, TORQUE] + spring + requests[:, KD] * (requests[:, VELOCITY] - ticks["qd"])
+    command = Command(**dict(zip(COMMAND_ROWS, requests.swapaxes(0, 1), strict=True)))
+    target = Target(ticks["target_q"], ticks["target_qd"], ticks["target_qdd"])
+    return whole_torque(command, State(0.0, ticks["q"], ticks["qd"]), target)

@@ -10,11 +10,11 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.asking import asking_for
 from armbridge_controllers.control.gains import bandwidth, chosen, joint_gains
 from armbridge_controllers.control.signals import Command, State, Target
+from armbridge_controllers.dynamics.drives import FRICTION_TERMS
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError
 
 _HANDOVER_SECONDS = 0.25
-_FRICTIONS = ("coulomb", "viscous", "load_friction", "root_friction", "joint_coulomb", "joint_viscous")
 _CREEP = 0.05  # rad/s below which friction compensation from a measured speed fades out
 
 
@@ -34,11 +34,6 @@ class Law:
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
             raise InputError(f"{type(self).__name__} needs a model, such as bridge.model, not {self.model!r}")
-
-    def settings(self) -> dict[str, Any]:
-        """The keyword arguments that make this controller again, as JSON can hold them."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        return {name: np.asarray(value).tolist() for name, value in values.items() if value is not None}
 
     def reset(self, state: State) -> None:
         in_force = state.effort if state.command is None else state.command
@@ -93,7 +88,9 @@ class GravityCompensation(Law):
 
     def _start(self, state: State) -> None:
         self._still = np.zeros(self.model.n)
-        self._share = np.minimum(chosen("friction", self.friction, self._still), 1.0)
+        self._share = chosen("friction", self.friction, self._still)
+        if self._share.max() > 1:
+            raise InputError(f"friction = {self.friction!r}; it is the share to cancel, from 0 to 1")
         self._kd = chosen("damping", self.damping, self._still)
         self._cancels_friction = bool(self._share.any())
         # Easing out another law's torque would set a floating arm drifting. The guard bounds the step.
@@ -117,10 +114,15 @@ class Position(Law):
     name = "position"
 
     def _start(self, state: State) -> None:
-        self._defaults = joint_gains(self.model, state.dt, state.max_kd)
-        self._kp, self._kd = (
-            chosen("kp", self.kp, self._defaults.kp),
-            chosen("kd", self.kd, self._defaults.kd),
+        self._kp, self._kd = self._gain("kp", state), self._gain("kd", state)
+
+    def _gain(self, name: str, state: State) -> Array:
+        """Defaults are worked out only if needed: the bridge resets its own law between two ticks."""
+        given = chosen(name, getattr(self, name), np.full(self.model.n, np.nan))
+        if not np.isnan(given).any():
+            return given
+        return np.where(
+            np.isnan(given), getattr(joint_gains(self.model, state.dt, state.max_kd), name), given
         )
 
     def _command(self, state: State, target: Target) -> Command:
@@ -152,7 +154,7 @@ class PID(Position):
 
     def _start(self, state: State) -> None:
         super()._start(state)
-        self._ki = chosen("ki", self.ki, self._defaults.ki)
+        self._ki = self._gain("ki", state)
         self._integral = np.zeros(self.model.n)
         self._asked: Array | None = None
 
@@ -202,8 +204,7 @@ class ComputedTorque(Law):
     def _start(self, state: State) -> None:
         omega = chosen("bandwidth", self.bandwidth, np.full(self.model.n, bandwidth(state.dt)))
         self._kp, self._kd = omega**2, 2 * omega
-        kinds = [value for name, value in vars(self.model.drives).items() if name in _FRICTIONS]
-        self._has_friction = bool(np.any(kinds))
+        self._has_friction = any(getattr(self.model.drives, name).any() for name in FRICTION_TERMS)
 
     def _command(self, state: State, target: Target) -> Command:
         qdd = target.qdd + self._kp * (target.q - state.q) + self._kd * (target.qd - state.qd)
@@ -216,3 +217,13 @@ class ComputedTorque(Law):
 BUILT_IN: dict[str, type[Law]] = {
     law.name: law for law in (GravityCompensation, PID, ComputedTorque, Impedance, Position)
 }
+
+
+def setting_names(law: type[Law]) -> list[str]:
+    return [field.name for field in fields(law) if field.kw_only]
+
+
+def settings_of(law: Law) -> dict[str, Any]:
+    """The keyword arguments that make this controller again, as JSON can hold them."""
+    values = {name: getattr(law, name) for name in setting_names(type(law))}
+    return {name: np.asarray(value).tolist() for name, value in values.items() if value is not None}

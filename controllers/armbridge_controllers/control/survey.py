@@ -1,6 +1,7 @@
 """How heavy an arm is to move, over its whole range. Default gains and limits come from this."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,7 +23,9 @@ class Survey:
     masses: Array
 
 
+@lru_cache(maxsize=16)
 def survey(model: Model) -> Survey:
+    """Made once for a model, which never changes."""
     joints = model.description.independent
     lower = np.array([max(joint.lower, min(joint.upper, np.pi) - 2 * np.pi) for joint in joints])
     upper = np.array([min(joint.upper, max(joint.lower, -np.pi) + 2 * np.pi) for joint in joints])

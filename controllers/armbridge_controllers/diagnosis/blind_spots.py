@@ -6,11 +6,11 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.evidence import Evidence
-from armbridge_controllers.diagnosis.finding import listed
 from armbridge_controllers.diagnosis.noise import rms
 from armbridge_controllers.diagnosis.search import Explanation, Search
 from armbridge_controllers.diagnosis.suspect import Suspect
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.words import listed
 
 _GROSS_ZERO = {"rad": 0.2, "m": 0.05}
 

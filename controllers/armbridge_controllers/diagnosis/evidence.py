@@ -21,7 +21,6 @@ from armbridge_controllers.dynamics.model import Model
 
 LAGS = np.linspace(-0.25, 0.25, 41)
 NO_LAG = len(LAGS) // 2
-FRICTION_SHAPES = ("coulomb", "viscous", "low_speed", "load")
 
 _POINTS = 25
 _WEIGHTS = np.blackman(_POINTS)[1:-1] / np.blackman(_POINTS).sum()
@@ -40,7 +39,7 @@ class Evidence:
                           already delayed as far as the arm's known delay and its being held explain
     valid                 where the joint's torque may be compared
     friction              the model's own
-    shapes                (K, n, 4): what a unit of each of FRICTION_SHAPES adds at each drive
+    shapes                (K, n, 4): what a unit of Coulomb, viscous, low-speed and load friction adds
     stuck                 the fraction of the window in which the joint's direction is in doubt
     slack                 (K, n, n, 2): the torques from a unit of play in each joint, if the play is taken
                           up in the direction of motion, and if against the load

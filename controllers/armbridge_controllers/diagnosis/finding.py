@@ -1,6 +1,5 @@
 """What a diagnosis consists of."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,14 +45,3 @@ class Diagnosis:
     judged: bool
     unexplained: tuple[str, ...]
     blind_spots: tuple[str, ...]
-
-
-def figure(value: float) -> str:
-    """Three significant digits, without an exponent where it can be helped."""
-    return f"{float(f'{value:.3g}'):g}"
-
-
-def listed(names: Iterable[str], last: str = "and") -> str:
-    """Names as a sentence has them: a, b and c."""
-    *rest, final = names
-    return f"{', '.join(rest)} {last} {final}" if rest else final

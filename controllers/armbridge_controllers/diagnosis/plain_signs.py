@@ -10,7 +10,7 @@ from armbridge_controllers.analysis.following import Following
 from armbridge_controllers.analysis.recording import DriveCommands, Recording
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.clipping import clipped_level
-from armbridge_controllers.diagnosis.finding import Finding, figure
+from armbridge_controllers.diagnosis.finding import Finding
 from armbridge_controllers.diagnosis.wording import (
     delay_finding,
     saturation_finding,
@@ -18,6 +18,7 @@ from armbridge_controllers.diagnosis.wording import (
     zero_finding,
 )
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.words import figure
 from armbridge_urdf.description import Joint
 
 _SHORTEST_CLIPPING = 0.1

@@ -7,12 +7,13 @@ import numpy as np
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.diagnosis import wording
 from armbridge_controllers.diagnosis.evidence import Evidence
-from armbridge_controllers.diagnosis.finding import Finding, figure
+from armbridge_controllers.diagnosis.finding import Finding
 from armbridge_controllers.diagnosis.noise import rms
 from armbridge_controllers.diagnosis.response import response
 from armbridge_controllers.diagnosis.search import Explanation, Search
 from armbridge_controllers.diagnosis.suspect import Suspect
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.words import figure
 
 # A fault is named if, at some joint, it accounts for more than is left unexplained and twice the floor.
 # It must also be more than the slight misfit of a far larger fault there could leave.

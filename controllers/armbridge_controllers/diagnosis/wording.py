@@ -6,9 +6,10 @@ from math import degrees, exp
 import numpy as np
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.diagnosis.finding import Finding, figure
+from armbridge_controllers.diagnosis.finding import Finding
 from armbridge_controllers.diagnosis.suspect import Suspect
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.words import figure
 
 _LEAST_ZERO = {"rad": 0.004, "m": 0.001}
 _LEAST_PLAY = {"rad": 0.001, "m": 0.0001}

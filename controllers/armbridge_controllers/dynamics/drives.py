@@ -9,6 +9,8 @@ from armbridge_controllers.arrays import Array
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
 
+FRICTION_TERMS = ("coulomb", "viscous", "load_friction", "root_friction", "joint_coulomb", "joint_viscous")
+
 
 @dataclass(frozen=True, eq=False)
 class Drives:

@@ -1,6 +1,7 @@
 """An arm's kinematics and dynamics."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
 from types import ModuleType
@@ -90,21 +91,9 @@ class Model:
         qdd = empty(sides.shape)
         if not self._kernels.solutions()(self.table, matrices.ravel(), sides.ravel(), qdd.reshape(-1)):
             require_finite(self.joint_names, states)
-            self.require_inertia(states["q"])
+            require_inertia(self, states["q"])
             raise InputError("tau is too large for a finite result")
         return qdd
-
-    def require_inertia(self, q: ArrayLike) -> None:
-        """Raises InputError, naming the joint, if M is singular at any of these poses."""
-        values, vectors = np.linalg.eigh(self.mass_matrix(q).reshape(-1, self.n, self.n))
-        sizes = np.abs(values)
-        if len(weak := np.argwhere(sizes <= 1e-14 * sizes.sum(axis=1, keepdims=True))):
-            state, mode = weak[0]
-            joint = self.joint_names[np.argmax(np.abs(vectors[state, :, mode]))]
-            raise InputError(
-                f"the mass matrix of {self.description.name} is singular: {joint} moves no inertia. "
-                "Give its link a mass and an inertia in the URDF, or give the joint a rotor_inertia."
-            )
 
     def link_pose(self, q: ArrayLike, link: str | None = None) -> Array:
         """(4, 4): the frame of a link, by default the tool, in the world."""
@@ -113,13 +102,6 @@ class Model:
     def jacobian(self, q: ArrayLike, link: str | None = None) -> Array:
         """(6, n): from qd to the velocity of a link's origin, then its angular velocity, in world axes."""
         return self._frames(q, link, True, (6, self.n))
-
-    def warm_up(self) -> None:
-        """Loads or compiles what a control loop uses, so that no tick waits for it."""
-        self.gravity_torques(self._rest)
-        self.mass_matrix(self._rest)
-        self.link_pose(self._rest)
-        self._kernels.solutions()(self.table, np.eye(self.n).ravel(), self._rest, empty(self.n))
 
     @cached_property
     def _kernels(self) -> ModuleType:
@@ -160,3 +142,24 @@ class Model:
             pass
         states = as_states(self.joint_names, q=q, qd=qd, qdd=qdd)
         return over_states(partial(kernel, self.table, what), self.joint_names, states, (self.n,))
+
+
+def require_inertia(model: Model, q: ArrayLike) -> None:
+    """Raises InputError, naming the joint, if M is singular at any of these poses."""
+    values, vectors = np.linalg.eigh(model.mass_matrix(q).reshape(-1, model.n, model.n))
+    sizes = np.abs(values)
+    if len(weak := np.argwhere(sizes <= 1e-14 * sizes.sum(axis=1, keepdims=True))):
+        state, mode = weak[0]
+        joint = model.joint_names[np.argmax(np.abs(vectors[state, :, mode]))]
+        raise InputError(
+            f"the mass matrix of {model.description.name} is singular: {joint} moves no inertia. "
+            "Give its link a mass and an inertia in the URDF, or give the joint a rotor_inertia."
+        )
+
+
+def warm_up(model: Model) -> None:
+    """Loads or compiles what a control loop uses, so that no tick waits for it."""
+    rest = np.zeros(model.n)
+    model.link_pose(rest)
+    with suppress(InputError):  # M may be singular here; the kernels have been loaded all the same
+        model.forward_dynamics(rest, rest, rest)

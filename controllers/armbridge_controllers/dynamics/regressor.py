@@ -15,7 +15,7 @@ from armbridge_controllers.dynamics.bodies import GROUND, attachments, body_iner
 from armbridge_controllers.dynamics.inertia import parameters_of, pseudo_inertia_of
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.table import axis_frames, pack_inertia
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import refuse_unknown
 
 
 def parameters(model: Model) -> Array:
@@ -35,10 +35,9 @@ def regressor(
 
     description = model.description
     attached, frames = attachments(description), axis_frames(description)
+    refuse_unknown("link", links or (), attached)
     basis = []
     for link in [joint.child for joint in description.moving] if links is None else links:
-        if link not in attached:
-            raise InputError(unknown("link", link, attached))
         on = attached[link]
         # A link on the ground needs no torque, like no inertia at all on the first body.
         body, pose = (0, np.zeros((4, 4))) if on.body == GROUND else (on.body, frames[on.body].T @ on.pose)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.batches import as_numbers, as_states, in_parts, require_finite
-from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.model import Model, require_inertia
 from armbridge_urdf.errors import InputError
 
 
@@ -59,7 +59,7 @@ def rollout(
 
     if not in_parts(work, windows, cost=4 * steps):
         require_finite(model.joint_names, starts | commands)
-        model.require_inertia(starts["q0"])
+        require_inertia(model, starts["q0"])
         raise InputError(f"the rollout diverged; use a step shorter than {dt:g} s, or smaller torques")
     return (q[0], qd[0]) if single else (q, qd)
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.bodies import attachments
-from armbridge_controllers.dynamics.drives import Drives
+from armbridge_controllers.dynamics.drives import FRICTION_TERMS, Drives
 from armbridge_controllers.dynamics.inertia import inertial_of, pseudo_inertia, pseudo_inertia_of
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification.estimate import Estimate
-from armbridge_controllers.identification.prior import FRICTION_TERMS, LAG, solid, term
+from armbridge_controllers.identification.prior import LAG, solid, term
 from armbridge_controllers.identification.samples import Samples
 from armbridge_urdf.description import Description, Inertial
 from armbridge_urdf.inertia import is_physical, nearest_physical

@@ -12,13 +12,13 @@ from scipy.linalg import block_diag
 
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.dynamics.bodies import GROUND, attachments, body_inertias
+from armbridge_controllers.dynamics.drives import FRICTION_TERMS
 from armbridge_controllers.dynamics.inertia import parameters_of
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.table import GRAVITY
 from armbridge_controllers.identification.samples import Samples
 from armbridge_urdf.inertia import repaired
 
-FRICTION_TERMS = ("coulomb", "viscous", "load_friction", "root_friction", "joint_coulomb", "joint_viscous")
 NON_NEGATIVE_TERMS = ("rotor_inertia", *FRICTION_TERMS)
 DRIVE_TERMS = (*NON_NEGATIVE_TERMS, "offset", "torque_scale")
 LAG = -1

@@ -53,7 +53,7 @@ class Planner:
 
     def plan(self, start: Array, goal: Array, speed: Array | None = None) -> Plan:
         """The move from `start`, at rest or at `speed`, to rest at `goal`; InputError if none is found."""
-        for index in np.flatnonzero(np.abs(goal - start) > _LONGEST):
+        if abs(goal - start)[index := np.argmax(abs(goal - start))] > _LONGEST:
             raise InputError(
                 f"{self.model.joint_names[index]} would move by {abs(goal - start)[index]:.4g}, and one plan "
                 f"covers at most {_LONGEST:g} rad or m; split the move"
@@ -109,7 +109,8 @@ class Planner:
             )
         rigid, added = torques(self.model, q, np.zeros(len(q)), np.zeros(len(q)))
         needed = np.abs(rigid) + added
-        for index in np.flatnonzero(needed > MOST_LOAD * self.limits.effort):
+        if (weak := needed > MOST_LOAD * self.limits.effort).any():
+            index = int(np.argmax(weak))
             joint = self.model.description.independent[index]
             raise InputError(
                 f"holding {name} takes {needed[index]:.3g} {joint.effort_unit} at {joint.name}, whose "

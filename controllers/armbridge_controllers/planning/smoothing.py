@@ -31,6 +31,7 @@ _DISTANCE_PRICE = 30.0  # per m
 _AIMED_LOAD = 0.985
 _WATCHED_LOAD = 0.7
 _LOAD_PRICE = 5.0
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,8 +178,8 @@ def _bearable(model: Model, limits: Limits, move: Trajectory) -> Trajectory | No
             np.sqrt(np.max(np.abs(move.qdd) / limits.acceleration)),
         )
         return slowed(model, limits, move.stretched(max(1.0, *excess)))
-    q = move.states(np.linspace(0.0, move.times[1], 20))[0]
-    inside = (q >= limits.lower - 1e-9).all() and (q <= limits.upper + 1e-9).all()
+    least, most = move.extent()
+    inside = max((limits.lower - least).max(), (most - limits.upper).max()) <= _ROUNDING
     return move if inside and load(model, limits, move) <= MOST_LOAD else None
 
 

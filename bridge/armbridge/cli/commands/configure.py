@@ -65,8 +65,9 @@ def command(
         raise typer.Exit(1)
     with closing(open_link(found.family, port, RealClock())) as link:
         store(link, found.family, chosen, settings)
-    then = " Cycle the power, and check with `armbridge scan`." * isinstance(found.family, CanFamily)
-    say(f"Stored.{then}")
+    say("Stored.")
+    if isinstance(found.family, CanFamily):
+        say("Cycle the power, and check with `armbridge scan`.")
     if as_json:
         emit_json({"ok": True, "stored": settings})
 

@@ -30,7 +30,7 @@ def command(
     from armbridge.bench.demo import Demo, pooled_error
     from armbridge.cli.commands.compare import show
 
-    folders = (Path("armbridge-demo" + f"-{number}" * (number > 1)) for number in count(1))
+    folders = (Path(f"armbridge-demo-{number}" if number > 1 else "armbridge-demo") for number in count(1))
     folder = out.expanduser() if out else next(each for each in folders if not each.exists())
     demo = Demo(folder, force=force)
     warn("Running bench4 in simulation, and then behind an emulated serial bus.")

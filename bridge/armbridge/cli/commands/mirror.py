@@ -30,8 +30,8 @@ def command(
     """Show the measured arm in a window. Only reads are sent, so it can be moved by hand."""
     from contextlib import suppress
 
-    from armbridge.bridge import Bridge
     from armbridge.replay.summary import Summariser
+    from armbridge.session import Session
     from armbridge.view.window import has_display
 
     if backend not in ("hardware", "emulated"):
@@ -46,7 +46,7 @@ def command(
         view = False
     if clock == "stepped" and seconds is None:
         raise InputError("on a stepped clock the mirror would never end; give --seconds")
-    with Bridge(arm, backend, port=port, log=log, clock=clock, view=view, overwrite=force) as bridge:
+    with Session(arm, backend, port=port, log=log, clock=clock, view=view, overwrite=force) as bridge:
         bridge.attach(summariser := Summariser(bridge.arm))
         if seconds is None:
             ways = "Close the window or press" if view else "Press"

@@ -104,8 +104,8 @@ def _in_scene(arm: "Arm", boxes: list[str], ignore: list[str], **values: float |
     taken = [*arm.source.links, *(own.obstacles if own else ())]
     names = (f"box{i + 1}" for i in range(len(boxes) + len(taken)) if f"box{i + 1}" not in taken)
     sizes = (_numbers("--box", text, "X,Y,Z,DX,DY,DZ") for text in boxes)
-    for text in (text for text in ignore if text.count(",") != 1):
-        raise InputError(f"--ignore is {text!r}; write two names with a comma between them")
+    if odd := [text for text in ignore if text.count(",") != 1]:
+        raise InputError(f"--ignore is {odd[0]!r}; write two names with a comma between them")
     scene: dict[str, Any] = {key: value for key, value in values.items() if value is not None}
     scene["obstacles"] = {
         name: {"xyz": box[:3], "box": box[3:]} for name, box in zip(names, sizes, strict=False)

@@ -182,21 +182,21 @@ def _send(
     video: Path | None,
     options: dict[str, Any],
 ) -> "Summary":
-    from armbridge.bridge import Bridge
     from armbridge.logs.motion import motion_of
-    from armbridge.replay.settings import check_changes, parse_changes, remake
+    from armbridge.loop.controllers import make_controller
+    from armbridge.loop.settings import parse_settings
     from armbridge.replay.summary import Summariser
+    from armbridge.session import Session
     from armbridge.view.video import Video, check_video
 
     if video:
         check_video(video, options["overwrite"])
-    motion, changes = motion_of(log, speed), parse_changes(settings, log.arm)
-    check_changes(changes, [name])
-    with progress("Rendering") as report, Bridge(log.arm, backend, **options) as bridge:
+    motion, changes = motion_of(log, speed), parse_settings(settings, log.arm)
+    with progress("Rendering") as report, Session(log.arm, backend, **options) as bridge:
         bridge.attach(summariser := Summariser(bridge.arm))
         if video:
             bridge.attach(Video(video, bridge.arm, overwrite=True, progress=report))
-        bridge.run(remake(name, None, changes, bridge.arm), motion=motion)
+        bridge.run(make_controller(name, bridge.arm, changes), motion=motion)
     return summariser.summary
 
 

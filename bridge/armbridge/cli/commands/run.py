@@ -25,7 +25,7 @@ def command(
     controller: Annotated[str | None, typer.Option(metavar="NAME", help=_CONTROLLERS)] = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the controller: kp=40."),
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the controller: kp=40, elbow.kd=2."),
     ] = None,
     motion: Annotated[
         str | None, typer.Option(metavar="NAME", help="hold, kick, sweep, excite, or a planned CSV or a log.")
@@ -63,19 +63,20 @@ def command(
     from armbridge.backends.open import choose_clock
     from armbridge.bench.scoring import Scoreboard
     from armbridge.bench.script import judge, read_script
-    from armbridge.bridge import Bridge
     from armbridge.cli.running.driving import Driving
     from armbridge.cli.running.live import is_interactive, live_view
     from armbridge.cli.running.summary import show_checks, show_summary, summarise
     from armbridge.errors import Fault
-    from armbridge.loop.controllers import make_controller, parse_settings
+    from armbridge.loop.controllers import make_controller
     from armbridge.loop.motions import check_run
+    from armbridge.loop.settings import parse_settings
+    from armbridge.session import Session
     from armbridge_urdf.errors import InputError
 
     written = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
     loaded = runnable(written)
     name = controller or _usual_controller(loaded, motion)
-    chosen = parse_settings(settings or [])
+    chosen = parse_settings(settings or [], loaded)
     law = make_controller(name, loaded, chosen)
     if test and (to or motion or seconds is not None):
         raise InputError("--test brings its own moves; leave out --to, --motion and --seconds")
@@ -105,7 +106,7 @@ def command(
 
                 sinks.append(Video(video, loaded, overwrite=force))
             pressed = stack.enter_context(live_view(loaded, board, switches=not test)) if live else None
-            bridge = Bridge(written, backend, log=log, port=port, start=start, clock=clock, overwrite=force)
+            bridge = Session(written, backend, log=log, port=port, start=start, clock=clock, overwrite=force)
             stack.enter_context(bridge)
             for sink in sinks:
                 bridge.attach(sink)

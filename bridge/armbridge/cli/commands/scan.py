@@ -43,9 +43,8 @@ def command(
         )
     else:
         if result.family:
-            show_servos(
-                servos, f"{len(servos)} {result.family.name} servo{'s' * (len(servos) > 1)} on {port}"
-            )
+            noun = "servos" if len(servos) > 1 else "servo"
+            show_servos(servos, f"{len(servos)} {result.family.name} {noun} on {port}")
         if result.rate is not None:
             say(f"\nThe bus reaches {result.rate} Hz; leave a margin below that for `rate`.")
         for note in notes:

@@ -1,18 +1,19 @@
 """Drives a bridge for `run`: one motion, steering from the window, and switches from the keyboard."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from armbridge.bench.script import Step
-from armbridge.bridge import Bridge
 from armbridge.cli.output import warn
 from armbridge.cli.running.live import BACKEND_KEYS, CONTROLLER_KEYS
 from armbridge.errors import Fault
 from armbridge.loop.controllers import make_controller
+from armbridge.loop.settings import Changes
+from armbridge.session import Session
 from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.control.signals import Controller
 from armbridge_urdf.errors import InputError
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 class Driving:
     """With no `to` and no `motion`, the arm holds, or is steered if there is a window."""
 
-    bridge: Bridge
+    bridge: Session
     name: str
-    settings: Mapping[str, Any]
+    settings: Changes
     controller: Controller
     window: "Window | None"
     stepped: bool

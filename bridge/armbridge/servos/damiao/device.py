@@ -30,13 +30,10 @@ class DamiaoMotor:
         codes = range(len(damiao.BITRATES if model.has_fd else damiao.CLASSIC_BITRATES))
         self._codes = {damiao.link_bitrates(code): code for code in codes}
         if (setup.bitrate, setup.data_bitrate) not in self._codes:
-            fd = (
-                f", or 1000000 with a data_bitrate of {', '.join(map(str, damiao.FD_BITRATES))}"
-                * model.has_fd
-            )
-            raise InputError(
-                f"a {motor.model} takes a bus.bitrate of {', '.join(map(str, damiao.CLASSIC_BITRATES))}{fd}"
-            )
+            offer = ", ".join(map(str, damiao.CLASSIC_BITRATES))
+            if model.has_fd:
+                offer += f", or 1000000 with a data_bitrate of {', '.join(map(str, damiao.FD_BITRATES))}"
+            raise InputError(f"a {motor.model} takes a bus.bitrate of {offer}")
         self.flash: dict[int, float] = dict.fromkeys(_REGISTERS, 0) | {
             Register.UNDERVOLTAGE: 15,
             Register.OVERVOLTAGE: 32,

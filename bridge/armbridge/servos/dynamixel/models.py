@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from math import tau
 
 from armbridge.servos.family import MotorModel
+from armbridge_controllers.words import significant
 from armbridge_protocol.dynamixel import table
 
 _SAFE_SHARE_OF_STALL = 0.6
@@ -76,9 +77,9 @@ class Model:
         return MotorModel(
             effort=self.safe_effort,
             speed=round(_SAFE_SHARE_OF_SPEED * self.no_load_speed, 1),
-            rotor_inertia=float(f"{self.frame.rotor * self.gear**2:.2g}"),
+            rotor_inertia=significant(self.frame.rotor * self.gear**2, 2),
             coulomb=round(self.frame.coulomb * self.gear / 300, 3),
-            viscous=float(f"{self.frame.viscous * (self.gear / 300) ** 2:.2g}"),
+            viscous=significant(self.frame.viscous * (self.gear / 300) ** 2, 2),
             position_only=self.current_limit is None,
             stiffness=round(self.stiffness, 2),
             damping=round(self.damping, 3),
