@@ -26,6 +26,7 @@ from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.motions import check_run, plot_course
 from armbridge.loop.recorder import Recorder
 from armbridge.loop.refusals import refuse_beyond_reach, refuse_unfit
+from armbridge.planning.open_bench import OpenBench
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.dynamics.model import Model, warm_up
@@ -68,6 +69,7 @@ class Bridge:
         self._recorder, self._interrupts = Recorder(), Interrupts()
         self._connection: Connection | None = None
         self._router: Router | None = None
+        self._bench = OpenBench(self._arm)
         self._window: Window | None = None
         self._t = 0.0
         self._cleanup = ExitStack()
@@ -107,8 +109,10 @@ class Bridge:
         check_controller(controller, arm)
         check_run(arm, inf if seconds is None and until else seconds, to, motion)
         refuse_unfit(controller, arm, connection.backend.modes, self.state)
+        if self._router is None and connection.loop.clock.real and not connection.enabled:
+            self._bench.load()
         here = connection.loop.anchor if self._approach is None else self._approach
-        course = plot_course(arm, self._router, here, to, motion, seconds)
+        course = plot_course(arm, self._router, self._bench, here, to, motion, seconds)
         refuse_beyond_reach(course.motion, arm, connection.backend.modes)
         first = self._approach if course.motion is None else course.motion.sample(0.0).q
         self._approach = None
@@ -169,6 +173,7 @@ class Bridge:
 
             self._router = Router(arm)
             cleanup.callback(self._router.close)
+        cleanup.callback(self._bench.close)
         self._interrupts.install()
         cleanup.callback(self._interrupts.remove)
         atexit.register(self.close)

@@ -1,25 +1,17 @@
 """Writes files so that nothing is lost: never over another unasked, and never half of one."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from armbridge_urdf.errors import InputError
 
 # A name that ends in one of these promises that kind of file, and may well be an input given by a slip.
 _KINDS = {
-    ".mcap",
-    ".csv",
-    ".html",
-    ".toml",
-    ".urdf",
-    ".xacro",
-    ".bag",
-    ".db3",
-    ".xlsx",
-    ".pdf",
-    ".json",
-    ".png",
-    ".py",
+    *(".mcap", ".csv", ".bag", ".db3", ".xlsx"),
+    *(".toml", ".urdf", ".xacro", ".json", ".py"),
+    *(".html", ".pdf", ".png"),
 }
 
 
@@ -36,20 +28,32 @@ def refuse_overwrite(path: Path, force: bool, *, suffix: str | None = None) -> N
         raise InputError(f"{path}: already exists; choose another name, or pass --force to overwrite it")
 
 
-def write_text(path: Path, text: str, *, force: bool) -> None:
-    """Writes UTF-8 text in one step, making the folder if need be."""
-    refuse_overwrite(path, force)
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once it is whole. The folder is made."""
     target = path.resolve()  # through a link, so that the link survives
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    draft = target.with_name(f".{os.getpid()}.part.{target.name}")
     try:
-        if target.exists() and not target.is_file():  # a device or pipe must not be replaced
-            path.write_text(text, encoding="utf-8", newline="\n")
+        if path.exists() and not path.is_file():  # a device or pipe must not be replaced
+            yield path
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_text(text, encoding="utf-8", newline="\n")
+            yield draft
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror})") from error
+
+
+def write_text(path: Path, text: str, *, force: bool) -> None:
+    refuse_overwrite(path, force)
+    with drafted(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def column_name(name: str) -> str:
+    """For a CSV header: on one line, and marked as text if a spreadsheet would run it as a formula."""
+    name = " ".join(name.splitlines())
+    return f"'{name}" if name.lstrip()[:1] in "=+-@" else name

@@ -9,7 +9,7 @@ from armbridge.reports.page import bullets, card, code, page, paragraph, section
 def test_text_stays_text_in_every_block():
     text, x = '"><script>alert(1)</script>', np.arange(3.0)
     series = [Series(text, x, x)]
-    charts = time_chart(text, series, text, x_label=text), path_chart(text, series, text, text)
+    charts = time_chart(text, series, text), path_chart(text, series, text, text)
     blocks = paragraph(text), bullets([text]), code(text), card(text), table([text], [[text]])
     html = page(text, text, section(text, *blocks, *charts))
     assert "<script" not in html and "&lt;script&gt;" in html

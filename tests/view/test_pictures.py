@@ -29,8 +29,9 @@ SWING = np.linspace(0, 1, 50)
 def run(tmp_path_factory, arm):
     folder = tmp_path_factory.mktemp("view")
     with Session(arm, log=folder / "run.mcap") as bridge:
-        bridge.attach(Video(folder / "run.gif", bridge.arm))
+        bridge.attach(video := Video(folder / "run.gif", bridge.arm))
         bridge.run(ComputedTorque(bridge.model), to="side", seconds=0.6)
+    video.render()
     return folder / "run.mcap"
 
 

@@ -58,6 +58,7 @@ def arm_from_text(text: str, path: Path) -> Arm:
 def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:
     """The arm that `Arm.snapshot` wrote. No file is opened, whatever the text names, so it has no meshes."""
     file = _parse_arm_file(arm_toml, "the log's arm file")
+    file = file.model_copy(update={"imports": file.imports.model_copy(update={"effort_file": None})})
     return Arm(Path(file.urdf).stem, file, parse_urdf(urdf_xml, source="the log's URDF"))
 
 

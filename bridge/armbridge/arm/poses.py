@@ -1,34 +1,25 @@
 """Poses as users write them: values in joint order or by joint name, SI unless suffixed."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from math import isfinite, pi
 
 import numpy as np
 
+from armbridge.arm.quantities import SUFFIXES, quantity
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.description import Joint
 from armbridge_urdf.errors import InputError, refuse_unknown
 
 PoseLike = str | Iterable[float | str] | Mapping[str, float | str]
 
-_UNITS = {
-    "rad": {"": 1.0, "rad": 1.0, "deg": pi / 180, "°": pi / 180},
-    "m": {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3},
-}
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\D*)")
-
 
 def joint_value(written: float | str, joint: Joint) -> float:
     """A position of `joint` in SI units."""
-    units = _UNITS[joint.unit]
-    found = _QUANTITY.fullmatch(str(written).strip().lower().replace("\N{MINUS SIGN}", "-"))
-    if not found or found[2] not in units or not isfinite(float(found[1])):
-        suffixes = ", ".join(filter(None, units))
+    if (value := quantity(written, joint.unit)) is None:
+        suffixes = ", ".join(SUFFIXES[joint.unit])
         raise InputError(
             f"{joint.name} cannot be {str(written)!r}; give a number, in {joint.unit} or with {suffixes}"
         )
-    return float(found[1]) * units[found[2]]
+    return value
 
 
 def parse_pose(written: PoseLike, joints: Sequence[Joint], rest: Array) -> Array:

@@ -11,6 +11,7 @@ from armbridge.buses.links import Link
 from armbridge.errors import BusError
 from armbridge.servos import registry
 from armbridge.servos.family import CanFamily, Family, Feedback, Found, Motor, Setup
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
 
 COMMON_IDS = 32
@@ -61,7 +62,7 @@ def scan(
     *,
     bitrate: int | None = None,
     all_ids: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = unreported,
 ) -> Scan:
     """Try each family at its usual bit rate and then at the others, until one answers.
 
@@ -73,8 +74,7 @@ def scan(
     garbled: list[Bitrates] = []
     refusals: list[BusError] = []
     for done, (family, choices) in enumerate(rounds):
-        if progress:
-            progress(done, len(rounds))
+        progress(done, len(rounds))
         try:
             link = connect(family)
         except BusError as error:  # a CAN interface is no serial port

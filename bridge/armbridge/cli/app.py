@@ -11,6 +11,7 @@ from traceback import extract_tb
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from armbridge.cli.json_output import JsonOnly, emit_json
 from armbridge.cli.output import warn
@@ -27,6 +28,25 @@ _INTERRUPTED = 130
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(record.getMessage())
+
+
+class _BareFlags:
+    """Help shows no type beside a flag, which takes no value."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for each in parameters:
+            if getattr(each, "is_flag", False):
+                each.metavar = ""
+        return parameters
+
+
+class _Command(_BareFlags, TyperCommand):
+    pass
+
+
+class _Group(_BareFlags, TyperGroup):
+    pass
 
 
 def _show_version(asked: bool) -> None:
@@ -49,8 +69,8 @@ def _options(
 def build(only: str | None = None) -> typer.Typer:
     """The command with all its subcommands, or with just one, which starts sooner."""
     app = typer.Typer(
+        cls=_Group,
         add_completion=False,
-        no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -59,7 +79,7 @@ def build(only: str | None = None) -> typer.Typer:
     for panel, names in COMMANDS.items():
         for name in names:
             if only in (None, name):
-                app.command(name, rich_help_panel=panel)(
+                app.command(name, cls=_Command, rich_help_panel=panel)(
                     import_module(f"armbridge.cli.commands.{name}").command
                 )
     return app
@@ -89,16 +109,19 @@ def _dispatch(arguments: Sequence[str]) -> tuple[int, str]:
     words = [word for word in arguments if word != "--traceback"]
     known = [word for word in words[:1] if any(word in names for names in COMMANDS.values())]
     try:
-        build(*known)(words, prog_name="armbridge")
+        return build(*known)(words or ["--help"], prog_name="armbridge", standalone_mode=False) or 0, ""
     except SystemExit as exit_:
         return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None), ""
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED, ""
     except Exception as error:
+        if explain := getattr(
+            error, "format_message", None
+        ):  # a usage error, whose class typer keeps private
+            return 2, f"{explain()}\n`{' '.join(['armbridge', *known])} --help` says more."
         if len(words) < len(arguments):
             raise
         return 2 if isinstance(error, InputError) else 1, _explain(error)
-    return 0, ""
 
 
 def _explain(error: Exception) -> str:

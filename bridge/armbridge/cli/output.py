@@ -2,12 +2,14 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import isnan
 from shutil import get_terminal_size
 from textwrap import TextWrapper, fill
 from typing import TYPE_CHECKING, TextIO
+
+from armbridge_controllers.progress import Progress, unreported
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -76,15 +78,15 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str |
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal, from the first call of `report(done, total)`; nothing when piped."""
+def progress(label: str) -> Iterator[Progress]:
+    """On a terminal, a bar that pulses until it is told how far the work has come. Nothing when piped."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield unreported
         return
+    import rich.progress
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(plain(label)), visible=False)
-        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
+    with rich.progress.Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(plain(label)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

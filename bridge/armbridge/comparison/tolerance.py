@@ -1,26 +1,13 @@
 """Bounds on the scores, which turn a comparison into a test."""
 
-import re
 from dataclasses import dataclass
-from math import pi
 
 import numpy as np
 
+from armbridge.arm.quantities import SUFFIXES, quantity
 from armbridge.comparison.result import Comparison
 from armbridge_controllers.words import figure
 from armbridge_urdf.errors import InputError
-
-# Each suffix: the unit of the scores that it bounds, and its size in that unit.
-_SUFFIXES = {
-    "": (("rad", "m"), 1.0),
-    "rad": (("rad",), 1.0),
-    "deg": (("rad",), pi / 180),
-    "m": (("m",), 1.0),
-    "mm": (("m",), 1e-3),
-    "nm": (("N m",), 1.0),
-    "n": (("N",), 1.0),
-}
-_WRITTEN = re.compile(r"(\d+\.?\d*(?:e[-+]?\d{1,3})?|\.\d+(?:e[-+]?\d{1,3})?)([a-z]*)")
 
 
 @dataclass(frozen=True)
@@ -33,14 +20,14 @@ class Tolerance:
 
     @classmethod
     def parse(cls, written: str) -> "Tolerance":
-        found = _WRITTEN.fullmatch(written.lower().replace(" ", ""))
-        if not found or found[2] not in _SUFFIXES:
+        readings = {unit: quantity(written, unit, bare=unit in ("rad", "m")) for unit in SUFFIXES}
+        bounds = {unit: value for unit, value in readings.items() if value is not None and value >= 0}
+        if not bounds:
             raise InputError(
                 f"--tolerance {written!r}: give a position error such as 0.01, 0.5deg or 2mm, "
                 "or a torque residual such as 0.2Nm"
             )
-        units, size = _SUFFIXES[found[2]]
-        return cls(written, units, float(found[1]) * size)
+        return cls(written, tuple(bounds), max(bounds.values()))
 
     def breaches(self, comparison: Comparison) -> list[str]:
         """A sentence for each joint beyond the bound. Raises InputError if no score could be checked."""

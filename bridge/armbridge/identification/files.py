@@ -9,7 +9,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.document import ArmDocument, path_from
 from armbridge.identification.report import report
 from armbridge.identification.result import Identification
-from armbridge.outputs import refuse_overwrite, write_text
+from armbridge.outputs import drafted, refuse_overwrite, write_text
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.rewrite import edited_urdf
 
@@ -80,9 +80,6 @@ def _bring_meshes(arm: Arm, folder: Path, force: bool) -> dict[str, str]:
         else:
             renamed[name] = path_from(folder, source)
     for target, source in copies.items():
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
-        except OSError as error:
-            raise InputError(f"{target}: cannot be written ({error.strerror})") from error
+        with drafted(target) as draft:
+            shutil.copyfile(source, draft)
     return renamed

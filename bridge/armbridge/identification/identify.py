@@ -1,6 +1,6 @@
 """From logs to a corrected arm."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from armbridge_controllers.analysis.driving import Servos
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification.fit import Fit, Only, fit, with_payload_link
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_controllers.words import significant
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
@@ -35,7 +36,7 @@ def identify(
     validation: Log | None = None,
     only: Collection[Only] = (),
     masses: Sequence[float] | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = unreported,
 ) -> Identification:
     """Fits the first log's arm to all the logs; `identification.fit.fit` explains the other arguments."""
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]

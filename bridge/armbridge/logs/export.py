@@ -9,8 +9,9 @@ from typing import TextIO
 import numpy as np
 
 from armbridge.logs.log import Log
-from armbridge.outputs import refuse_overwrite
+from armbridge.outputs import column_name, drafted, refuse_overwrite
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
 
 _ROWS_AT_ONCE = 2000
@@ -29,7 +30,7 @@ def export(
     path: Path,
     *,
     overwrite: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = unreported,
 ) -> Exported:
     """`pieces` reads the log. It is called twice, first to learn which columns hold anything."""
     refuse_overwrite(path, overwrite, suffix=".csv")
@@ -44,18 +45,14 @@ def export(
         notes += log.recording.notes
         total += len(log.recording.t)
     names = [name for name, has_values in filled.items() if has_values]
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w", encoding="utf-8", newline="") as file:
-            seconds = _write(file, names, pieces(), lambda done: progress(done, total) if progress else None)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror})") from error
+    with drafted(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        seconds = _write(file, names, pieces(), lambda done: progress(done, total))
     return Exported(total, seconds, tuple(names), tuple(dict.fromkeys(notes)))
 
 
 def _write(file: TextIO, names: list[str], pieces: Iterable[Log], report: Callable[[int], None]) -> float:
     """Returns the last row's time. `repr` gives the shortest digits that read back to the same float."""
-    csv.writer(file, lineterminator="\n").writerow(map(_as_text, names))
+    csv.writer(file, lineterminator="\n").writerow(map(column_name, names))
     origin, segment, done, last = None, 0.0, 0, 0.0
     for log in pieces:
         t, columns = log.recording.t, _columns(log)
@@ -94,9 +91,3 @@ def _columns(log: Log) -> dict[str, Array | None]:
     segments = np.searchsorted(recording.breaks, np.arange(len(recording.t)), side="right")
     columns["segment"] = None if log.phase is None else segments.astype(float)
     return columns
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    name = " ".join(name.splitlines())
-    return f"'{name}" if name.lstrip()[:1] in "=+-@" else name

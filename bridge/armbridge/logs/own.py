@@ -17,6 +17,7 @@ from armbridge.logs import messages
 from armbridge.logs.mcap.input import Damage, Messages, Pairs, read_mcap
 from armbridge.logs.mcap.output import Bytes
 from armbridge_controllers.arrays import Indices
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError, unknown
 
 
@@ -28,7 +29,7 @@ class OwnLog:
     arm: Arm
     logged: tuple[str, ...]
 
-    def stream(self) -> Iterator[Ticks | Event]:
+    def stream(self, progress: Progress = unreported) -> Iterator[Ticks | Event]:
         """Everything sound, in order.
 
         Where something is not, there is an event `damage {offset, to_end, ticks}`: the byte at which it
@@ -36,7 +37,7 @@ class OwnLog:
         """
         decoder = _Decoder(self.logged, self.arm.joint_names)
         t, count = 0.0, 0
-        for item in read_mcap(self.path):
+        for item in read_mcap(self.path, progress):
             if isinstance(item, Damage):
                 yield Event(t, "damage", {"offset": item.offset, "to_end": item.to_end, "ticks": count})
                 continue

@@ -16,6 +16,7 @@ from armbridge.logs.foreign.table import read_table
 from armbridge.logs.log import Log
 from armbridge.logs.own import OwnLog, open_own
 from armbridge.logs.samples import Gatherer, nothing_between
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
 
 _BAG_MAGICS = (MCAP0_MAGIC, b"#ROSBAG", b"SQLite format 3")
@@ -28,13 +29,14 @@ def read_log(
     mapping: Overrides | None = None,
     start: float | None = None,
     end: float | None = None,
+    progress: Progress = unreported,
 ) -> Log:
     """One of our logs, a CSV table, a ROS 1 bag, or a ROS 2 bag or MCAP file, whole.
 
     Only our own logs need no `arm`. `mapping` adds to the arm file's `[import]` table. `start` and `end`
     are in seconds after the first sample.
     """
-    (log,) = read_pieces(path, arm, mapping=mapping, start=start, end=end, rows=inf)
+    (log,) = read_pieces(path, arm, mapping=mapping, start=start, end=end, rows=inf, progress=progress)
     return log
 
 
@@ -46,6 +48,7 @@ def read_pieces(
     start: float | None = None,
     end: float | None = None,
     rows: float = 600_000,
+    progress: Progress = unreported,
 ) -> Iterator[Log]:
     """As `read_log`, but in consecutive pieces of about `rows`, which bounds memory. A bag is one piece."""
     path = Path(path).expanduser()
@@ -56,13 +59,13 @@ def read_pieces(
     if own := own_log(path, given):
         if mapping:
             raise InputError(f"{path}: is armbridge's own log, already in joint space; leave out --map")
-        yield from _own_pieces(own, start, end, rows)
+        yield from _own_pieces(own, start, end, rows, progress)
     elif given is None:
         raise InputError(f"{path}: is not armbridge's own log, so it holds no arm; name one with --arm")
     else:
         try:
             yield from to_logs(
-                _foreign_pieces(path, given, mapping_for(given, mapping), start, end, rows), given
+                _foreign_pieces(path, given, mapping_for(given, mapping), start, end, rows, progress), given
             )
         except OSError as error:
             raise InputError(f"{error.filename or path}: cannot be read ({error.strerror})") from error
@@ -88,19 +91,19 @@ def _head(path: Path) -> bytes:
 
 
 def _foreign_pieces(
-    path: Path, arm: Arm, mapping: ImportSection, start: float, end: float, rows: float
+    path: Path, arm: Arm, mapping: ImportSection, start: float, end: float, rows: float, progress: Progress
 ) -> Iterable[Series]:
     if path.is_dir() or _head(path).startswith(_BAG_MAGICS):
         from armbridge.logs.foreign.bag import read_bag
 
         return [read_bag(path, arm, mapping, start, end)]
-    return read_table(path, arm, mapping, start, end, rows)
+    return read_table(path, arm, mapping, start, end, rows, progress)
 
 
-def _own_pieces(log: OwnLog, start: float, end: float, rows: float) -> Iterator[Log]:
+def _own_pieces(log: OwnLog, start: float, end: float, rows: float, progress: Progress) -> Iterator[Log]:
     gatherer = Gatherer(log.arm, logged=log.logged, start=start, end=end, path=log.path)
     taken = False
-    for item in log.stream():
+    for item in log.stream(progress):
         if isinstance(item, Event):
             gatherer.add_event(item)
             continue

@@ -1,6 +1,5 @@
 """Turns what a run was asked to do (a pose, a motion's name, a file) into the course that it follows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, isfinite
 from numbers import Real
@@ -11,7 +10,8 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.poses import PoseLike
-from armbridge_controllers.arrays import Array, Mask
+from armbridge.planning.open_bench import OpenBench
+from armbridge_controllers.arrays import Array
 from armbridge_controllers.motion.base import Motion
 from armbridge_controllers.motion.glide import Glide
 from armbridge_controllers.motion.kick import Kick, gentle_kick
@@ -54,6 +54,7 @@ def check_run(
 def plot_course(
     arm: Arm,
     router: "Router | None",
+    bench: OpenBench,
     here: Array,
     to: PoseLike | None,
     motion: str | Path | Motion | None,
@@ -66,7 +67,7 @@ def plot_course(
     elif to is not None:
         motion = Glide(here, arm.pose(to), arm.limits)
     elif isinstance(motion, str | Path):
-        motion = _make_motion(motion, arm, start, seconds, router.is_free if router else None)
+        motion = _make_motion(motion, arm, start, seconds, router, bench)
     if motion is None:
         return Course(None, inf if seconds is None else seconds, clear=False)
     is_kick = isinstance(motion, Kick)
@@ -80,7 +81,7 @@ def plot_course(
 
 
 def _make_motion(
-    name: str | Path, arm: Arm, start: Array, seconds: float | None, is_free: Callable[[Array], Mask] | None
+    name: str | Path, arm: Arm, start: Array, seconds: float | None, router: "Router | None", bench: OpenBench
 ) -> Motion | None:
     """The motion from `start`, or None for holding wherever the arm is."""
     if name == "hold":
@@ -89,6 +90,7 @@ def _make_motion(
         return kick_of(arm, start)
     if isinstance(name, str) and name in _USUAL_SECONDS:
         seconds = seconds if seconds and isfinite(seconds) else _USUAL_SECONDS[name]
+        is_free = router.is_free if router else bench.room_about(start)
         if name == "sweep":
             return free_sweep(start, arm.limits, seconds, is_free)
         from armbridge_controllers.motion.excitation import excitation

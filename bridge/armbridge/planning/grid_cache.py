@@ -1,44 +1,39 @@
 """Collision grids on disk, named by everything that they depend on. The cache is only ever a saving."""
 
 import hashlib
-import os
-import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from armbridge.arm.arm import Arm
+from armbridge.outputs import drafted
 from armbridge_controllers.planning.grid import Grid, build_grid, open_grid
 from armbridge_controllers.planning.space import FreeSpace
+from armbridge_controllers.progress import Progress, unreported
+from armbridge_urdf.errors import InputError
 
 _FORMAT = 1
 _MOST_FILES = 200
 
 
-def cached_grid(arm: Arm, space: FreeSpace, progress: Callable[[int, int], None] | None = None) -> Grid:
+def cached_grid(arm: Arm, space: FreeSpace, progress: Progress = unreported) -> Grid:
     """A file holds one bit a cell, after a SHA-256 of its own name and those bits."""
     blank = open_grid(space.proximity.levers, arm.limits)
     key = _key(arm, space, blank)
-    with suppress(OSError, RuntimeError):  # RuntimeError: no home folder
-        with (_folder() / key).open("rb") as file:
+    path = user_cache_path("armbridge", appauthor=False) / "grids" / key
+    with suppress(OSError):
+        with path.open("rb") as file:
             digest, bits = file.read(32), file.read(blank.free.size // 8 + 2)
         if digest == _digest(key, bits):
             free = np.unpackbits(np.frombuffer(bits, np.uint8), count=blank.free.size)
             return replace(blank, free=free.astype(bool).reshape(blank.free.shape))
     grid = build_grid(space, arm.limits, progress)
-    with suppress(OSError, RuntimeError):
-        _store(_folder() / key, np.packbits(grid.free).tobytes())
+    with suppress(OSError, InputError):
+        _store(path, np.packbits(grid.free).tobytes())
     return grid
-
-
-def _folder() -> Path:
-    if (chosen := Path(os.environ.get("XDG_CACHE_HOME", ""))).is_absolute():
-        return chosen / "armbridge" / "grids"
-    usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}.get(sys.platform, ".cache")
-    return Path.home() / usual / "armbridge" / "grids"
 
 
 def _digest(key: str, bits: bytes) -> bytes:
@@ -46,13 +41,8 @@ def _digest(key: str, bits: bytes) -> bytes:
 
 
 def _store(path: Path, bits: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}.part")
-    try:
+    with drafted(path) as draft:
         draft.write_bytes(_digest(path.name, bits) + bits)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
     for old in sorted(path.parent.glob("*.grid"), key=lambda each: each.stat().st_mtime)[:-_MOST_FILES]:
         old.unlink()
 

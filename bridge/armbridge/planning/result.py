@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armbridge.arm.arm import Arm
+from armbridge.outputs import column_name
 from armbridge.planning.workspace import Workspace
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.planning.planner import Plan
@@ -126,6 +127,6 @@ def as_csv(arm: Arm, move: Trajectory) -> str:
     names = [f"{name}.{signal}" for name in arm.joint_names for signal in ("position", "velocity")]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["time", *(f"'{name}" if name[0] in "=+-@\t\r" else name for name in names)])
+    writer.writerow(["time", *map(column_name, names)])
     writer.writerows((np.column_stack([times, np.stack([q, qd], axis=2).reshape(len(q), -1)]) + 0.0).tolist())
     return text.getvalue()

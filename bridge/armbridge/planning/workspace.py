@@ -1,6 +1,5 @@
 """An arm in its scene, ready to be planned for in this process."""
 
-from collections.abc import Callable
 from typing import Self
 
 from armbridge.arm.arm import Arm
@@ -10,12 +9,13 @@ from armbridge_controllers.planning.grid import Grid
 from armbridge_controllers.planning.planner import Planner
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.planning.timing import at_speed
+from armbridge_controllers.progress import Progress, unreported
 
 
 class Workspace:
     """`progress` is called while a grid is built, which happens when a search first needs it."""
 
-    def __init__(self, arm: Arm, progress: Callable[[int, int], None] | None = None) -> None:
+    def __init__(self, arm: Arm, progress: Progress = unreported) -> None:
         self.arm, self.collider = arm, Collider(arm)
         self.space = FreeSpace(self.collider)
         self._progress = progress

@@ -23,6 +23,7 @@ from armbridge.loop.settings import GAINS, Changes, parse_settings
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.control.laws import BUILT_IN, setting_names, whole_torque
 from armbridge_controllers.control.signals import Command, Controller, State, Target
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError, refuse_unknown
 
 # Of the larger of 1 and the logged value. Another processor rounds sums and sines differently.
@@ -61,6 +62,7 @@ def verify(
     controller: str | None = None,
     settings: Sequence[str] = (),
     tolerance: float = TOLERANCE,
+    progress: Progress = unreported,
 ) -> Verdict:
     """`controller` replaces the logged runs of its own name, or all of them if none has it.
 
@@ -78,7 +80,7 @@ def verify(
         known = {key for name in chosen.values() for key in setting_names(BUILT_IN[name])}
         refuse_unknown("setting", changes, sorted(known), "--set")
     rerun = _Rerun(given, chosen, _edited_gains(log.arm, given), changes, tolerance)
-    for item in log.stream():
+    for item in log.stream(progress):
         if isinstance(item, Ticks):
             rerun.add_ticks(item)
             continue

@@ -1,4 +1,8 @@
-"""Line charts as inline SVG. A chart's size in bytes does not grow with the length of its data."""
+"""Line charts as inline SVG. A chart's size in bytes does not grow with the length of its data.
+
+Matplotlib draws the plan's pictures, but a report has some thirty charts, and it takes over thirty times as
+long and five times the bytes for each. These also follow the page's light or dark colours.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +13,7 @@ import numpy as np
 from armbridge.reports.page import Html, element
 from armbridge_controllers.arrays import Array, Indices
 
-Colour = Literal["blue", "yellow", "red", "green", "grey"]
+Colour = Literal["blue", "yellow", "red", "grey"]
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 400, 58, 12, 8, 34
 _PLOT_WIDTH = _WIDTH - _LEFT - _RIGHT
@@ -36,7 +40,6 @@ def time_chart(
     series: Sequence[Series],
     unit: str,
     *,
-    x_label: str = "time (s)",
     shaded: Sequence[tuple[float, float]] = (),
 ) -> Html:
     """Lines over an increasing x, with grey bands over the `shaded` ranges. Every peak is kept."""
@@ -44,7 +47,7 @@ def time_chart(
     lines = [(each, each.x[rows], each.y[rows]) for each, rows in kept]
     x_range = _range([each.x for each in series], margin=0.0)
     y_range = _range([y for _, _, y in lines], margin=0.06)
-    return _figure(title, lines, _Axes(x_range, y_range, 170), x_label, unit, shaded)
+    return _figure(title, lines, _Axes(x_range, y_range, 170), "time (s)", unit, shaded)
 
 
 def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str) -> Html:

@@ -3,7 +3,7 @@
 import logging
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import reduce
 from operator import add
@@ -16,10 +16,11 @@ from armbridge.arm.arm import Arm
 from armbridge.contracts.ticks import Event, Ticks
 from armbridge.logs.log import Log
 from armbridge.logs.samples import Gatherer
-from armbridge.outputs import refuse_overwrite
+from armbridge.outputs import drafted, refuse_overwrite
 from armbridge.view.picture import HEIGHT, WIDTH, Painter
 from armbridge.view.track import track_of
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 LONGEST_RUN = 600.0
@@ -30,19 +31,14 @@ _PALETTE_SAMPLES = 6
 
 _logger = logging.getLogger(__name__)
 
-Progress = Callable[[int, int], None]
-
 
 class Video:
-    """A Sink. It keeps a run's first ten minutes, and renders when closed, once the arm has stopped."""
+    """A Sink. It keeps a run's first ten minutes, to `render` once the arm has stopped."""
 
-    def __init__(
-        self, path: str | Path, arm: Arm, *, overwrite: bool = False, progress: Progress | None = None
-    ) -> None:
+    def __init__(self, path: str | Path, arm: Arm, *, overwrite: bool = False) -> None:
         self.path = Path(path).expanduser()
         check_video(self.path, overwrite)
         self._gatherer = Gatherer(arm, end=LONGEST_RUN)
-        self._progress = progress
 
     def add_ticks(self, ticks: Ticks) -> None:
         self._gatherer.add_ticks(ticks)
@@ -51,12 +47,15 @@ class Video:
         self._gatherer.add_event(event)
 
     def close(self) -> None:
+        """Nothing is open."""
+
+    def render(self, progress: Progress = unreported) -> None:
         if self._gatherer.elapsed > LONGEST_RUN:
             _logger.warning(
                 "%s: shows only the first %g s; `replay --video` takes any part", self.path, LONGEST_RUN
             )
         if self._gatherer.rows:
-            render([self._gatherer.take()], self.path, progress=self._progress)
+            render([self._gatherer.take()], self.path, progress=progress)
 
 
 def check_video(path: Path, overwrite: bool) -> None:
@@ -70,7 +69,7 @@ def check_video(path: Path, overwrite: bool) -> None:
     refuse_overwrite(path, overwrite)
 
 
-def render(logs: Iterable[Log], path: Path, *, speed: float = 1.0, progress: Progress | None = None) -> None:
+def render(logs: Iterable[Log], path: Path, *, speed: float = 1.0, progress: Progress = unreported) -> None:
     """Films the consecutive pieces of a log at `speed` times their pace."""
     pieces = [(log.arm, track_of(log)) for log in logs]
     track = reduce(add, (track for _, track in pieces))
@@ -81,21 +80,17 @@ def render(logs: Iterable[Log], path: Path, *, speed: float = 1.0, progress: Pro
     times = np.arange(track.t[0], track.t[-1] + 1e-9, speed / rate)
     with closing(Painter(pieces[0][0], track)) as painter:
         frames = _frames(painter, times, progress)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+        with drafted(path) as draft:
             if path.suffix.lower() == ".gif":
-                _write_gif(path, frames, rate, _palette(painter, times))
-            else:
-                _write_mp4(path, frames, rate)
-        except OSError as error:
-            raise InputError(f"{path}: cannot be written ({error.strerror})") from error
+                _write_gif(draft, frames, rate, _palette(painter, times))
+            elif complaint := _write_mp4(draft, frames, rate):
+                raise ArmbridgeError(f"{path}: ffmpeg failed: {complaint}")
 
 
-def _frames(painter: Painter, times: Array, progress: Progress | None) -> Iterator[Image.Image]:
+def _frames(painter: Painter, times: Array, progress: Progress) -> Iterator[Image.Image]:
     for done, t in enumerate(times, 1):
         yield painter.paint(t)
-        if progress:
-            progress(done, len(times))
+        progress(done, len(times))
 
 
 def _palette(painter: Painter, times: Array) -> Image.Image:
@@ -110,9 +105,10 @@ def _write_gif(path: Path, frames: Iterator[Image.Image], rate: float, palette: 
     first.save(path, "GIF", save_all=True, append_images=rest, duration=1000 / rate, loop=0, optimize=True)
 
 
-def _write_mp4(path: Path, frames: Iterator[Image.Image], rate: float) -> None:
+def _write_mp4(path: Path, frames: Iterator[Image.Image], rate: float) -> str | None:
+    """Returns what ffmpeg says if it fails."""
     source = f"-f rawvideo -pix_fmt rgb24 -s {WIDTH}x{HEIGHT} -r {rate:g} -i -"
-    options = f"-y -loglevel error {source} -pix_fmt yuv420p -movflags +faststart".split()
+    options = f"-y -loglevel error {source} -pix_fmt yuv420p -movflags +faststart -f mp4".split()
     command = ["ffmpeg", *options, f"file:{path.absolute()}"]
     with subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as ffmpeg:
         assert ffmpeg.stdin
@@ -120,7 +116,4 @@ def _write_mp4(path: Path, frames: Iterator[Image.Image], rate: float) -> None:
             for frame in frames:
                 ffmpeg.stdin.write(frame.tobytes())
         complaint = ffmpeg.communicate()[1].decode(errors="replace").strip()
-    if ffmpeg.returncode:
-        raise ArmbridgeError(
-            f"{path}: ffmpeg failed: {complaint.splitlines()[-1] if complaint else ffmpeg.returncode}"
-        )
+    return (complaint.splitlines() or [f"status {ffmpeg.returncode}"])[-1] if ffmpeg.returncode else None

@@ -1,6 +1,6 @@
 """Fits a model to recordings, and says how far to trust the result."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Literal
@@ -19,6 +19,7 @@ from armbridge_controllers.identification.prior import DRIVE_TERMS, LAG, make_pr
 from armbridge_controllers.identification.samples import FOLDS, Run, Samples, scored
 from armbridge_controllers.identification.scoring import Errors, Trace, predicted, trace, useful_cutoff
 from armbridge_controllers.identification.simplest import simplest
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
 
@@ -71,7 +72,7 @@ def fit(
     only: Collection[Only] = (),
     payload: str | None = None,
     masses: Sequence[float] | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = unreported,
 ) -> Fit:
     """Fits inertias, rotors, friction, offsets and torque scales, or `only` payload and/or friction.
 
@@ -80,16 +81,15 @@ def fit(
     scored and never fitted. Raises InputError if the recordings can show nothing.
     """
     model, link = (model, payload) if payload else with_payload_link(model, model.tool)
-    report = progress or (lambda done, total: None)
     masses = [0.0] * len(recordings) if masses is None else masses
     if not recordings or not all(isfinite(mass) and mass >= 0 for mass in masses):
         raise InputError("a fit needs at least one log, and any added mass must be 0 kg or more")
-    report(0, _STAGES)
+    progress(0, _STAGES)
     runs = [Run(condition(model, each), link, mass) for each, mass in zip(recordings, masses, strict=True)]
     samples = Samples(model, runs, Loops(recordings))
     found = estimate(samples, make_prior(samples, links=not only))
 
-    report(1, _STAGES)
+    progress(1, _STAGES)
     parts: Parts = frozenset(only) or EVERYTHING
     first = model_of(samples, found, found.z, EVERYTHING - {"links"} if only else EVERYTHING)
     runs = [_refiltered(first, run, recording) for run, recording in zip(runs, recordings, strict=True)]
@@ -103,7 +103,7 @@ def fit(
         kept, parts = simplest(samples, found)
     fitted = model_of(samples, kept, kept.z, parts)
 
-    report(2, _STAGES)
+    progress(2, _STAGES)
     cutoffs = tuple(run.signals.cutoff for run in runs)
     if validation is None:
         traces = _cross_validated(samples, kept, parts)
@@ -131,7 +131,7 @@ def fit(
             f"Efforts are logged {1e3 * abs(lag):.0f} ms {'after' if lag > 0 else 'before'} the motion "
             "that they go with. The fit allows for that; the errors given do not."
         )
-    report(_STAGES, _STAGES)
+    progress(_STAGES, _STAGES)
     notes = tuple(run.signals.notes for run in runs)
     return Fit(fitted, parts, deviations, tuple(traces), before, after, lag, cutoffs, tuple(warnings), notes)
 

@@ -12,11 +12,13 @@ from math import ceil, isfinite
 
 import numpy as np
 
-from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import regressor
 from armbridge_controllers.motion.base import Limits, Motion
+from armbridge_controllers.motion.glide import minimum_jerk
+from armbridge_controllers.motion.room import IsFree, above_table
 from armbridge_urdf.errors import InputError
 
 _BANDS_HZ = np.geomspace(0.07, 1.0, 6)
@@ -27,7 +29,6 @@ _CANDIDATES = 40
 _TRAVEL, _SPEED, _EFFORT = 0.85, 0.6, 0.7
 # Many URDFs state limits that nobody should stand next to.
 _MOST_SWING, _MOST_SPEED, _MOST_ACCELERATION = 1.1, 2.0, 8.0
-_TABLE_CLEARANCE = 0.05
 _SHRINK, _MOST_SHRINKS = 0.8, 12
 _CHECK_RATE, _SCORE_SAMPLES = 200.0, 150
 
@@ -61,10 +62,8 @@ class _Waves:
         xd = (self.amplitude * self.frequency * np.cos(angle)).sum(axis=2)
         xdd = -(sines * self.frequency**2).sum(axis=2)
         seconds = min(_FADE_SECONDS, self.cycle / 2)
-        s = np.minimum(np.minimum(t, self.cycle - t) / seconds, 1.0)[:, None]
-        fade = s**3 * (10 - 15 * s + 6 * s**2)
-        rate = 30 * (s * (1 - s)) ** 2 / seconds * np.sign(self.cycle / 2 - t)[:, None]
-        bend = 60 * s * (1 - s) * (1 - 2 * s) / seconds**2
+        fade, rate, bend = minimum_jerk(np.minimum(np.minimum(t, self.cycle - t) / seconds, 1.0)[:, None])
+        rate, bend = rate / seconds * np.sign(self.cycle / 2 - t)[:, None], bend / seconds**2
         return self.start + fade * x, rate * x + fade * xd, bend * x + 2 * rate * xd + fade * xdd
 
     def times(self, rate: float) -> Array:
@@ -81,16 +80,15 @@ def excitation(
     start: Array,
     *,
     seconds: float,
-    is_free: Callable[[Array], Mask] | None = None,
+    is_free: IsFree | None = None,
 ) -> Motion:
     """A motion from rest at `start` to rest there again. The same arguments give the same motion.
 
-    `is_free` says which poses (N, n) touch nothing. Without it, an arm that stands above its base is
-    taken to stand on a table. Raises InputError if there is no room to move.
+    Without `is_free` it keeps above the table. Raises InputError if there is no room to move.
     """
     if not (isfinite(seconds) and seconds > 0):
         raise InputError(f"an excitation cannot last {seconds} s; give a positive time, such as 20")
-    rng, is_free = np.random.default_rng(0), is_free or _above_table(model, start)
+    rng, is_free = np.random.default_rng(0), is_free or above_table(model, start)
     candidates = [_random_waves(model, limits, start, seconds, rng) for _ in range(_CANDIDATES)]
     information = _information(model, candidates)
     holding = np.abs(model.gravity_torques(start))
@@ -155,16 +153,3 @@ def _information(model: Model, candidates: list[_Waves]) -> Callable[[_Waves], f
     # The ridge stands for the combinations that no motion can show.
     ridge = 1e-4 * np.eye(len(sizes))
     return lambda waves: float(np.linalg.slogdet(gram(waves) / np.outer(sizes, sizes) + ridge)[1])
-
-
-def _above_table(model: Model, start: Array) -> Callable[[Array], Mask]:
-    links = [model.tool, *(joint.child for joint in model.description.moving)]
-
-    def heights(q: Array) -> Array:
-        return np.stack([model.link_pose(q, link)[..., 2, 3] for link in links], axis=-1)
-
-    first = heights(start)
-    if first.min() < -1e-9:
-        return lambda q: np.ones(len(q), dtype=bool)
-    lowest = np.minimum(first / 2, _TABLE_CLEARANCE) - 1e-9
-    return lambda q: np.asarray((heights(q) >= lowest).all(axis=1))

@@ -1,5 +1,7 @@
 """Straight moves in joint space: from rest to rest, from moving to rest, and none at all."""
 
+from typing import Any
+
 import numpy as np
 
 from armbridge_controllers.arrays import Array
@@ -11,10 +13,14 @@ PEAK_SLOPE, PEAK_CURVATURE = 1.875, 5.7735
 _SHORTEST = 0.2
 
 
-def smooth_step(u: float) -> tuple[float, float, float]:
-    """The minimum-jerk rise from 0 to 1 as `u` does, and its first two derivatives."""
-    u = min(max(u, 0.0), 1.0)
+def minimum_jerk(u: Any) -> tuple[Any, Any, Any]:
+    """The rise from 0 to 1 as `u`, a number or an array, does; and its first two derivatives."""
     return u**3 * (10 - 15 * u + 6 * u * u), 30 * (u * (1 - u)) ** 2, 60 * u * (1 - u) * (1 - 2 * u)
+
+
+def smooth_step(u: float) -> tuple[float, float, float]:
+    """`minimum_jerk`, at rest before 0 and after 1."""
+    return minimum_jerk(min(max(u, 0.0), 1.0))
 
 
 class Hold:

@@ -1,30 +1,41 @@
 """Every joint swings to and fro at a pace of its own: a motion to look at and to diagnose with."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.motion.glide import PEAK_CURVATURE, PEAK_SLOPE, smooth_step
+from armbridge_controllers.motion.room import IsFree
 from armbridge_urdf.errors import InputError
 
 _WIDEST = 0.6
 _SHARE_OF_LIMITS = 0.7
 _GOLDEN = 0.6180339887  # spaces the frequencies so that no two joints stay in step
-_LONGEST_CHECKED = 120.0
+_CYCLE = 100.0  # s after which it repeats, so that one of any length can be checked
+_RISE_SECONDS = 1.5
+_SIZES = 0.7 ** np.arange(8)
+_LEANINGS = 32
 
 
 class Sweep:
-    """Starts and ends at rest at `start`, and keeps well within the limits."""
+    """Starts and ends at rest at `start`, and keeps well within the limits.
 
-    def __init__(self, start: Array, limits: Limits, seconds: float, size: float = 1.0) -> None:
+    A joint whose `lean` (n,) is 1 or -1 swings to that side of the start alone, as far as its limits allow.
+    """
+
+    def __init__(
+        self, start: Array, limits: Limits, seconds: float, size: float = 1.0, lean: Array | float = 0.0
+    ) -> None:
         self.duration, self._start = seconds, start.copy()
-        self._rise = min(seconds / 2, 1.5)
-        self._omega = 2 * np.pi * (0.22 + 0.25 * (np.arange(1, len(start) + 1) * _GOLDEN % 1))
+        self._rise = min(seconds / 2, _RISE_SECONDS)
+        hertz = 0.22 + 0.25 * (np.arange(1, len(start) + 1) * _GOLDEN % 1)
+        self._omega = 2 * np.pi * np.round(hertz * _CYCLE) / _CYCLE
         amplitude = np.minimum(0.3 * (limits.upper - limits.lower), _WIDEST)
-        shift = np.clip(start, limits.lower + 1.2 * amplitude, limits.upper - 1.2 * amplitude) - start
+        shift = (
+            np.clip(start + lean * amplitude, limits.lower + 1.2 * amplitude, limits.upper - 1.2 * amplitude)
+            - start
+        )
         reach, swing = np.abs(shift) + amplitude, amplitude * self._omega
         slope, curvature = PEAK_SLOPE / self._rise, PEAK_CURVATURE / self._rise**2
         speed = slope * reach + swing
@@ -46,20 +57,22 @@ class Sweep:
         )
 
 
-def free_sweep(
-    start: Array, limits: Limits, seconds: float, is_free: Callable[[Array], Mask] | None
-) -> Sweep:
-    """The widest sweep that hits nothing. `is_free` takes poses (N, n)."""
-    for size in 0.7 ** np.arange(8):
-        sweep = Sweep(start, limits, seconds, size)
-        if is_free is None:
-            return sweep
-        if seconds > _LONGEST_CHECKED:
-            raise InputError(
-                f"a sweep among obstacles may last {_LONGEST_CHECKED:g} s at most, not {seconds:g}"
-            )
-        if is_free(np.array([sweep.sample(t).q for t in np.arange(0, seconds, 0.01)])).all():
-            return sweep
+def free_sweep(start: Array, limits: Limits, seconds: float, is_free: IsFree) -> Sweep:
+    """The widest sweep that hits nothing: about the start if it can be, and else to one side of it."""
+    leanings = np.random.default_rng(0).choice([-1.0, 1.0], (_LEANINGS, len(start)))
+    leanings = np.vstack([np.zeros(len(start)), np.unique(leanings, axis=0)])
+    for size in _SIZES:
+        for lean in leanings:
+            sweep = Sweep(start, limits, seconds, size, lean)
+            if all(is_free(_poses(sweep, period)).all() for period in (0.25, 0.01)):
+                return sweep
     raise InputError(
         "there is no room to sweep about this pose; give a --start that is further from obstacles"
     )
+
+
+def _poses(sweep: Sweep, period: float) -> Array:
+    """Those of its rise, one whole cycle and its fall."""
+    times = np.arange(0, min(sweep.duration, _CYCLE + _RISE_SECONDS), period)
+    ending = np.arange(max(times[-1], sweep.duration - _RISE_SECONDS), sweep.duration, period)
+    return np.array([sweep.sample(t).q for t in (*times, *ending)])

@@ -1,6 +1,6 @@
 """Joint space cut into cells, each of which counts as free only if every pose in it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.space import FreeSpace
+from armbridge_controllers.progress import Progress, unreported
 
 MOST_JOINTS = 3
 
@@ -75,14 +76,13 @@ def open_grid(levers: Array, limits: Limits) -> Grid:
     return Grid(corner, span / counts, np.ones(counts, dtype=bool))
 
 
-def build_grid(space: FreeSpace, limits: Limits, progress: Callable[[int, int], None] | None = None) -> Grid:
+def build_grid(space: FreeSpace, limits: Limits, progress: Progress = unreported) -> Grid:
     """Starts with every cell free, and blocks those that some pair cannot be shown to leave clear."""
     grid = open_grid(space.proximity.levers, limits)
     count = len(space.proximity.pairs)
     for pair in range(count):
         for share in _block_cells(grid, space, pair):
-            if progress:
-                progress(int(_PROGRESS_STEPS * (pair + share)), _PROGRESS_STEPS * count)
+            progress(int(_PROGRESS_STEPS * (pair + share)), _PROGRESS_STEPS * count)
     return grid
 
 

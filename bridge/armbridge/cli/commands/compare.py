@@ -16,7 +16,7 @@ from armbridge.cli.options import (
     MapOption,
     ToOption,
 )
-from armbridge.cli.output import paragraph, say, table, warn
+from armbridge.cli.output import paragraph, progress, say, table, warn
 
 if TYPE_CHECKING:
     from armbridge.comparison.result import Comparison
@@ -62,8 +62,9 @@ def command(
     for path, suffix in ((report, ".html"), (out, ".toml")):
         if path:
             refuse_overwrite(path, force, suffix=suffix)
-    pieces = read_pieces(log, arm, mapping=mapping, start=start, end=end, rows=PIECE_ROWS)
-    comparison = compare(pieces, horizon=horizon, start=start or 0.0, traces=report is not None)
+    with progress("Comparing") as shown:
+        pieces = read_pieces(log, arm, mapping=mapping, start=start, end=end, rows=PIECE_ROWS, progress=shown)
+        comparison = compare(pieces, horizon=horizon, start=start or 0.0, traces=report is not None)
     breaches = [sentence for bound in bounds for sentence in bound.breaches(comparison)]
     if report:
         write_text(report, as_page(comparison, breaches), force=force)

@@ -8,7 +8,7 @@ import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ForceOption, JsonOption
-from armbridge.cli.output import say, table, warn
+from armbridge.cli.output import progress, say, table, warn
 
 if TYPE_CHECKING:
     from armbridge.bench.demo import Demo, FirstRun
@@ -34,8 +34,9 @@ def command(
     folder = out.expanduser() if out else next(each for each in folders if not each.exists())
     demo = Demo(folder, force=force)
     warn("Running bench4 in simulation, and then behind an emulated serial bus.")
-    first = demo.first_run()
-    comparison = demo.diagnose()
+    with progress("Testing"):
+        first = demo.first_run()
+        comparison = demo.diagnose()
     figures: dict[str, Any] = {
         "hold_drift_deg": max(np.degrees(hold.drift.max()) for hold in first.holds.values()),
         "kick_error_deg": np.degrees(first.kick.error.max()),
@@ -44,8 +45,9 @@ def command(
         _show_tests(demo, first)
         say("\n3. The emulated arm has friction and a heavier payload. Predicted against measured:\n")
         show(comparison)
-    found = demo.fit()
-    fitted, after = demo.second_run()
+    with progress("Fitting"):
+        found = demo.fit()
+        fitted, after = demo.second_run()
     figures |= {"tracking_rms_before": pooled_error(first.sweep), "tracking_rms_after": pooled_error(after)}
     improvement = figures["tracking_rms_before"] / figures["tracking_rms_after"]
     passed = figures["hold_drift_deg"] < _MOST_DRIFT and figures["kick_error_deg"] < _MOST_KICK_ERROR

@@ -1,6 +1,7 @@
 """`armbridge identify`."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -59,11 +60,12 @@ def command(
         raise InputError("--loaded LOG and --mass KG go together, and the mass must be above 0")
     if loaded and only:
         raise InputError("--loaded fits torque scales, which --only leaves alone; give one or the other")
-    first = read_log(logs[0], arm, mapping=mapping, start=start, end=end)
-    output_paths(first.arm, out, force=force)
-    others = [*logs[1:], *([loaded] if loaded else [])]
-    read = [first, *(read_log(path, first.arm, mapping=mapping, start=start, end=end) for path in others)]
-    validation = read_log(validate, first.arm, mapping=mapping) if validate else None
+    with progress("Reading") as report:
+        trimmed = partial(read_log, mapping=mapping, start=start, end=end, progress=report)
+        first = trimmed(logs[0], arm)
+        output_paths(first.arm, out, force=force)
+        read = [first, *(trimmed(path, first.arm) for path in [*logs[1:], *([loaded] if loaded else [])])]
+        validation = read_log(validate, first.arm, mapping=mapping, progress=report) if validate else None
     masses = [0.0] * len(logs) + ([mass] if mass else [])
     with progress("Fitting") as report:
         found = identify(

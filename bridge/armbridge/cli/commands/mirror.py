@@ -20,7 +20,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Record the motion, to replay it later.")
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(min=0, help="Default: until the window is closed, or Ctrl-C.")
+        float | None, typer.Option(min=0, metavar="S", help="Default: until the window is closed, or Ctrl-C.")
     ] = None,
     view: Annotated[bool, typer.Option(help="Open the window.")] = True,
     clock: ClockOption = None,

@@ -1,6 +1,5 @@
 """`armbridge plan`."""
 
-from math import isfinite, radians
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,7 +68,7 @@ def command(
     loaded = _in_scene(load_arm(arm), box or [], ignore or [], floor=floor, clearance=clearance)
     first = loaded.pose(start)
 
-    with progress("Building the collision grid") as shown, Workspace(loaded, shown) as workspace:
+    with progress("Planning") as shown, Workspace(loaded, shown) as workspace:
         for warning in workspace.collider.warnings:
             warn(f"warning: {warning}")
         planner = workspace.planner(speed)
@@ -77,7 +76,7 @@ def command(
             plan = planner.plan(first, loaded.pose(to))
         else:
             point = np.array(_numbers("--to-point", to_point or "", "X,Y,Z"))
-            turned = None if rpy is None else pose(rpy=_numbers("--rpy", rpy, "R,P,Y"))[:3, :3]
+            turned = None if rpy is None else pose(rpy=_numbers("--rpy", rpy, "R,P,Y", "rad"))[:3, :3]
             plan = plan_to_point(planner, first, point, turned)
         summary = summarise(workspace, plan)
         if out:
@@ -117,19 +116,11 @@ def _in_scene(arm: "Arm", boxes: list[str], ignore: list[str], **values: float |
     return arm.changed(scene=scene)
 
 
-def _numbers(option: str, text: str, form: str) -> list[float]:
-    """Values with commas between them. Angles may end in deg."""
-    try:
-        values = [
-            radians(float(part.removesuffix("deg")))
-            if option == "--rpy" and part.endswith("deg")
-            else float(part)
-            for part in map(str.strip, text.split(","))
-        ]
-    except ValueError:
-        values = []
-    if len(values) != len(form.split(",")) or not all(
-        isfinite(each) and abs(each) < _LARGEST for each in values
-    ):
+def _numbers(option: str, text: str, form: str, unit: str = "m") -> list[float]:
+    from armbridge.arm.quantities import quantity
+
+    parts = [quantity(part, unit) for part in text.split(",")]
+    values = [each for each in parts if each is not None and abs(each) < _LARGEST]
+    if not len(values) == len(parts) == len(form.split(",")):
         raise InputError(f"{option} is {text!r}; write {form} as numbers with commas between them")
     return values

@@ -23,6 +23,7 @@ from armbridge.cli.options import (
     ToOption,
 )
 from armbridge.cli.output import progress, say, table, warn
+from armbridge.cli.running.filming import filming
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,11 +95,11 @@ def command(
         from armbridge.replay.verify import verify as run_again
 
         allowed = TOLERANCE if tolerance is None else tolerance
-        _report(
-            run_again(source, arm, controller=controller, settings=settings or (), tolerance=allowed),
-            allowed,
-            as_json,
-        )
+        with progress("Verifying") as shown:
+            verdict = run_again(
+                source, arm, controller=controller, settings=settings or (), tolerance=allowed, progress=shown
+            )
+        _report(verdict, allowed, as_json)
         return
     _refuse({"--tolerance": tolerance}, "needs --verify")
     if backend is None:
@@ -187,15 +188,14 @@ def _send(
     from armbridge.loop.settings import parse_settings
     from armbridge.replay.summary import Summariser
     from armbridge.session import Session
-    from armbridge.view.video import Video, check_video
+    from armbridge.view.video import Video
 
-    if video:
-        check_video(video, options["overwrite"])
+    film = Video(video, log.arm, overwrite=options["overwrite"]) if video else None
     motion, changes = motion_of(log, speed), parse_settings(settings, log.arm)
-    with progress("Rendering") as report, Session(log.arm, backend, **options) as bridge:
+    with filming(film), Session(log.arm, backend, **options) as bridge:
         bridge.attach(summariser := Summariser(bridge.arm))
-        if video:
-            bridge.attach(Video(video, bridge.arm, overwrite=True, progress=report))
+        if film:
+            bridge.attach(film)
         bridge.run(make_controller(name, bridge.arm, changes), motion=motion)
     return summariser.summary
 

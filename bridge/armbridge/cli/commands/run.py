@@ -10,6 +10,7 @@ import typer
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
 from armbridge.cli.output import say
+from armbridge.cli.running.filming import filming
 
 if TYPE_CHECKING:
     from armbridge.arm.arm import Arm
@@ -38,7 +39,9 @@ def command(
     ] = None,
     seconds: Annotated[
         float | None,
-        typer.Option(help="Default: as long as the motion. A hold lasts 5 s, or while you watch it."),
+        typer.Option(
+            metavar="S", help="Default: as long as the motion. A hold lasts 5 s, or while you watch it."
+        ),
     ] = None,
     test: Annotated[
         Path | None,
@@ -87,9 +90,9 @@ def command(
         )
     clock = clock or ("real" if view else None)
     real = choose_clock(backend, clock).real
-    live = real and is_interactive() and not as_json
+    live = is_interactive() and not as_json
     if seconds is None and to is None and motion in (None, "hold"):
-        seconds = inf if live or view else _HOLD_SECONDS
+        seconds = inf if (live and real) or view else _HOLD_SECONDS
     check_run(loaded, seconds, to, motion)
 
     board, fault, window = Scoreboard(loaded), None, None
@@ -104,8 +107,11 @@ def command(
             if video:
                 from armbridge.view.video import Video
 
-                sinks.append(Video(video, loaded, overwrite=force))
-            pressed = stack.enter_context(live_view(loaded, board, switches=not test)) if live else None
+                sinks.append(film := Video(video, loaded, overwrite=force))
+                stack.enter_context(filming(film))
+            pressed = (
+                stack.enter_context(live_view(loaded, board, switches=real and not test)) if live else None
+            )
             bridge = Session(written, backend, log=log, port=port, start=start, clock=clock, overwrite=force)
             stack.enter_context(bridge)
             for sink in sinks:

@@ -16,6 +16,7 @@ import numpy as np
 from armbridge.logs.foreign import cells
 from armbridge.logs.foreign.header import Header, split
 from armbridge_controllers.arrays import Array, Indices
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.text import marked_encoding
 
@@ -41,11 +42,17 @@ def first_lines(path: Path) -> list[str]:
 
 
 def read_blocks(
-    header: Header, columns: Sequence[int], notes: list[str], *, timed: bool, decimal: str | None
+    header: Header,
+    columns: Sequence[int],
+    notes: list[str],
+    *,
+    timed: bool,
+    decimal: str | None,
+    progress: Progress = unreported,
 ) -> Iterator[Block]:
     """If `timed`, the first of `columns` is the time. At the end, `notes` gets what was left out."""
     parser = _Parser(header, list(columns), timed, decimal)
-    count = 0
+    count, size = 0, header.path.stat().st_size
     with _open(header.path) as file:
         lines, row = islice(_lines(header.path, file), header.lines, None), header.lines + 1
         while block := list(islice(lines, _BLOCK)):
@@ -60,6 +67,7 @@ def read_blocks(
                 raise InputError(
                     f"{header.path}: from row {row} on: {error}; look for an open quote"
                 ) from error
+            progress(file.buffer.tell(), size)
             yield Block(values, rows, parser.clock)
             row, count = row + len(block), count + len(rows)
     if not count:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from armbridge.logs.foreign.series import SIGNALS, Column, Series
 from armbridge.logs.foreign.timeline import Timeline
 from armbridge.logs.samples import nothing_between, within
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.progress import Progress
 from armbridge_urdf.errors import InputError, unknown
 
 _TIME_NAMES = ("time", "timestamp", "t")
@@ -23,7 +25,7 @@ _Place = tuple[int, str | None]
 
 
 def read_table(
-    path: Path, arm: Arm, mapping: ImportSection, start: float, end: float, rows: float
+    path: Path, arm: Arm, mapping: ImportSection, start: float, end: float, rows: float, progress: Progress
 ) -> Iterator[Series]:
     """The rows from `start` to `end`, in consecutive pieces of about `rows`."""
     apart = ("effort",) if mapping.effort_file else ()
@@ -34,7 +36,7 @@ def read_table(
     if exported := header.names[-2:] == ("phase", "segment"):
         indexes = [len(header.names) - 2, len(header.names) - 1, *indexes]
     notes = _near_misses(header, arm, mapping, places)
-    blocks = _timed_blocks(header, indexes, mapping, notes)
+    blocks = _timed_blocks(header, indexes, mapping, notes, progress)
     if mapping.effort_file:
         other, places = _locate(path.parent / mapping.effort_file, arm, mapping, ["effort"])
         labels |= {key: (other.label(index), unit) for key, (index, unit) in places.items()}
@@ -48,18 +50,19 @@ def read_table(
 
 
 def _timed_blocks(
-    header: Header, indexes: list[int], mapping: ImportSection, notes: list[str]
+    header: Header, indexes: list[int], mapping: ImportSection, notes: list[str], progress: Progress
 ) -> Iterator[Array]:
     """Rows of the time, in seconds from the first, and then these columns."""
+    blocks = partial(read_blocks, header, notes=notes, decimal=mapping.decimal, progress=progress)
     if mapping.period:
         count = 0
-        for block in read_blocks(header, indexes, notes, timed=False, decimal=mapping.decimal):
+        for block in blocks(indexes, timed=False):
             yield np.column_stack([(count + np.arange(len(block.rows))) * mapping.period, block.values])
             count += len(block.rows)
         return
     column, unit = _time_column(header, mapping)
     timeline = Timeline(header, column, mapping.time_unit or unit)
-    for block in read_blocks(header, [column, *indexes], notes, timed=True, decimal=mapping.decimal):
+    for block in blocks([column, *indexes], timed=True):
         yield np.column_stack([timeline.seconds(block, notes), block.values[:, 1:]])
 
 

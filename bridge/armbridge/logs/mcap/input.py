@@ -22,6 +22,7 @@ from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
 
 from armbridge.logs.mcap.output import Bytes
+from armbridge_controllers.progress import Progress, unreported
 
 MOST_RECORD_BYTES = 512 * 2**20
 
@@ -66,13 +67,13 @@ Messages = list[Message] | Pairs
 Item = records.Schema | records.Channel | records.Metadata | records.Attachment | Messages | Damage
 
 
-def read_mcap(path: Path) -> Iterator[Item]:
+def read_mcap(path: Path, progress: Progress = unreported) -> Iterator[Item]:
     """The file's content in order, with the messages of a chunk together."""
     size = path.stat().st_size
     with path.open("rb") as file:
         file.seek(len(MCAP0_MAGIC))
         while True:
-            offset = file.tell()
+            progress(offset := file.tell(), size)
             try:
                 opcode, length = _FRAME.unpack(file.read(_FRAME.size))
                 if opcode == Opcode.DATA_END and length == 4:
