@@ -1,6 +1,7 @@
 """Finds ROS packages and mesh files on disk, with no ROS installed."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -51,6 +52,12 @@ def with_meshes(description: Description, folder: Path, packages: Mapping[str, P
     return replace(description, links=links, flaws=tuple(flaws))
 
 
+def leads_elsewhere(filename: str) -> bool:
+    """Whether a name is absolute, or climbs out of the folder or package that it starts from."""
+    name = re.sub(r"^(package|model)://", "", unquote(filename).strip().replace("\\", "/"))
+    return name.startswith("~") or ":" in name or bool({"", ".."} & set(name.split("/")))
+
+
 def _nearby(folder: Path) -> list[Path]:
     return [folder, *folder.parents][:_LEVELS_UP]
 
@@ -75,7 +82,9 @@ def _places(filename: str, folder: Path, packages: Mapping[str, Path]) -> list[P
 
 def _is_mesh(path: Path) -> bool:
     try:
-        if path.suffix.lower() not in MESH_SUFFIXES or not path.is_file():
+        if not path.is_file() or any(
+            each.suffix.lower() not in MESH_SUFFIXES for each in (path, path.resolve())
+        ):
             return False
         with path.open("rb") as file:
             head = file.read(32)

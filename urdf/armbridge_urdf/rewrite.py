@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 from xml.parsers import expat
 from xml.sax.saxutils import quoteattr
 
 from armbridge_urdf.description import Inertial
+from armbridge_urdf.meshes import leads_elsewhere
 
 _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
 _FILENAME = re.compile(rb"""(?<=\s)filename\s*=\s*(?:"[^"]*"|'[^']*')""")
@@ -24,24 +26,43 @@ class _Element:
     end: int = 0
     children: list["_Element"] = field(default_factory=list)
 
+    @property
+    def filename(self) -> str:
+        """Of a mesh or a texture."""
+        is_asset = self.tag.rpartition(":")[2] in ("mesh", "texture")
+        return self.attributes.get("filename", "").strip() if is_asset else ""
+
     def child(self, tag: str) -> "_Element | None":
         return next((each for each in self.children if each.tag == tag), None)
 
 
 def edited_urdf(xml: str, inertials: Mapping[str, Inertial], meshes: Mapping[str, str]) -> str:
     """`xml` with new inertials by link name, and mesh filenames replaced. It is to be saved as UTF-8."""
-    data = _ENCODING.sub(r"\1UTF-8", xml.lstrip()).encode()
+    data = _as_utf8(xml)
     elements, edits = _elements(data), []
     for link in elements[0].children:
         if link.tag == "link" and (inertial := inertials.get(link.attributes.get("name", ""))):
             edits += _inertial_edits(data, link, inertial)
     for mesh in elements:
-        if mesh.tag == "mesh" and (name := meshes.get(mesh.attributes.get("filename", "").strip())):
+        if name := meshes.get(mesh.filename):
             found = _FILENAME.search(data, mesh.start, mesh.opened)
             edits += [(*found.span(), f"filename={quoteattr(name)}")] if found else []
     for start, end, text in sorted(edits, reverse=True):
         data = data[:start] + text.encode() + data[end:]
     return data.decode()
+
+
+def without_places(xml: str) -> str:
+    """`xml` with each mesh or texture whose path leads elsewhere on a machine named by its file alone."""
+    names = {element.filename for element in _elements(_as_utf8(xml)) if element.filename}
+    bare = {
+        name: re.split(r"[/\\:~]", unquote(name))[-1] or "mesh" for name in names if leads_elsewhere(name)
+    }
+    return edited_urdf(xml, {}, bare)
+
+
+def _as_utf8(xml: str) -> bytes:
+    return _ENCODING.sub(r"\1UTF-8", xml.lstrip()).encode()
 
 
 def _elements(data: bytes) -> list[_Element]:

@@ -11,6 +11,7 @@ import tomlkit
 
 from armbridge.arm.drive_section import DriveSection
 from armbridge.arm.limits import resolve_limits, travel
+from armbridge.arm.portable import portable
 from armbridge.arm.poses import PoseLike, parse_pose
 from armbridge.arm.schema import FORMAT, ArmFile, JointSection
 from armbridge.arm.validation import validate
@@ -21,6 +22,8 @@ from armbridge_controllers.motion.base import Limits
 from armbridge_urdf.description import Description
 from armbridge_urdf.edit import locked, mounted, with_point_mass
 from armbridge_urdf.errors import InputError, refuse_unknown, unknown
+from armbridge_urdf.meshes import leads_elsewhere
+from armbridge_urdf.rewrite import without_places
 
 # A pose typed in degrees may miss a limit written in radians by its rounding.
 _ROUNDING = 1e-4
@@ -42,6 +45,7 @@ class Arm:
 
     def __post_init__(self) -> None:
         try:
+            self._check_effort_file()
             self._check_joints()
             self._check_poses()
         except InputError as error:
@@ -155,11 +159,8 @@ class Arm:
 
     def snapshot(self) -> tuple[str, str]:
         """The URDF and the arm file as text, for a log. They name no folder of this machine."""
-        written: dict[str, Any] = self._written() | {"format": FORMAT, "urdf": f"{self.name}.urdf"}
-        written.get("emulator", {}).pop("urdf", None)
-        return self.source.xml, tomlkit.dumps(
-            {k: v for k, v in written.items() if k not in ("packages", "xacro")}
-        )
+        written = portable(self._written() | {"format": FORMAT, "urdf": f"{self.name}.urdf"})
+        return without_places(self.source.xml), tomlkit.dumps(written)
 
     def _written(self) -> dict[str, Any]:
         return self.file.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
@@ -168,6 +169,13 @@ class Arm:
         lower, upper = travel(self.description.independent, self.joints)
         inset = 0.1 * np.minimum(upper - lower, np.pi)
         return np.asarray(np.clip(0.0, lower + inset, upper - inset))
+
+    def _check_effort_file(self) -> None:
+        if (name := self.file.imports.effort_file) and leads_elsewhere(name):
+            raise InputError(
+                f"import.effort_file = {name!r} leads out of the log's folder; "
+                "put the file beside the log, or name it with --map effort_file=PATH"
+            )
 
     def _check_joints(self) -> None:
         leaders = {joint.name: joint.mimic.leader for joint in self.source.moving if joint.mimic}

@@ -1,8 +1,10 @@
 """Opens an arm from a built-in name, a description, an arm file or a log's own copy."""
 
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from armbridge.arm.arm import Arm
+from armbridge.arm.portable import portable
 from armbridge.arm.schema import FORMAT, ArmFile
 from armbridge.arm.validation import MOST_BYTES, parse_toml, validate
 from armbridge_controllers.dynamics.model import Model
@@ -10,6 +12,7 @@ from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError, unknown
 from armbridge_urdf.parse import parse_urdf
 from armbridge_urdf.read import built_in_arms, read_description
+from armbridge_urdf.rewrite import without_places
 from armbridge_urdf.text import read_text
 
 
@@ -39,7 +42,7 @@ def load_arm(arm: str | Path | Arm) -> Arm:
 
 def arm_from_text(text: str, path: Path) -> Arm:
     """The arm in an arm file that is, or will be, at `path`."""
-    file = _parse_arm_file(text, str(path))
+    file = _checked(parse_toml(text, str(path)), str(path))
     arguments = {
         key: str(value).lower() if isinstance(value, bool) else str(value)
         for key, value in file.xacro.items()
@@ -57,9 +60,11 @@ def arm_from_text(text: str, path: Path) -> Arm:
 
 def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:
     """The arm that `Arm.snapshot` wrote. No file is opened, whatever the text names, so it has no meshes."""
-    file = _parse_arm_file(arm_toml, "the log's arm file")
-    file = file.model_copy(update={"imports": file.imports.model_copy(update={"effort_file": None})})
-    return Arm(Path(file.urdf).stem, file, parse_urdf(urdf_xml, source="the log's URDF"))
+    file = _checked(portable(parse_toml(arm_toml, "the log's arm file")), "the log's arm file")
+    # Parsing comes first, since it is what refuses entities and oversized text.
+    description = parse_urdf(without_places(parse_urdf(urdf_xml, source="the log's URDF").xml))
+    name = PureWindowsPath(file.urdf).stem
+    return Arm(name, file.model_copy(update={"urdf": f"{name}.urdf"}), description)
 
 
 def beside(arm_file: Path, written: str) -> Path:
@@ -68,8 +73,7 @@ def beside(arm_file: Path, written: str) -> Path:
     return arm_file.absolute().parent / (path.expanduser() if path.parts[:1] == ("~",) else path)
 
 
-def _parse_arm_file(text: str, source: str) -> ArmFile:
-    values = parse_toml(text, source)
+def _checked(values: dict[str, Any], source: str) -> ArmFile:
     if values.get("format", FORMAT) != FORMAT:
         raise InputError(
             f"{source}: format = {values['format']!r}, but this armbridge reads {FORMAT}; upgrade it"

@@ -35,7 +35,7 @@ def read_table(
     # Only in a table that `export` wrote do such common words have our meanings.
     if exported := header.names[-2:] == ("phase", "segment"):
         indexes = [len(header.names) - 2, len(header.names) - 1, *indexes]
-    notes = _near_misses(header, arm, mapping, places)
+    notes = _near_misses(header, arm, mapping, places, apart)
     blocks = _timed_blocks(header, indexes, mapping, notes, progress)
     if mapping.effort_file:
         other, places = _locate(path.parent / mapping.effort_file, arm, mapping, ["effort"])
@@ -151,13 +151,19 @@ def _time_column(header: Header, mapping: ImportSection) -> _Place:
     )
 
 
-def _near_misses(header: Header, arm: Arm, mapping: ImportSection, places: dict[_Key, _Place]) -> list[str]:
+def _near_misses(
+    header: Header, arm: Arm, mapping: ImportSection, places: dict[_Key, _Place], apart: tuple[str, ...]
+) -> list[str]:
     """Unused columns that look like a misspelling of one that is missing."""
     used = {index for index, _ in places.values()}
     spare = [name for index, name in enumerate(header.names) if index not in used]
     notes = []
     for key, name in _names(arm, mapping, ("position", "effort")).items():
-        if key not in places and (close := get_close_matches(name, spare, n=1, cutoff=0.88)):
+        if (
+            key not in places
+            and key[1] not in apart
+            and (close := get_close_matches(name, spare, n=1, cutoff=0.88))
+        ):
             spare.remove(close[0])
             notes.append(f"column {close[0]!r} is not used; was {name!r} meant?")
     return notes

@@ -1,0 +1,15 @@
+"""An arm file without the keys that name places on one machine, which do not travel in a log."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def portable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` are those of an arm file, which need not have been checked."""
+    kept = {key: value for key, value in values.items() if key not in ("packages", "xacro")}
+    for table, key in (("emulator", "urdf"), ("import", "effort_file"), ("bus", "port")):
+        if isinstance(keys := kept.get(table), Mapping):
+            # A device's name is worth keeping, but pyserial's URLs reach the network and write files.
+            is_device = key == "port" and "://" not in str(keys.get(key))
+            kept[table] = {name: value for name, value in keys.items() if name != key or is_device}
+    return kept
