@@ -5,11 +5,9 @@ from soft_spring import SoftSpring
 
 from armbridge import Bridge
 
-REACH = [0, 0.5, 0.7, -0.4]
-
 
 @pytest.mark.parametrize(("backend", "tolerance"), [("sim", 0.01), ("emulated", 0.03)])
 def test_the_arm_arrives(backend, tolerance):
     with Bridge("bench4", backend, clock="stepped") as bridge:
-        state = bridge.run(SoftSpring(bridge.model), seconds=3, to=REACH)
-    assert state.q == pytest.approx(REACH, abs=tolerance)
+        state = bridge.run(SoftSpring(bridge.model), seconds=3, to="reach")
+    assert state.q == pytest.approx(bridge.pose("reach"), abs=tolerance)

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
         Impedance,
         Position,
     )
-    from armbridge_controllers.control.signals import Command, State, Target
+    from armbridge_controllers.control.signals import Command, Controller, State, Target
     from armbridge_controllers.dynamics.model import Model
+    from armbridge_controllers.motion.base import Motion
     from armbridge_urdf.errors import ArmbridgeError, InputError
 
 __all__ = [
@@ -28,11 +29,13 @@ __all__ = [
     "BusError",
     "Command",
     "ComputedTorque",
+    "Controller",
     "Fault",
     "GravityCompensation",
     "Impedance",
     "InputError",
     "Model",
+    "Motion",
     "Position",
     "State",
     "Target",
@@ -50,8 +53,9 @@ _HOMES = {
         "Impedance",
         "Position",
     ),
-    "armbridge_controllers.control.signals": ("Command", "State", "Target"),
+    "armbridge_controllers.control.signals": ("Command", "Controller", "State", "Target"),
     "armbridge_controllers.dynamics.model": ("Model",),
+    "armbridge_controllers.motion.base": ("Motion",),
     "armbridge_urdf.errors": ("ArmbridgeError", "InputError"),
 }
 

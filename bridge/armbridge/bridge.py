@@ -21,7 +21,7 @@ from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
 from armbridge.contracts.backend import Backend
 from armbridge.loop.connection import Connection
-from armbridge.loop.controllers import check_controller
+from armbridge.loop.controllers import accepts, check_controller
 from armbridge.loop.interrupts import Interrupts
 from armbridge.loop.motions import check_run, plot_course
 from armbridge.loop.recorder import Recorder
@@ -47,6 +47,8 @@ class Bridge:
     simulated or emulated arm begins, and where a real one glides before its first run. `clock` is
     "real" or "stepped"; by default only a simulation with no window is stepped.
     """
+
+    _HOW_TO_OVERWRITE = "overwrite=True"
 
     def __init__(
         self,
@@ -90,6 +92,10 @@ class Bridge:
         """The arm as last measured."""
         return self._open_connection().state()
 
+    def pose(self, pose: PoseLike) -> Array:
+        """The joint positions (n,) of a pose that is given as `to` takes it: by its name, for one."""
+        return self._arm.pose(pose)
+
     def run(
         self,
         controller: Controller,
@@ -107,6 +113,7 @@ class Bridge:
         """
         connection, arm = self._open_connection(), self._arm
         check_controller(controller, arm)
+        until = self._end_condition(until)
         check_run(arm, inf if seconds is None and until else seconds, to, motion)
         refuse_unfit(controller, arm, connection.backend.modes, self.state)
         if self._router is None and connection.loop.clock.real and not connection.enabled:
@@ -116,13 +123,14 @@ class Bridge:
         refuse_beyond_reach(course.motion, arm, connection.backend.modes)
         first = self._approach if course.motion is None else course.motion.sample(0.0).q
         self._approach = None
-        connection.run(controller, course, first, self._while_viewed(until))
+        connection.run(controller, course, first, until)
         return connection.loop.state()
 
     def watch(self, seconds: float | None = None, *, until: Callable[[], bool] | None = None) -> State:
         """Mirrors and logs the arm while sending only reads, as when it is moved by hand."""
-        connection = self._open_connection()
-        connection.watch(inf if seconds is None else seconds, self._while_viewed(until))
+        connection, seconds = self._open_connection(), inf if seconds is None else seconds
+        check_run(self._arm, seconds, None, None)
+        connection.watch(seconds, self._end_condition(until))
         return connection.loop.state()
 
     def switch(self, backend: str, *, port: str | None = None, start: PoseLike | None = None) -> None:
@@ -161,7 +169,7 @@ class Bridge:
         if log is not None:
             from armbridge.logs.pending import PendingLog
 
-            self._recorder.attach(PendingLog(log, arm, overwrite=overwrite))
+            self._recorder.attach(PendingLog(log, arm, overwrite=overwrite, how=self._HOW_TO_OVERWRITE))
         if self._viewed:
             from armbridge.view.window import Window
 
@@ -231,8 +239,10 @@ class Bridge:
             raise InputError("the bridge is closed; open a new one")
         return self._connection
 
-    def _while_viewed(self, until: Callable[[], bool] | None) -> Callable[[], bool] | None:
+    def _end_condition(self, until: Callable[[], bool] | None) -> Callable[[], bool] | None:
         """`until`, or the closing of the window."""
+        if until is not None and not accepts(until, 0):
+            raise InputError("until must be a function of no arguments, such as lambda: bridge.state.t > 2")
         if (window := self._window) is None:
             return until
         return lambda: not window.is_open or (until is not None and until())

@@ -7,6 +7,9 @@ from armbridge_urdf.errors import ArmbridgeError
 if TYPE_CHECKING:
     from armbridge.contracts.ticks import Ticks
 
+# Starts the module name of a user's own file, so that it hides no other and an error in it can be placed.
+USER_MODULE = "armbridge_user_"
+
 
 class BusError(ArmbridgeError):
     """The port is lost, or the servos on it do not answer as they must."""

@@ -15,17 +15,17 @@ _KINDS = {
 }
 
 
-def refuse_overwrite(path: Path, force: bool, *, suffix: str | None = None) -> None:
+def refuse_overwrite(path: Path, force: bool, *, suffix: str | None = None, how: str = "--force") -> None:
     """Raises unless a file can be made at `path`. Call it before long work, and not only after.
 
-    `suffix` is that of the kind of file that will be written.
+    `suffix` is that of the kind of file that will be written, and `how` is what the user sets `force` with.
     """
     if suffix and path.suffix.lower() in _KINDS - {suffix}:
         raise InputError(f"{path}: what is written here is a {suffix} file; name it {path.stem}{suffix}")
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
     if path.exists() and not force:
-        raise InputError(f"{path}: already exists; choose another name, or pass --force to overwrite it")
+        raise InputError(f"{path}: already exists; choose another name, or pass {how} to overwrite it")
 
 
 @contextmanager

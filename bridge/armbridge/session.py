@@ -6,6 +6,8 @@ from armbridge.contracts.ticks import Sink
 
 
 class Session(Bridge):
+    _HOW_TO_OVERWRITE = "--force"
+
     @property
     def arm(self) -> Arm:
         """The arm that runs, with any repairs made."""

@@ -13,6 +13,10 @@ def figure(value: float) -> str:
     return f"{significant(value, 3):g}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def listed(names: Iterable[str], last: str = "and") -> str:
     """Names as a sentence has them: a, b and c."""
     *rest, final = names

@@ -3,13 +3,13 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from armbridge import PID, ComputedTorque, GravityCompensation, Impedance, InputError
+from armbridge import PID, ComputedTorque, GravityCompensation, Impedance, InputError, State, Target
 from armbridge.arm.load import load_arm
 from armbridge.backends.sim import SimBackend
 from armbridge.clock import SteppedClock
 from armbridge.loop.controllers import make_controller
 from armbridge.session import Session
-from armbridge_controllers.control.laws import BUILT_IN
+from armbridge_controllers.control.laws import BUILT_IN, Holding
 from armbridge_controllers.motion.glide import Glide
 from tests.arms import G, Kept, pendulum, saved
 
@@ -118,3 +118,44 @@ def test_gains_come_from_the_arm_file_unless_set():
     assert kept.run["sent_kp"][0, 1] > 50
     with pytest.raises(InputError, match="kp = -1"):
         make_controller("pid", arm, {"kp": -1})
+
+
+class Accelerating:
+    """From `start`, at once, with 4 rad/s^2 on every joint."""
+
+    duration = 0.3
+
+    def __init__(self, start):
+        self.start = start
+
+    def sample(self, t):
+        return Target(self.start + 2 * t**2, np.full(4, 4.0 * t), np.full(4, 4.0))
+
+
+@pytest.mark.parametrize("law", [ComputedTorque, Impedance, Holding])
+def test_a_motion_that_starts_by_accelerating_gets_that_torque_at_once(law):
+    with Session("bench4", start="reach") as bridge:
+        kept, start, model = Kept(bridge), bridge.pose("reach"), bridge.model
+        bridge.run(law(model), 0.3, motion=Accelerating(start))
+    needed = model.inverse_dynamics(start, np.zeros(4), np.full(4, 4.0))
+    assert kept.run["request"][0] == pytest.approx(needed, abs=0.01)
+    assert np.abs(kept.run["q"] - kept.run["target_q"]).max() < 0.003
+
+
+@pytest.mark.parametrize(
+    ("law", "settings", "words"),
+    [
+        (GravityCompensation, {"friction": 1.2}, "from 0 to 1"),
+        (Impedance, {"kd": [1, 2]}, "4 of them"),
+        (ComputedTorque, {"bandwidth": "fast"}, "bandwidth = 'fast'"),
+    ],
+)
+def test_a_bad_setting_is_refused_when_the_controller_is_made(law, settings, words):
+    with pytest.raises(InputError, match=words):
+        law(load_arm("bench4").model, **settings)
+
+
+def test_a_controller_that_was_never_reset_starts_from_its_first_state(tmp_path):
+    rest = np.zeros(1)
+    law = ComputedTorque(load_arm(saved(tmp_path, pendulum())).model)
+    assert law.update(State(0.0, rest, rest), Target.at_rest(rest)).torque == pytest.approx([-0.3 * G])

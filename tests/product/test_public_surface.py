@@ -32,6 +32,7 @@ FLAGS = {
 PARAMETERS = {
     "load_model": "arm",
     "Bridge": "arm backend log port rate start clock view overwrite",
+    "Bridge.pose": "self pose",
     "Bridge.run": "self controller seconds to motion until",
     "Bridge.watch": "self seconds until",
     "Bridge.switch": "self backend port start",
@@ -42,6 +43,10 @@ PARAMETERS = {
     "Impedance": "model kp kd",
     "Position": "model kp kd",
     "Command": "torque position velocity kp kd",
+    "Controller.reset": "self state",
+    "Controller.update": "self state target",
+    "Motion.sample": "self t",
+    "Target.at_rest": "q",
     "Model.gravity_torques": "self q",
     "Model.mass_matrix": "self q",
     "Model.bias_torques": "self q qd",
@@ -68,7 +73,7 @@ def test_the_commands_and_their_flags_are_as_promised():
 
 
 def test_the_exported_names_are_as_promised():
-    promised = {name.partition(".")[0] for name in PARAMETERS} | {"State", "Target", *ERRORS}
+    promised = {name.partition(".")[0] for name in PARAMETERS} | {"State", *ERRORS}
     assert set(armbridge.__all__) == promised
     assert all(issubclass(getattr(armbridge, name), armbridge.ArmbridgeError) for name in ERRORS)
     assert [each.name for each in fields(armbridge.State)] == [
@@ -81,6 +86,19 @@ def test_the_exported_names_are_as_promised():
         "max_kd",
     ]
     assert [each.name for each in fields(armbridge.Target)][:3] == ["q", "qd", "qdd"]
+
+
+def test_the_attributes_are_as_promised():
+    with armbridge.Bridge("bench4") as bridge:
+        members = {name for name in dir(bridge) if not name.startswith("_")}
+        assert members == {"model", "state", "pose", "run", "watch", "switch", "close"}
+        model = bridge.model
+    assert (model.n, list(model.joint_names), model.tool) == (
+        4,
+        ["base", "shoulder", "elbow", "wrist"],
+        "tool",
+    )
+    assert vars(armbridge.Fault("")).keys() == {"cause", "joint", "ticks"}
 
 
 @pytest.mark.parametrize(("path", "names"), PARAMETERS.items())

@@ -17,6 +17,13 @@ class Chatty(Idle):
     def reset(self, state): print("debug")
 class Half:
     def reset(self, state): pass
+class Leaving(Idle):
+    def update(self, state, target): raise SystemExit(0)
+class Misshapen(Modelled):
+    def update(self, state, target): return self.helper(state)
+    def helper(self, state): return self.robot.gravity_torques(state.q[:2])
+class Typed(Idle):
+    def __init__(self, count=0, quiet=False): assert (type(count), quiet) == (int, True)
 """
 
 
@@ -69,6 +76,12 @@ def test_an_error_in_a_users_controller_is_placed_and_a_traceback_comes_only_on_
         (["--controller", "gravty"], "did you mean 'gravity'"),
         (["--controller", "{own}Idel"], "did you mean 'Idle'"),
         (["--controller", "{own}Half"], "no update()"),
+        (["--controller", "{own}Modelled", "--set", "shar=1"], "did you mean 'share'"),
+        (["--controller", "{own}Typed"], "(controllers.py, line 21)"),
+        (["--controller", "gravity", "--set", "friction=1.5"], "from 0 to 1"),
+        (["--set", "elbo.kp=1"], "did you mean 'elbow'"),
+        (["--secnds", "1"], "--seconds"),
+        (["--seconds", "soon"], "run --help"),
         (["--set", "kq=1"], "unknown setting 'kq'"),
         (["--set", "kp=1,2"], "4 of them"),
         (["--backend", "hardwear"], "did you mean 'hardware'"),
@@ -159,3 +172,22 @@ def test_the_settings_of_a_users_controller_are_logged_and_used_again(tmp_path, 
     )
     assert cli("replay", log, "--verify", *controller).status == 0
     assert cli("replay", log, "--verify", *controller, "--set", "share=1").status == 1
+
+
+@pytest.mark.parametrize(("name", "line"), [("Leaving", 16), ("Misshapen", 19)])
+def test_a_controller_that_cuts_the_run_short_fails_it_and_its_line_is_named(own, name, line):
+    result = cli("run", "bench4", "--controller", own + name, "--json")
+    assert result.status != 0
+    assert f"(controllers.py, line {line})" in result.json["error"]
+
+
+def test_a_setting_keeps_its_type(own):
+    settings = "--set", "count=3", "--set", "quiet=true"
+    assert cli("run", "bench4", "--controller", own + "Typed", *settings, "--seconds", 0.01).status == 0
+
+
+def test_one_joints_gain_is_set_by_name(tmp_path):
+    settings = "--set", "kp=40", "--set", "elbow.kp=25"
+    assert cli("run", "bench4", *settings, "--seconds", 0.01, "--log", tmp_path / "run.mcap").status == 0
+    events = cli("replay", tmp_path / "run.mcap", "--json").json["events"]
+    assert [each["settings"] for each in events if each["kind"] == "run"] == [{"kp": [40, 40, 25, 40]}]

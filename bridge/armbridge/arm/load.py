@@ -1,5 +1,6 @@
 """Opens an arm from a built-in name, a description, an arm file or a log's own copy."""
 
+from os import PathLike
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -24,6 +25,8 @@ def load_model(arm: str | Path) -> Model:
 def load_arm(arm: str | Path | Arm) -> Arm:
     if isinstance(arm, Arm):
         return arm
+    if not isinstance(arm, str | PathLike):
+        raise InputError(f"an arm is given by its name or the path of its file, not as {arm!r}")
     path = built_in_arms().get(str(arm)) or Path(arm).expanduser()
     suffix = path.suffix.lower()
     if suffix == ".toml":

@@ -35,7 +35,7 @@ def parse_pose(written: PoseLike, joints: Sequence[Joint], rest: Array) -> Array
         for name, value in written.items():
             pose[names.index(name)] = joint_value(value, joints[names.index(name)])
         return pose
-    values = list(written)
+    values = list(written) if np.iterable(written) else [written]
     if len(values) != len(joints):
         raise InputError(
             f"a pose needs {len(joints)} values ({', '.join(names)}), but {len(values)} were given"

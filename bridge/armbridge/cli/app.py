@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from traceback import extract_tb
+from traceback import walk_tb
+from types import FrameType
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +16,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from armbridge.cli.json_output import JsonOnly, emit_json
 from armbridge.cli.output import warn
+from armbridge.errors import USER_MODULE
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 COMMANDS = {
@@ -22,7 +24,8 @@ COMMANDS = {
     "On the bench": ("scan", "configure", "calibrate", "emulate", "mirror", "run", "plan"),
     "With logs": ("compare", "identify", "replay", "export"),
 }
-_INTERRUPTED = 130
+_SIGNALLED = 128  # plus the signal's number
+_INTERRUPTED = _SIGNALLED + 2
 
 
 class _Notices(logging.Handler):
@@ -111,6 +114,10 @@ def _dispatch(arguments: Sequence[str]) -> tuple[int, str]:
     try:
         return build(*known)(words or ["--help"], prog_name="armbridge", standalone_mode=False) or 0, ""
     except SystemExit as exit_:
+        if isinstance(exit_.code, int) and exit_.code > _SIGNALLED:
+            return exit_.code, ""
+        if place := _users_line(exit_):
+            return 1, f"the controller called exit({exit_.code!r}) ({place}), so the run did not finish"
         return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None), ""
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED, ""
@@ -126,14 +133,23 @@ def _dispatch(arguments: Sequence[str]) -> tuple[int, str]:
 
 def _explain(error: Exception) -> str:
     notes = getattr(error, "__notes__", [])
+    place = _users_line(error) or _users_line(error.__cause__)
     if isinstance(error, ArmbridgeError):
-        return "\n".join([str(error), *notes])
-    frames = extract_tb(error.__traceback__)
-    # If it came through a controller, that line says more than one deep in a library.
-    theirs = [frame for frame in frames if frame.name in ("update", "reset")]
-    place = (theirs or frames)[-1]
-    where = f"{Path(place.filename).name}, line {place.lineno}"
-    return f"{type(error).__name__}: {error} ({where})\n" + " ".join([*notes, "Add --traceback to see more."])
+        return "\n".join([f"{error} ({place})" if place else str(error), *notes])
+    place = place or _line(*list(walk_tb(error.__traceback__))[-1])
+    return f"{type(error).__name__}: {error} ({place})\n" + " ".join([*notes, "Add --traceback to see more."])
+
+
+def _users_line(error: BaseException | None) -> str | None:
+    """The last line of a user's own file that `error` passed, which says more than one deep in a library."""
+    for frame, number in reversed(list(walk_tb(error.__traceback__ if error else None))):
+        if frame.f_globals.get("__name__", "").startswith(USER_MODULE):
+            return _line(frame, number)
+    return None
+
+
+def _line(frame: FrameType, number: int) -> str:
+    return f"{Path(frame.f_code.co_filename).name}, line {number}"
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 _READABLE_WIDTH = 100
+_LEAST_WIDTH, _PIPED_WIDTH = 80, 160  # of tables
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-+]?\.?\d.*|-|")
 
@@ -54,16 +55,23 @@ def cell(value: float, decimals: int = 4) -> str:
 
 
 def make_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
-    """Columns of numbers are set to the right."""
+    """Columns of numbers are set to the right. In a narrow terminal their headings wrap, to spare names."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
 
     cells = [[plain(each) for each in row] for row in rows]
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for index, header in enumerate(headers):
-        numeric = index > 0 and all(_NUMBER.fullmatch(row[index]) for row in cells)
-        made.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold")
+    columns = list(zip(headers, *cells, strict=True))
+    is_tight = sum(3 + max(map(len, column)) for column in columns) > _table_width()
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0 if is_tight else 1, 0, 1))
+    for index, (header, *values) in enumerate(columns):
+        numeric = index > 0 and all(map(_NUMBER.fullmatch, values))
+        made.add_column(
+            Text(plain(header)),
+            justify="right" if numeric else "left",
+            overflow="fold",
+            width=max(map(len, [*header.split(), *values, ""])) if numeric and is_tight else None,
+        )
     for row in cells:
         made.add_row(*map(Text, row))
     return made
@@ -74,7 +82,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str |
 
     if title:
         say(title)
-    Console(width=None if sys.stdout.isatty() else 160).print(make_table(headers, rows))
+    Console(width=_table_width()).print(make_table(headers, rows))
+
+
+def _table_width() -> int:
+    return max(get_terminal_size().columns, _LEAST_WIDTH) if sys.stdout.isatty() else _PIPED_WIDTH
 
 
 @contextmanager

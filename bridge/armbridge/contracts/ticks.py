@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from armbridge_controllers.arrays import Array
+from armbridge_urdf.errors import InputError, unknown
 
 # `t` is when the state was read and `sent_at` when the command had been written, in seconds since the
 # bridge opened. `late` is how long after its deadline the tick began. `bus_errors` is a running count.
@@ -63,6 +64,8 @@ class Ticks:
     def __getitem__(self, name: str) -> Array:
         if name in SCALARS:
             return self.rows[:, SCALARS.index(name)]
+        if name not in VECTORS:
+            raise InputError(unknown("column", str(name), SCALARS + VECTORS))
         n = (self.rows.shape[1] - len(SCALARS)) // len(VECTORS)
         start = len(SCALARS) + VECTORS.index(name) * n
         return self.rows[:, start : start + n]

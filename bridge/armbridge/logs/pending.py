@@ -14,8 +14,8 @@ from armbridge_urdf.errors import InputError
 class PendingLog:
     """A Sink. A run that is refused leaves no empty log behind, and overwrites no good one."""
 
-    def __init__(self, path: Path, arm: Arm, *, overwrite: bool) -> None:
-        refuse_overwrite(path, overwrite, suffix=".mcap")
+    def __init__(self, path: Path, arm: Arm, *, overwrite: bool, how: str = "--force") -> None:
+        refuse_overwrite(path, overwrite, suffix=".mcap", how=how)
         nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
         if not os.access(nearest, os.W_OK) or not (nearest == path or nearest.is_dir()):
             raise InputError(f"{path}: cannot be written, because {nearest} cannot")

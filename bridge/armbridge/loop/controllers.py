@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from armbridge.arm.arm import Arm
+from armbridge.errors import USER_MODULE
 from armbridge.loop.settings import GAINS, Changes, changed
 from armbridge_controllers.control.laws import BUILT_IN, Law, setting_names, settings_of
-from armbridge_controllers.control.signals import Controller, State
+from armbridge_controllers.control.signals import Controller
 from armbridge_urdf.errors import InputError, refuse_unknown, unknown
+
+_METHODS = {"reset": ("state",), "update": ("state", "target")}
 
 
 def make_controller(
@@ -32,7 +35,6 @@ def make_controller(
         logged = {key: each for key, each in gains.items() if set(each) != {None}}
     settings = changed(logged, changes or {}, arm)
     refuse_unknown("setting", settings, keys, name)
-    law(arm.model, **settings).reset(State(0.0, arm.home, 0 * arm.home))  # refuses bad values before a run
     return law(arm.model, **settings)
 
 
@@ -41,7 +43,7 @@ def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
     path = Path(file).expanduser()
     if not file.endswith(".py"):
         raise InputError(f"controller {name!r} needs its class too, as in {name}:MyController")
-    spec = spec_from_file_location(f"armbridge_user_{path.stem}", path)
+    spec = spec_from_file_location(USER_MODULE + path.stem, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"{path}: no such file, for the controller {class_name}")
     module = sys.modules[spec.name] = module_from_spec(spec)
@@ -53,17 +55,7 @@ def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
     classes: dict[str, Any] = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
     if class_name not in classes:
         raise InputError(f"{path}: {unknown('class', class_name, classes)}")
-    try:
-        parameters = inspect.signature(classes[class_name]).parameters
-        required = [
-            key for key, each in parameters.items() if each.default is each.empty and key not in settings
-        ]
-        if "model" in parameters:
-            controller = classes[class_name](model=arm.model, **settings)
-        else:
-            controller = classes[class_name](*[arm.model][: len(required)], **settings)
-    except Exception as error:
-        raise InputError(f"{path}: {class_name} cannot be made: {type(error).__name__}: {error}") from error
+    controller = _constructed(classes[class_name], arm, settings, f"{path}: {class_name}")
     check_controller(controller, arm)
     with suppress(AttributeError):  # a class with slots cannot be told
         controller._armbridge_settings = settings
@@ -71,17 +63,45 @@ def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
     return made
 
 
+def _constructed(kind: type, arm: Arm, settings: dict[str, Any], where: str) -> Any:
+    """The model goes to a parameter `model`, or else to the first that has no value."""
+    try:
+        parameters = inspect.signature(kind).parameters
+    except ValueError:  # a class that is written in C
+        parameters = inspect.Signature().parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        refuse_unknown("setting", settings, [key for key in parameters if key != "model"], where)
+    required = [key for key, each in parameters.items() if each.default is each.empty and key not in settings]
+    try:
+        if "model" in parameters:
+            return kind(model=arm.model, **settings)
+        return kind(*[arm.model][: len(required)], **settings)
+    except Exception as error:
+        raise InputError(f"{where} cannot be made: {type(error).__name__}: {error}") from error
+
+
 def check_controller(controller: object, arm: Arm) -> None:
     if isinstance(controller, Law) and controller.model.joint_names != arm.joint_names:
         raise InputError(f"the controller has the model of another arm than {arm.name}; give it bridge.model")
     if inspect.isclass(controller):
         raise InputError(f"give a controller and not its class, as in {controller.__name__}(bridge.model)")
-    for method in ("reset", "update"):
-        if not callable(getattr(controller, method, None)):
-            kind = type(controller).__name__
-            raise InputError(
-                f"{kind} has no {method}(); a controller needs reset(state) and update(state, target)"
-            )
+    kind, needs = type(controller).__name__, "a controller needs reset(state) and update(state, target)"
+    for name, arguments in _METHODS.items():
+        if not callable(method := getattr(controller, name, None)):
+            raise InputError(f"{kind} has no {name}(); {needs}")
+        if not accepts(method, len(arguments)):
+            raise InputError(f"{kind}.{name} takes {inspect.signature(method)}; {needs}, after self")
+
+
+def accepts(function: Any, count: int) -> bool:
+    """Whether `function` can be called with this many arguments, as far as can be told without a call."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # it is written in C
+        pass
+    return True
 
 
 def identity(controller: Controller) -> tuple[str, dict[str, Any]]:

@@ -71,7 +71,8 @@ class Guard:
                 "tracking",
                 j,
                 f"is {error:.3g} {unit} from its target, over its tracking limit of "
-                f"{self._bounds[clamps.TRACKING, j]:.3g}. Check for an obstacle, and its sign and effort.",
+                f"{self._bounds[clamps.TRACKING, j]:.3g}. "
+                "Check for an obstacle, a wrong sign, and gains or an effort limit that are too low.",
             )
 
     def check_surroundings(self, t: float, reading: Array, clear_target: Target | None) -> None:

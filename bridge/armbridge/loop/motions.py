@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from math import inf, isfinite
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.poses import PoseLike
+from armbridge.loop.controllers import accepts
 from armbridge.planning.open_bench import OpenBench
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import Target
 from armbridge_controllers.motion.base import Motion
 from armbridge_controllers.motion.glide import Glide
 from armbridge_controllers.motion.kick import Kick, gentle_kick
@@ -43,12 +45,35 @@ def check_run(
         raise InputError("give a pose to go to or a motion, not both")
     if seconds is not None and not (isinstance(seconds, Real) and seconds >= 0):
         raise InputError(f"seconds = {seconds!r}; it must be a number, 0 or more")
-    if seconds is None and to is None and motion in (None, "hold"):
-        raise InputError("a run that holds still has no end; give it seconds")
     if to is not None:
         arm.pose(to)
-    if isinstance(motion, str | Path) and motion not in MOTIONS and not Path(motion).expanduser().exists():
-        raise InputError(unknown("motion", str(motion), MOTIONS) + " (nor is there such a file)")
+    if isinstance(motion, str | Path):
+        if motion not in MOTIONS and not Path(motion).expanduser().exists():
+            raise InputError(unknown("motion", str(motion), MOTIONS) + " (nor is there such a file)")
+    elif motion is not None:
+        _check_own_motion(motion, len(arm.joint_names))
+    if seconds is None and to is None and motion in (None, "hold"):
+        raise InputError("a run that holds still has no end; give it seconds")
+
+
+def _check_own_motion(motion: Any, joints: int) -> None:
+    kind, duration = type(motion).__name__, getattr(motion, "duration", None)
+    if not (isinstance(duration, Real) and accepts(getattr(motion, "sample", None), 1)):
+        raise InputError(
+            f"this {kind} is no motion; give {', '.join(MOTIONS)}, a file, or an object with a duration and "
+            "sample(t). For a pose, use `to`"
+        )
+    if not float(duration) >= 0:
+        raise InputError(f"{kind}.duration = {duration!r}; it must be 0 or more seconds")
+    first = motion.sample(0.0)
+    if not isinstance(first, Target):
+        raise InputError(f"{kind}.sample(0) gave a {type(first).__name__}; it must give a Target")
+    for name in ("q", "qd", "qdd"):
+        values = getattr(first, name)
+        if not (isinstance(values, np.ndarray) and values.shape == (joints,) and np.isfinite(values).all()):
+            raise InputError(
+                f"{kind}.sample(0).{name} = {values!r}; it needs {joints} finite numbers, as an array"
+            )
 
 
 def plot_course(

@@ -30,24 +30,38 @@ class Law:
     name: ClassVar[str]
     follows_target: ClassVar[bool] = True
     needs_torque: ClassVar[bool] = False
+    _has_started = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
             raise InputError(f"{type(self).__name__} needs a model, such as bridge.model, not {self.model!r}")
+        if type(self) in BUILT_IN.values():  # a subclass may have settings of any kind
+            for name in setting_names(type(self)):
+                self._setting(name, 0.0)
+
+    def _setting(self, name: str, default: float) -> Array:
+        values = chosen(name, given := getattr(self, name), np.full(self.model.n, default))
+        if name == "friction" and values.max() > 1:
+            raise InputError(f"friction = {given!r}; it is the share to cancel, from 0 to 1")
+        return values
 
     def reset(self, state: State) -> None:
         in_force = state.effort if state.command is None else state.command
         self._inherited = None if in_force is None or np.isnan(in_force).any() else in_force.copy()
         self._step: Array | None = None
-        self._since = state.t
+        self._since, self._has_started = state.t, True
         self._to_ask = asking_for(self.model.drives)
         self._start(state)
 
     def update(self, state: State, target: Target) -> Command:
-        command = self._command(state, target)
+        if not self._has_started:
+            self.reset(state)
         if self._inherited is not None:
-            self._step = self._inherited - whole_torque(command, state, target)
+            # A motion that starts by accelerating needs that torque at once, so it is no part of the step.
+            steady = Target(target.q, target.qd, np.zeros(self.model.n))
+            self._step = self._inherited - whole_torque(self._command(state, steady), state, steady)
             self._inherited, self._since = None, state.t
+        command = self._command(state, target)
         if self._step is not None:
             if (left := 1 - (state.t - self._since) / _HANDOVER_SECONDS) > 0:
                 command.torque = np.add(command.torque, left * self._step)
@@ -88,10 +102,7 @@ class GravityCompensation(Law):
 
     def _start(self, state: State) -> None:
         self._still = np.zeros(self.model.n)
-        self._share = chosen("friction", self.friction, self._still)
-        if self._share.max() > 1:
-            raise InputError(f"friction = {self.friction!r}; it is the share to cancel, from 0 to 1")
-        self._kd = chosen("damping", self.damping, self._still)
+        self._share, self._kd = self._setting("friction", 0.0), self._setting("damping", 0.0)
         self._cancels_friction = bool(self._share.any())
         # Easing out another law's torque would set a floating arm drifting. The guard bounds the step.
         self._inherited = None
@@ -118,7 +129,7 @@ class Position(Law):
 
     def _gain(self, name: str, state: State) -> Array:
         """Defaults are worked out only if needed: the bridge resets its own law between two ticks."""
-        given = chosen(name, getattr(self, name), np.full(self.model.n, np.nan))
+        given = self._setting(name, np.nan)
         if not np.isnan(given).any():
             return given
         return np.where(
@@ -202,7 +213,7 @@ class ComputedTorque(Law):
     needs_torque = True
 
     def _start(self, state: State) -> None:
-        omega = chosen("bandwidth", self.bandwidth, np.full(self.model.n, bandwidth(state.dt)))
+        omega = self._setting("bandwidth", bandwidth(state.dt))
         self._kp, self._kd = omega**2, 2 * omega
         self._has_friction = any(getattr(self.model.drives, name).any() for name in FRICTION_TERMS)
 

@@ -38,7 +38,7 @@ class Target:
 
     @classmethod
     def at_rest(cls, q: Array) -> "Target":
-        return cls(q.copy(), np.zeros(len(q)), np.zeros(len(q)))
+        return cls(np.array(q, dtype=float), np.zeros(len(q)), np.zeros(len(q)))
 
 
 @dataclass(slots=True)

@@ -38,6 +38,8 @@ class Model:
     """
 
     def __init__(self, description: Description, drives: Drives | None = None, *, tool: str | None = None):
+        if not isinstance(description, Description):
+            raise InputError(f"a Model is not made directly; use load_model({description!r})")
         self.description = description
         self.joint_names = description.joint_names
         self.n = len(self.joint_names)

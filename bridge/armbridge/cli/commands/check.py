@@ -5,6 +5,7 @@ import typer
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ArmArgument, JsonOption
 from armbridge.cli.output import say, table
+from armbridge_controllers.words import counted
 
 
 def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
@@ -36,7 +37,8 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
                 [j.name, j.kind, *(f"{values[i]:.3g}" for values in columns.values())]
                 for i, j in enumerate(joints)
             ],
-            f"{loaded.name}: {len(joints)} joints, {mass:.3g} kg, tool {loaded.model.tool}. In SI units:",
+            f"{loaded.name}: {counted(len(joints), 'joint')}, {mass:.3g} kg, tool {loaded.model.tool}. "
+            "In SI units:",
         )
         for mend in dict.fromkeys(flaw.mend for flaw in flaws):
             say()

@@ -57,6 +57,6 @@ def command(
             {"arm_file": out, "driver": driver, "calibrated": calibrated, "joints": joints, "flaws": flaws}
         )
         return
-    say(f"Wrote {out}: {len(arm.joint_names)} joints, with ids from 1: {', '.join(arm.joint_names)}.")
+    say(f"Wrote {out}, with ids from 1 for {', '.join(arm.joint_names)}.")
     step = f"run {out} --backend emulated --motion sweep" if calibrated else f"calibrate {out} --port PORT"
     say(f"Check its ids and limits, then: armbridge {step}")
