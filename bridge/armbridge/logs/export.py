@@ -9,6 +9,7 @@ from typing import TextIO
 import numpy as np
 
 from armbridge.logs.log import Log
+from armbridge.logs.sent import LATENCY, sent_signals
 from armbridge.outputs import column_name, drafted, refuse_overwrite
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.progress import Progress, unreported
@@ -81,12 +82,14 @@ def _columns(log: Log) -> dict[str, Array | None]:
         "command": recording.command,
         "request": log.request,
         "target": recording.target,
+        **sent_signals(recording),
     }
     columns: dict[str, Array | None] = {"time": recording.t}
     for index, joint in enumerate(recording.joint_names):
         for signal, values in signals.items():
             column = values[:, index] if values is not None and recording.measured[index] else None
             columns[f"{joint}.{signal}"] = None if column is None or np.isnan(column).all() else column
+    columns[LATENCY] = np.round(recording.drive.t - recording.t, 9) if recording.drive else None
     columns["phase"] = log.phase
     segments = np.searchsorted(recording.breaks, np.arange(len(recording.t)), side="right")
     columns["segment"] = None if log.phase is None else segments.astype(float)

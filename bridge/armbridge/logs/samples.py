@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.contracts.ticks import COMMAND_ROWS, SCALARS, Event, Phase, Ticks
+from armbridge.contracts.ticks import SCALARS, Event, Phase, Ticks
 from armbridge.logs.log import Log, Timing
+from armbridge.logs.sent import SENT
 from armbridge_controllers.analysis.recording import DriveCommands, Recording
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_urdf.errors import InputError
 
-_SENT = tuple(f"sent_{row}" for row in COMMAND_ROWS)
-_KEPT = (*SCALARS, "q", "qd", "effort", "target_q", "request", "command", *_SENT)
+_KEPT = (*SCALARS, "q", "qd", "effort", "target_q", "request", "command", *SENT)
 _BREAKING = ("backend", "gap", "damage")
 # A repeated sample has the same time but for rounding.
 _LEAST_STEP = 1e-6
@@ -111,7 +111,7 @@ class Gatherer:
         columns = {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}
         columns["q"][:, ~self._measured] = 0.0
         sent_at = np.where(np.isnan(columns["sent_at"]), columns["t"], columns["sent_at"])
-        sent = [columns[name] for name in _SENT]
+        sent = [columns[name] for name in SENT]
         notes = [note for event in events if (note := loss_note(event, self._first or 0.0))]
         recording = Recording(
             joint_names=self._arm.joint_names,

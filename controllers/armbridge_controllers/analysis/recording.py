@@ -25,7 +25,7 @@ class Recording:
     `t` (N,) holds the real, strictly increasing times of measurement, gaps and jitter included. The
     other arrays are (N, n). `q` is finite. A signal that no joint has is None; where only some joints
     or rows lack it, they hold NaN. `command` is the whole torque sent at that row, `target` the
-    position asked, and `drive` is there only in armbridge's own logs.
+    position asked, and `drive` is there only in armbridge's own logs and their tables.
 
     `measured` (n,) is False for a joint that had no columns and is held at zero. `powered` (N,) is
     False where the motors were off or still ramping in, so that something else carried the arm; None

@@ -12,6 +12,7 @@ from armbridge.logs.foreign import units
 from armbridge.logs.foreign.mapping import for_joint
 from armbridge.logs.log import Log
 from armbridge.logs.samples import is_powered, missing_notes, present
+from armbridge.logs.sent import SENT, drive_commands
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.control.survey import survey
@@ -47,6 +48,7 @@ class Series:
     columns: dict[tuple[str, str], Column]
     phase: Array | None = None
     segment: Array | None = None
+    sent_after: Array | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -79,6 +81,8 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
 
         segments = np.zeros(1) if series.segment is None else series.segment[rows]
         phase = None if series.phase is None else series.phase[rows]
+        sent_at = t if series.sent_after is None else t + np.nan_to_num(series.sent_after[rows])
+        sent = {key: column.values[rows] for key, column in series.columns.items() if key[1] in SENT}
         before = Recording(
             joint_names=arm.joint_names,
             t=t,
@@ -88,6 +92,7 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
             effort=signals["effort"],
             command=signals["command"],
             target=signals["target"],
+            drive=drive_commands(sent_at, sent, arm.joint_names, series.mapping),
             powered=None if phase is None else is_powered(phase),
             breaks=tuple(int(row) + 1 for row in np.flatnonzero(np.diff(segments) > 0)),
             notes=(*dict.fromkeys(notes), *missing_notes(arm.joint_names, measured, signals["effort"])),

@@ -15,6 +15,7 @@ from armbridge.logs.foreign.rows import first_lines, read_blocks
 from armbridge.logs.foreign.series import SIGNALS, Column, Series
 from armbridge.logs.foreign.timeline import Timeline
 from armbridge.logs.samples import nothing_between, within
+from armbridge.logs.sent import LATENCY, SENT
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.progress import Progress
 from armbridge_urdf.errors import InputError, unknown
@@ -29,12 +30,13 @@ def read_table(
 ) -> Iterator[Series]:
     """The rows from `start` to `end`, in consecutive pieces of about `rows`."""
     apart = ("effort",) if mapping.effort_file else ()
-    header, places = _locate(path, arm, mapping, [signal for signal in SIGNALS if signal not in apart])
+    header, places = _locate(path, arm, mapping, [signal for signal in SIGNALS + SENT if signal not in apart])
     labels = {key: (header.label(index), unit) for key, (index, unit) in places.items()}
     indexes = [index for index, _ in places.values()]
     # Only in a table that `export` wrote do such common words have our meanings.
-    if exported := header.names[-2:] == ("phase", "segment"):
-        indexes = [len(header.names) - 2, len(header.names) - 1, *indexes]
+    own = ["phase", "segment"] if header.names[-2:] == ("phase", "segment") else []
+    own += [LATENCY] if LATENCY in header.names else []
+    indexes = [*map(header.names.index, own), *indexes]
     notes = _near_misses(header, arm, mapping, places, apart)
     blocks = _timed_blocks(header, indexes, mapping, notes, progress)
     if mapping.effort_file:
@@ -44,8 +46,8 @@ def read_table(
     for table in _pieces(path, blocks, start, end, rows):
         signals = table[:, -len(labels) :].T
         columns = {key: Column(values, *labels[key]) for key, values in zip(labels, signals, strict=True)}
-        phase, segment = (table[:, 1], table[:, 2]) if exported else (None, None)
-        yield Series(path, mapping, table[:, 0], columns, phase, segment, notes.copy())
+        of_rows = dict(zip(own, table[:, 1:].T, strict=False))
+        yield Series(path, mapping, table[:, 0], columns, **of_rows, notes=notes.copy())
         notes.clear()
 
 
