@@ -1,8 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from armbridge.arm.load import load_arm
+from armbridge.arm.review import slips
+from armbridge.arm.runnable import repairs
 from armbridge_urdf.description import Inertial
 from armbridge_urdf.frames import pose
 from armbridge_urdf.inertia import is_physical, nearest_physical
@@ -73,3 +78,40 @@ def test_a_repair_keeps_the_triangle_inequality_and_leaves_valid_inertias_alone(
     assert a + b >= c - 1e-300
     if is_physical(written):
         assert nearest_physical(written).inertia == pytest.approx(written.inertia, abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ('<origin xyz="0 0 0"', '<orgin xyz="0 0 0"', "hinge has the unknown element <orgin>.*<origin>"),
+        ("<axis xyz", "<axis xzy", "hinge has the unknown attribute 'xzy' in <axis>.*'xyz'"),
+        ("<limit ", "<Limit ", "<Limit>.*<limit>"),
+        ("lower=", "lowr=", "'lowr' in <limit>.*'lower'"),
+        ('<origin xyz="0.3', '<origin pos="0.3', "bob has .*'pos' in <origin>.*known: xyz, rpy"),
+        ("<parent ", "<parnet ", "has no <parent.*\nhinge has .*<parnet>"),
+        ('lower="-3" upper="3"', 'lower="-90" upper="135"', "hinge has a range of -90 to 135.*degrees"),
+        ('<origin xyz="0 0 0"', '<origin rpy="0 90 0"', 'hinge has <origin rpy="0 90 0">.*degrees'),
+    ],
+)
+def test_a_slip_in_a_urdf_is_named_with_what_was_meant(tmp_path, right, wrong, words):
+    result = cli("check", saved(tmp_path, pendulum().replace(right, wrong)))
+    assert re.search(words, result.out + result.err)
+
+
+def test_a_run_warns_of_a_slip_too(tmp_path):
+    arm = load_arm(saved(tmp_path, pendulum().replace("<axis", "<axes"), "joints.hinge.upper = 170"))
+    assert [note.split(",")[0].partition(": ")[2] for note in repairs(arm, arm)] == [
+        "hinge has the unknown element <axes>",
+        "hinge has a range of -3 to 170",
+    ]
+
+
+def test_extensions_and_joints_of_many_turns_are_no_slips(tmp_path):
+    extra = '<dynamics damping="0" K="7"/><drake:limit/><joint_properties/>'
+    text = pendulum("<gazebo><orgin/></gazebo>", link_extra="<contact/>", travel=18.85, extra=extra)
+    assert codes(cli("check", saved(tmp_path, text), "--json")) == set()
+
+
+def test_published_descriptions_have_no_slips():
+    for path in shared("urdf").glob("*/*.urdf"):
+        assert not slips(load_arm(path)), path

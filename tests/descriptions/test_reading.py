@@ -146,16 +146,19 @@ def test_a_xacro_is_expanded_with_its_includes_and_arguments(tmp_path):
     (tmp_path / "parts").mkdir()
     bob = link("bob", "${2 * mass}", (0.3, 0, 0), 0.001)
     (tmp_path / "parts/bob.xacro").write_text(
-        f'{head}<xacro:macro name="bob" params="mass">{bob}</xacro:macro></robot>'
+        f'\n{head}<xacro:macro name="bob" params="mass">{bob}</xacro:macro></robot>', encoding="utf-16"
     )
     body = '<xacro:arg name="m" default="1"/><xacro:include filename="$(find parts)/bob.xacro"/>'
-    body += '<xacro:bob mass="$(arg m)"/>'
+    body += '<xacro:include filename="absent.xacro" optional="true"/><xacro:bob mass="$(arg m)"/>'
     (tmp_path / "arm.xacro").write_text(f"{head}{body}{link('base')}{joint('hinge', 'base', 'bob')}</robot>")
     (tmp_path / "arm.toml").write_text('urdf = "arm.xacro"\nxacro = { m = 2 }')
     assert load_model(tmp_path / "arm.xacro").gravity_torques([0.0]) == pytest.approx([-0.6 * G])
     assert load_model(tmp_path / "arm.toml").gravity_torques([0.0]) == pytest.approx([-1.2 * G])
+    assert not read_description(tmp_path / "arm.xacro", xacro_args={"m": "2"}).flaws
+    [flaw] = read_description(tmp_path / "arm.xacro", xacro_args={"mm": "2"}).flaws
+    assert flaw.problem == "ignores the unknown argument 'mm'; did you mean 'm'?"
     (tmp_path / "parts").rename(tmp_path / "moved")
-    with pytest.raises(InputError, match=r"(?s)parts/bob.xacro.*\[packages\]"):
+    with pytest.raises(InputError, match=r"arm.xacro: needs bob.xacro from the package 'parts'.*\n.*FOLDER"):
         load_model(tmp_path / "arm.xacro")
 
 

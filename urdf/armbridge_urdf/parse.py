@@ -13,6 +13,7 @@ from armbridge_urdf.edit import frozen_at
 from armbridge_urdf.elements import Colours, colour, read_joint, read_link
 from armbridge_urdf.errors import InputError, unknown
 from armbridge_urdf.safe_xml import parse_xml
+from armbridge_urdf.slips import misspellings, turns_in_degrees
 
 MOST_BYTES = 8_000_000
 MOST_LINKS = 500
@@ -29,7 +30,8 @@ def parse_urdf(xml: str, *, source: str = "the URDF") -> Description:
     try:
         return replace(_describe(robot), xml=xml.lstrip())
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        cause = next((f"\n{flaw.subject} {flaw.problem}" for flaw in misspellings(robot)), "")
+        raise InputError(f"{source}: {error}{cause}") from None
 
 
 def _describe(robot: Element) -> Description:
@@ -51,6 +53,7 @@ def _describe(robot: Element) -> Description:
         problem = "is used as a parent but never declared; an empty one was assumed"
         flaws.append(Flaw("warning", "undeclared_link", "world", problem, 'Add <link name="world"/>.'))
     root, ordered = _tree(links, joints)
+    flaws += [*misspellings(robot), *turns_in_degrees(robot)]
     for joint in ordered:
         if abs((length := float(np.linalg.norm(joint.axis))) - 1) > 1e-4:
             problem = f"has an axis of length {length:.4g}; it was scaled to 1"

@@ -1,9 +1,10 @@
 """Reads a `.urdf` or `.xacro` file, and finds the built-in arms."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from armbridge_urdf.description import Description
+from armbridge_urdf.description import Description, Flaw
 from armbridge_urdf.expand import expand_xacro
 from armbridge_urdf.meshes import with_meshes
 from armbridge_urdf.parse import MOST_BYTES, parse_urdf
@@ -24,6 +25,10 @@ def read_description(
     """The robot in a file. `packages` gives the folders of ROS packages that are not near it."""
     path = Path(path).expanduser()
     text = read_text(path, most_bytes=MOST_BYTES)
+    flaws: list[Flaw] = []
     if path.suffix.lower() == ".xacro":
-        text = expand_xacro(text, path.absolute(), packages or {}, xacro_args or {})
-    return with_meshes(parse_urdf(text, source=str(path)), path.resolve().parent, packages or {})
+        text, flaws = expand_xacro(text, path.absolute(), packages or {}, xacro_args or {})
+    description = parse_urdf(text, source=str(path))
+    return with_meshes(
+        replace(description, flaws=(*flaws, *description.flaws)), path.resolve().parent, packages or {}
+    )

@@ -1,12 +1,13 @@
-"""The flaws of a whole arm: its description's, less those that the arm file mends, and a weak joint."""
+"""The flaws of a whole arm: its description's, less those that the arm file mends, and its own."""
 
 from collections.abc import Iterator
 
 from armbridge.arm.arm import Arm
-from armbridge.arm.limits import written_efforts
+from armbridge.arm.limits import travel, written_efforts
 from armbridge_controllers.control.survey import survey
 from armbridge_urdf.check import credible_effort, find_flaws
 from armbridge_urdf.description import Flaw
+from armbridge_urdf.slips import in_degrees, looks_like_degrees
 
 
 def review(arm: Arm) -> list[Flaw]:
@@ -15,7 +16,21 @@ def review(arm: Arm) -> list[Flaw]:
         given = {"effort_limit": joint.effort, "velocity_limit": joint.velocity, "no_travel": joint.upper}
         mended |= {(code, name) for code, value in given.items() if value is not None}
     flaws = [flaw for flaw in find_flaws(arm.description) if (flaw.code, flaw.subject) not in mended]
-    return flaws + list(_weak_joints(arm))
+    return [*flaws, *_degrees(arm), *_weak_joints(arm)]
+
+
+def slips(arm: Arm) -> list[Flaw]:
+    """The flaws by which the arm is likely not the one that its author meant."""
+    return [*(flaw for flaw in arm.source.flaws if flaw.code in ("misspelt", "degrees")), *_degrees(arm)]
+
+
+def _degrees(arm: Arm) -> Iterator[Flaw]:
+    joints = arm.description.independent
+    for joint, lower, upper in zip(joints, *travel(joints, arm.joints), strict=True):
+        if joint.unit == "rad" and looks_like_degrees((lower, upper)):
+            yield in_degrees(joint.name, f"a range of {lower:g} to {upper:g}")
+    if looks_like_degrees(arm.file.mounting.rpy):
+        yield in_degrees("mounting", f"rpy = {list(arm.file.mounting.rpy)}")
 
 
 def _weak_joints(arm: Arm) -> Iterator[Flaw]:

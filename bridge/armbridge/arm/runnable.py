@@ -4,6 +4,7 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.limits import written_efforts
+from armbridge.arm.review import slips
 from armbridge_controllers.control.survey import survey
 from armbridge_urdf.check import carried_masses, moving_links
 from armbridge_urdf.errors import InputError
@@ -43,7 +44,8 @@ def runnable(arm: Arm) -> Arm:
 
 def repairs(arm: Arm, running: Arm) -> list[str]:
     """A sentence for each way in which the arm that is `running` differs from the one written."""
-    notes = [
+    notes = [f"{arm.label}: {flaw.subject} {flaw.problem}" for flaw in slips(arm)]
+    notes += [
         f"link {link.name!r} has an impossible inertia; simulation repairs it to the nearest valid one"
         for link in moving_links(arm.description)
         if not is_physical(link.inertial)
