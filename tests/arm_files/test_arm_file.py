@@ -45,6 +45,16 @@ def test_a_payload_and_a_locked_joint_are_carried(tmp_path):
         ("[poses]\nup = [9, 0]", "poses.up: hinge = 9 rad is outside its limits.*9deg"),
         ("[poses]\nup = [0]", "needs 2 values"),
         ("tool = 'tpi'", "tool: unknown link"),
+        ("scene.obstacles.a.box = [1, 2]", r"scene.obstacles.a.box = \[1, 2\]: it should have 3 values"),
+        ("payload.com = [1, 2, 3, 4]", "no more than 3 values"),
+        ("payload.com = 1", "payload.com = 1: it should be a list"),
+        ("payload.com = [1, 'x', 2]", r"payload.com \(number 2\) = x: it should be a number"),
+        ("payload = 2", "payload = 2: it should be a table"),
+        ("poses.up = 3", "it should be text in quotes or a list in . . or a table"),
+        ("stop.policy = 'prak'", "did you mean 'park'"),
+        ("[stop]\nrate = 100", "move it above"),
+        ("import.joints.hinje.sign = -1", "import.joints: .*did you mean 'hinge'"),
+        ("joints.wrist.locked = 0\nposes.up = {wrist = 1}", "poses.up: joint 'wrist' is fixed or locked"),
         ("format = 2", "upgrade"),
         ('tool = "C:\\arm"', "line 2.*single quotes"),
         ("a = " + "[" * 5000, "nested too deeply"),
@@ -54,6 +64,15 @@ def test_a_payload_and_a_locked_joint_are_carried(tmp_path):
 def test_a_bad_arm_file_is_refused_with_its_key_and_value(tmp_path, text, words):
     with pytest.raises(InputError, match=f"arm.toml: .*{words}"):
         load_arm(saved(tmp_path, TWO_JOINTS, text))
+
+
+@pytest.mark.parametrize(
+    "text", ["poses.up = {wrist = 1}", "joints.wrist.id = 2", "joints.hinge.coupling.wrist = 1"]
+)
+def test_a_mimic_joint_is_called_one_wherever_it_is_named(tmp_path, text):
+    urdf = pendulum(link("tip"), joint("wrist", "bob", "tip", extra='<mimic joint="hinge"/>'))
+    with pytest.raises(InputError, match="joint 'wrist' mimics 'hinge'"):
+        load_arm(saved(tmp_path, urdf, text))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ order, so a joint comes after the one that moves its parent; axes have unit leng
 names an independent leader directly; every number is finite except absent position limits.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
@@ -13,6 +14,8 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from armbridge_urdf.errors import InputError, unknown
 
 Array = NDArray[np.float64]
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
@@ -139,3 +142,18 @@ class Description:
             matrix[row, self.joint_names.index(mimic.leader)] = mimic.multiplier
             offset[row] = mimic.offset
         return matrix, offset
+
+    def refuse_undriven(self, names: Iterable[str], where: str = "") -> None:
+        """Raises InputError for the first of `names` that is not independent. `where` leads the message."""
+        for name in names:
+            if name in self.joint_names:
+                continue
+            if (joint := next((each for each in self.joints if each.name == name), None)) is None:
+                problem = unknown("joint", name, self.joint_names)
+            elif joint.mimic:
+                problem = (
+                    f"joint {name!r} mimics {joint.mimic.leader!r} and has no motor; name that one instead"
+                )
+            else:
+                problem = f"joint {name!r} is fixed or locked; leave it out"
+            raise InputError(f"{where}: {problem}" if where else problem)

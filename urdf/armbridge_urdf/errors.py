@@ -1,6 +1,6 @@
 """The root of every error that the product raises. It lives here because all else may import this."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 _MOST_NAMES_LISTED = 16
@@ -27,8 +27,14 @@ def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str], where:
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """A sentence for a name that is not among `known`: the likely meaning, or else the choices."""
     names = list(known)
-    by_lower = {each.lower(): each for each in names}
-    if close := get_close_matches(name.lower(), by_lower, n=1):
-        return f"unknown {kind} {name!r}; did you mean {by_lower[close[0]]!r}?"
-    listed = ", ".join(names[:_MOST_NAMES_LISTED]) + (", ..." if len(names) > _MOST_NAMES_LISTED else "")
-    return f"unknown {kind} {name!r}; known: {listed or 'none'}"
+    return f"unknown {kind} {name!r}; {suggestion(name, names) or f'known: {some_of(names)}'}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str | None:
+    by_lower = {each.lower(): each for each in known}
+    close = get_close_matches(name.lower(), by_lower, n=1)
+    return f"did you mean {by_lower[close[0]]!r}?" if close else None
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_MOST_NAMES_LISTED], *["..."] * (len(names) > _MOST_NAMES_LISTED)]) or "none"

@@ -137,7 +137,7 @@ class Arm:
                 return self._near_zero()
             raise InputError(unknown("pose", written, dict.fromkeys(("home", *self.pose_names))))
         joints = self.description.independent
-        pose = parse_pose(written, joints, self._near_zero())
+        pose = parse_pose(written, self.description, self._near_zero())
         lower, upper = travel(joints, self.joints)
         for joint, value, low, high in zip(joints, pose, lower, upper, strict=True):
             if not low - _ROUNDING <= value <= high + _ROUNDING:
@@ -178,13 +178,9 @@ class Arm:
             )
 
     def _check_joints(self) -> None:
-        leaders = {joint.name: joint.mimic.leader for joint in self.source.moving if joint.mimic}
-        for name in (*self.file.joints, *self.file.emulator.joints):
-            if name in leaders:
-                raise InputError(
-                    f"joint {name!r} mimics {leaders[name]!r} and has no motor; remove its table"
-                )
-            refuse_unknown("joint", [name], self.source.joint_names)
+        self.source.refuse_undriven(self.file.joints, "joints")
+        self.source.refuse_undriven(self.file.emulator.joints, "emulator.joints")
+        self.source.refuse_undriven(self.file.imports.joints, "import.joints")
         for key, link in (("tool", self.file.tool), ("payload.link", self.file.payload.link)):
             refuse_unknown("link", [] if link is None else [link], self.source.links, key)
         if not self.source.joint_names or not self.joint_names:
@@ -202,8 +198,9 @@ class Arm:
                 raise InputError(f"{owners[joint.id]} and {name} both have id = {joint.id}; ids must differ")
             if low > high:
                 raise InputError(f"joints.{name}: lower = {low:g} is above upper = {high:g}; swap them")
-            others = [other for other in self.joint_names if other != name]
-            refuse_unknown("other joint", joint.coupling, others, f"joints.{name}.coupling")
+            self.description.refuse_undriven(joint.coupling, f"joints.{name}.coupling")
+            if name in joint.coupling:
+                raise InputError(f"joints.{name}.coupling names the joint itself; give that ratio as `gear`")
         if np.linalg.cond(self.gears / np.diag(self.gears)[:, None]) > 1e6:
             raise InputError(
                 "the couplings make the motors' positions ambiguous; check each `coupling` and `sign`"

@@ -1,13 +1,13 @@
 """Poses as users write them: values in joint order or by joint name, SI unless suffixed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from armbridge.arm.quantities import SUFFIXES, quantity
 from armbridge_controllers.arrays import Array
-from armbridge_urdf.description import Joint
-from armbridge_urdf.errors import InputError, refuse_unknown
+from armbridge_urdf.description import Description, Joint
+from armbridge_urdf.errors import InputError
 
 PoseLike = str | Iterable[float | str] | Mapping[str, float | str]
 
@@ -22,16 +22,16 @@ def joint_value(written: float | str, joint: Joint) -> float:
     return value
 
 
-def parse_pose(written: PoseLike, joints: Sequence[Joint], rest: Array) -> Array:
+def parse_pose(written: PoseLike, description: Description, rest: Array) -> Array:
     """The pose (n,). Where joints are given by name, the others stay as in `rest`."""
-    names = [joint.name for joint in joints]
+    joints, names = description.independent, description.joint_names
     if isinstance(written, str):
         words = written.strip("[]() ").split(",")
         pairs = [word.rpartition("=") for word in words]
         written = {name.strip(): value for name, _, value in pairs} if "=" in written else words
     if isinstance(written, Mapping):
         pose = rest.copy()
-        refuse_unknown("joint", written, names)
+        description.refuse_undriven(written)
         for name, value in written.items():
             pose[names.index(name)] = joint_value(value, joints[names.index(name)])
         return pose

@@ -19,7 +19,7 @@ from armbridge.loop.controllers import make_controller
 from armbridge.loop.motions import MOTIONS
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller
-from armbridge_urdf.errors import InputError, refuse_unknown, unknown
+from armbridge_urdf.errors import InputError, unknown
 from armbridge_urdf.text import read_text
 
 Tolerance = Positive | str | dict[str, Positive | str]
@@ -113,7 +113,7 @@ def _resolve(step: _StepSection, name: str, path: Path, arm: Arm, controller: st
 
 def _per_joint(tolerance: float | str | dict[str, float | str], arm: Arm) -> Array:
     given = tolerance if isinstance(tolerance, dict) else dict.fromkeys(arm.joint_names, tolerance)
-    refuse_unknown("joint", given, arm.joint_names)
+    arm.description.refuse_undriven(given)
     joints = arm.description.independent
     bounds = np.array([joint_value(given[j.name], j) if j.name in given else np.inf for j in joints])
     if bounds.min() <= 0 or not given:

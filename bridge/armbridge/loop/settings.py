@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from armbridge.arm.arm import Arm
-from armbridge_urdf.errors import InputError, refuse_unknown
+from armbridge_urdf.errors import InputError
 
 # By setting: a value, or a dict of values for some joints by their index.
 Changes = dict[str, Any]
@@ -22,7 +22,7 @@ def parse_settings(pairs: Iterable[str], arm: Arm) -> Changes:
         joint, _, key = path.rpartition(".")
         value = _value(text)
         if joint:
-            refuse_unknown("joint", [joint], arm.joint_names, f"--set {pair}")
+            arm.description.refuse_undriven([joint], f"--set {pair}")
             if not isinstance(value, int | float):
                 raise InputError(f"--set {pair}: give one number for one joint")
             one, earlier = {arm.joint_names.index(joint): value}, changes.get(key, {})

@@ -6,7 +6,7 @@ from typing import Any
 from armbridge.arm.arm import Arm
 from armbridge.arm.import_section import ImportedJointSection, ImportSection, SignalsSection
 from armbridge.arm.validation import validate
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError
 
 # Either "key=value" and "joint.key=value" strings, or a table shaped like `[import]`.
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -18,10 +18,7 @@ def mapping_for(arm: Arm, overrides: Overrides | None) -> ImportSection:
     joints = table.pop("joints", {})
     for joint, keys in changes.pop("joints", {}).items():
         joints[joint] = {**joints.get(joint, {}), **keys}
-    known = [joint.name for joint in arm.source.joints]
-    for joint in joints:
-        if joint not in known:
-            raise InputError(f"import mapping: {unknown('joint', joint, arm.joint_names)}")
+    arm.source.refuse_undriven(joints, "--map")
     return validate(ImportSection, {**table, **changes, "joints": joints}, "--map")
 
 
