@@ -45,6 +45,27 @@ def test_a_reversed_encoder_alone_is_told_from_a_reversed_joint(tmp_path):
     assert (finding.cause, finding.joint, finding.details) == ("sign", "shoulder", {"reversed": "position"})
 
 
+@pytest.mark.parametrize(
+    ("logged", "negated", "joint"),
+    [
+        (["effort"], ["effort"], None),
+        (["command"], ["command"], None),
+        (["effort", "command"], ["effort"], None),
+        (["effort", "command"], ["command"], None),
+        (["effort", "command"], ["effort", "command"], None),
+        (["effort"], ["effort"], "elbow"),
+    ],
+)
+def test_reversed_torques_are_one_finding_with_a_mend_that_works(tmp_path, logged, negated, joint):
+    run = run_of()
+    torque, flip = run.signals.pop("effort"), [-1 if joint in (None, name) else 1 for name in run.names]
+    run = run.changed(**{signal: torque * (flip if signal in negated else 1) for signal in logged})
+    comparison = compared(run, tmp_path)
+    assert named(comparison) == [("sign", joint)]
+    assert comparison.findings[0].details["negated"] == negated
+    assert_mended(comparison, run, tmp_path)
+
+
 def test_a_wrong_zero_is_the_logged_less_the_true_angle(tmp_path):
     run = run_of()
     run.signals["position"][:, SHOULDER] += 0.08

@@ -195,3 +195,10 @@ def test_an_inertial_is_written_whatever_the_link_had(link):
     )
     assert re.findall("<!--.*?-->", text) == re.findall("<!--.*?-->", xml)
     assert 'encoding="UTF-8"' in text
+
+
+def test_reversed_efforts_are_refused_and_nothing_is_written(tmp_path):
+    log = write_csv(tmp_path / "run.csv", RealArm("bench4").record(seconds=4, rate=100))
+    result = cli("identify", log, "--arm", "bench4", "--map", "effort_sign=-1", "--out", tmp_path / "fit")
+    assert result.status == 2 and "efforts are reversed" in result.err
+    assert not (tmp_path / "fit").exists()

@@ -22,6 +22,8 @@ class SignalsSection(Section):
     effort_unit: Literal["Nm", "mNm", "N", "A", "mA"] | None = None
     counts_per_turn: Positive | None = None
     torque_constant: Positive | None = None
+    effort_sign: Literal[1, -1] | None = None
+    command_sign: Literal[1, -1] | None = None
 
 
 class ImportedJointSection(SignalsSection):

@@ -10,6 +10,8 @@ import tomlkit
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.document import ArmDocument
+from armbridge.arm.import_section import SignalsSection
+from armbridge.logs.foreign.mapping import for_joint
 from armbridge_controllers.diagnosis.finding import Finding
 from armbridge_controllers.dynamics.bodies import attachments
 from armbridge_controllers.words import significant
@@ -90,18 +92,20 @@ def _sum(arm: Arm, joint: str, key: str, added: float) -> float:
 
 
 def _rewired(finding: Finding, arm: Arm) -> Mend:
+    if finding.cause == "sign" and finding.details["reversed"] != "joint":
+        return Mend("Check the encoder's direction against the motor's, in the wiring or the firmware.", {})
     j = arm.joint_names.index(finding.joint or "")
     if finding.cause == "zero":
         motors = np.flatnonzero(arm.gears[:, j])
         zeros = arm.zeros + arm.gears[:, j] * finding.value
         return _set({"joints": {arm.joint_names[i]: {"zero": _rounded(zeros[i])} for i in motors}})
-    if finding.details["reversed"] != "joint":
-        return Mend("Check the encoder's direction against the motor's, in the wiring or the firmware.", {})
     edit = {"joints": {finding.joint: {"sign": -arm.joints[j].sign}}}
     return Mend("Run `armbridge calibrate`, or set these keys:", edit)
 
 
 def _reimported(finding: Finding, arm: Arm, is_reversed: bool) -> Mend:
+    if "negated" in finding.details:
+        return _negated(finding, arm)
     table = arm.file.imports.joints.get(finding.joint or "")
     sign, offset = (table.sign, table.offset) if table else (1, 0.0)
     if finding.cause == "zero":
@@ -109,10 +113,28 @@ def _reimported(finding: Finding, arm: Arm, is_reversed: bool) -> Mend:
     elif finding.details["reversed"] == "joint":
         keys = {"sign": -sign} | ({"offset": -offset} if offset else {})
     else:
-        column = "effort" if finding.details["reversed"] in ("effort", "command") else "position"
-        return Mend(f"Negate this joint's {column} in the program that writes the log.", {})
+        return Mend("Negate this joint's position in the program that writes the log.", {})
     advice = "Correct the joint on the arm or, to read this log as it is, set these keys:"
     return Mend(advice, {"import": {"joints": {finding.joint: keys}}})
+
+
+def _negated(finding: Finding, arm: Arm) -> Mend:
+    """A joint's own key overrides the general one, so for the whole arm both are turned round."""
+    imports, keys = arm.file.imports, [f"{signal}_sign" for signal in finding.details["negated"]]
+
+    def turned(section: SignalsSection) -> dict[str, Any]:
+        return {key: -(getattr(section, key) or 1) for key in keys}
+
+    if finding.joint:
+        edit, own = {}, [finding.joint]
+    else:
+        edit = turned(imports)
+        own = [name for name, table in imports.joints.items() if any(getattr(table, key) for key in keys)]
+    if own:
+        edit["joints"] = {name: turned(for_joint(imports, name)) for name in own}
+    return Mend(
+        "Correct the program that writes the log or, to read it as it is, set these keys:", {"import": edit}
+    )
 
 
 def _payload(finding: Finding, arm: Arm) -> Mend:

@@ -42,7 +42,8 @@ def identify(
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
     _refuse_overlap(logs, validation)
     model, link = _with_payload(arm)
-    delay, miswired = ({}, []) if only else _diagnosed(logs[0])
+    delay, miswired = _diagnosed(logs[0])
+    delay = {} if only else delay
     servos = replace(servos_of(arm), **delay)
     springs = any(rests_on_springs(log.recording) for log in logs)
     if springs and any(masses or ()):
@@ -171,11 +172,19 @@ def _payload_change(arm: Arm, before: Model, after: Model, link: str) -> dict[st
 
 
 def _diagnosed(log: Log) -> tuple[dict[str, Any], list[str]]:
-    """The delay that `compare` finds, as a change; and a warning if it finds a fault that no fit mends."""
+    """The delay that `compare` finds, as a change; and a warning if it finds a fault that no fit mends.
+
+    Raises InputError if all the efforts are reversed, which only impossible masses could fit.
+    """
     try:
         comparison = compare(log)
     except InputError:
         return {}, []
+    for finding in comparison.findings:
+        if finding.joint is None and finding.details.get("reversed") == "effort":
+            raise InputError(
+                f"{_names([log])}: {finding.message}\nMake the edit that `compare` gives, and fit again"
+            )
     delay = next((mend.edit for mend in comparison.mends if "delay" in mend.edit), {})
     return delay, [
         f"{finding.message} No fit can mend that: see `compare`, correct it, and fit again."

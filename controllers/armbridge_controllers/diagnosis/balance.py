@@ -95,8 +95,10 @@ class _Setting:
         for suspect, values in faults.items():
             joints = list(suspect.joints)
             if suspect.cause == "sign":
-                sign[joints] = 1.0 if suspect.form == "effort" else -1.0
-                self.polarity[joints] = 1.0 if suspect.form == "joint" else -1.0
+                if suspect.form != "effort":
+                    sign[joints] = -1.0
+                if suspect.form != "joint":
+                    self.polarity[joints] = -1.0
             elif suspect.cause == "zero":
                 zero[joints] = values
             elif suspect.cause == "torque_scale":

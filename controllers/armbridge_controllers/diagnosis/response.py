@@ -17,15 +17,19 @@ _CONVINCING = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """Per joint, (n,). `delay` is NaN where the log cannot show it; `gain` is 1 unless clearly not."""
+    """Per joint, (n,). `delay` is NaN where the log cannot show it; `gain` is 1 unless clearly not.
+
+    `direction` is the sign of the best gain however unclear, and 0 for a joint that lacks either signal.
+    """
 
     delay: Array
     gain: Array
+    direction: Array
 
 
 def response(evidence: Evidence, floor: Array, period: float) -> Response:
     """`floor` (n,) is the least difference in torque that means anything."""
-    delay, gain = np.full(len(floor), np.nan), np.ones(len(floor))
+    delay, gain, direction = np.full(len(floor), np.nan), np.ones(len(floor)), np.zeros(len(floor))
     for j in range(len(floor)):
         effort, commands = evidence.effort[:, NO_LAG, j], evidence.command[:, :, j]
         rows = evidence.valid[:, j] & np.isfinite(effort + commands.sum(axis=1))
@@ -37,6 +41,7 @@ def response(evidence: Evidence, floor: Array, period: float) -> Response:
         gains = effort @ commands / (np.sum(commands**2, axis=0) + 1e-300)
         left = np.mean((effort[:, None] - gains * commands) ** 2, axis=0) + floor[j] ** 2
         best, prompt = int(np.argmin(left)), len(_DELAYS) // 2
+        direction[j] = np.sign(gains[prompt])
         if effort.var() < _CONVINCING**2 * left[best]:
             continue
         if left[prompt] > _CONVINCING * left[best]:
@@ -45,4 +50,4 @@ def response(evidence: Evidence, floor: Array, period: float) -> Response:
             delay[j], best = 0.0, prompt
         if np.mean((effort - commands[:, best]) ** 2) > _CONVINCING * left[best] + ripple**2:
             gain[j] = gains[best]
-    return Response(delay, gain)
+    return Response(delay, gain, direction)

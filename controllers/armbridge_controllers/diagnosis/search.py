@@ -77,8 +77,13 @@ class Search:
         # Real arms have friction everywhere, and one joint's hides what is wrong with the others.
         taken = {suspect.slot for suspect in current.faults}
         everywhere = [each for each in fresh if (each.cause, each.form) == ("friction", "both")]
-        if len(everywhere := [each for each in everywhere if each.slot not in taken]) > 1:
-            yield {suspect: _start(suspect) for suspect in everywhere}
+        # So does one reversed effort, and a wrong mass then explains more than any single reversal.
+        negated = [
+            each for each in fresh if (each.cause, each.form, len(each.joints)) == ("sign", "effort", 1)
+        ]
+        for group in (everywhere, negated):
+            if len(together := [each for each in group if each.slot not in taken]) > 1:
+                yield {suspect: _start(suspect) for suspect in together}
         # A zero can be too far out to be reached downhill, and a reversed joint's usually is.
         for zero in (each for each in fresh if each.cause == "zero"):
             starts = _ZERO_STARTS if zero.joint in self._turning else _ZERO_STARTS[:1]

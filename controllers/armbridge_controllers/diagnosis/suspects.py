@@ -54,6 +54,7 @@ def suspects(model: Model, evidence: Evidence, scored: Mask, moving: Mask, size:
             found.append(Suspect("delay", joints, form, COMMON - 1, np.array([0.05])))
         if len(joints) > 1:
             found.append(Suspect("torque_scale", joints, form, COMMON, np.array([0.4])))
+            found.append(Suspect("sign", joints, "effort", COMMON, np.empty(0)))
     for j, joint in enumerate(model.description.independent):
         if scored[j] or moving[j]:
             found.append(Suspect("zero", (j,), "", COMMON, np.array([0.6 if joint.unit == "rad" else 0.1])))

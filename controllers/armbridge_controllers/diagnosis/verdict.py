@@ -54,7 +54,11 @@ class Verdict:
                 continue
             deviations, trust = self._best.deviations[suspect], self._trust[:, suspect.joint or 0]
             fitted = wording.Fitted(suspect, values, deviations, self._weight(effect), trust)
-            if finding := wording.finding_of(self._model, fitted, encoder_noise):
+            if (suspect.cause, suspect.form) == ("sign", "effort"):
+                finding: Finding | None = self._reversed_efforts(suspect)
+            else:
+                finding = wording.finding_of(self._model, fitted, encoder_noise)
+            if finding:
                 others = rivals.get(suspect, [])
                 finding = wording.with_rivals(
                     finding, {wording.described(self._model, x): x.cause for x in others}
@@ -83,10 +87,15 @@ class Verdict:
     def gains(self, others: Sequence[Finding]) -> Iterator[Finding]:
         """Drives that give, and truly report, another torque than they are asked for."""
         clipped = {finding.joint for finding in others if finding.cause == "saturation"}
+        opposed, names = self._response.gain < 0, np.array(self._model.joint_names)
+        for suspect in self._best.faults:
+            if suspect.cause == "sign" and suspect.form != "joint":
+                opposed[list(suspect.joints)] = False
+        everywhere = opposed.sum() > 1 and self._response.direction.max() <= 0
+        for joint in [None] if everywhere else names[opposed].tolist():
+            yield wording.sign_finding(joint, "command", negated=["command"])
         for name, gain in zip(self._model.joint_names, self._response.gain.tolist(), strict=True):
-            if gain < 0:
-                yield wording.sign_finding(name, "command")
-            elif abs(gain - 1) > _LEAST_GAIN_ERROR and name not in clipped:
+            if gain > 0 and abs(gain - 1) > _LEAST_GAIN_ERROR and name not in clipped:
                 message = f"{name} delivers, and reports, {figure(gain)} times the torque it is asked for."
                 details = {"of": "response"}
                 yield Finding("torque_scale", name, gain, "", message, abs(gain - 1), details=details)
@@ -103,6 +112,15 @@ class Verdict:
         slow = np.sum(residual[1:] * residual[:-1], axis=0) > 0.6 * np.sum(residual**2, axis=0)
         large = (left > _UNEXPLAINED * self._noise.size) & (left > 5 * self._noise.floor)
         return np.asarray((slow & large) | (held > self._evidence.valid.sum(axis=0) / 2))
+
+    def _reversed_efforts(self, suspect: Suspect) -> Finding:
+        """The command is reversed too if it agrees with the effort, or stands in for it."""
+        joints = list(suspect.joints)
+        negated = ["command"]
+        if self._evidence.measures_effort[joints].any():
+            negated = ["effort", "command"] if self._response.direction[joints].sum() > 0 else ["effort"]
+        name = None if suspect.joint is None else self._model.joint_names[suspect.joint]
+        return wording.sign_finding(name, "effort", negated=negated)
 
     def _delays(self, lag: Array, late: Mask, seen: Mask, signal: str, weight: float) -> Iterator[Finding]:
         """One for the arm if most of the joints that could be `seen` to be late are; else one a joint."""

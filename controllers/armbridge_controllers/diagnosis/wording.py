@@ -1,5 +1,6 @@
 """Turns a fitted fault into a finding: its value, its unit and a sentence. Some are too small to name."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import degrees, exp
 
@@ -9,7 +10,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.finding import Finding
 from armbridge_controllers.diagnosis.suspect import Suspect
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.words import figure
+from armbridge_controllers.words import figure, listed
 
 _LEAST_ZERO = {"rad": 0.004, "m": 0.001}
 _LEAST_PLAY = {"rad": 0.001, "m": 0.0001}
@@ -107,7 +108,8 @@ def seen_only_at_rest(finding: Finding) -> Finding:
     return replace(finding, message=f"{finding.message} {caution}")
 
 
-def sign_finding(joint: str, form: str) -> Finding:
+def sign_finding(joint: str | None, form: str, negated: Sequence[str] = ()) -> Finding:
+    """`negated` names the torque signals that count the wrong way, if the position does not."""
     message = {
         "joint": f"{joint} is reversed: its position and effort both count the opposite way to the URDF.",
         "position": f"{joint} is reversed: its position counts the opposite way to its effort and the URDF.",
@@ -115,7 +117,13 @@ def sign_finding(joint: str, form: str) -> Finding:
         "command": f"{joint} is reversed: its effort is opposite to the torque that it is sent.",
         "target": f"{joint} is reversed: it moves the opposite way to its target.",
     }[form]
-    return Finding("sign", joint, -1.0, "", message, 1.0, details={"reversed": form})
+    if joint is None:
+        signals = listed(f"{signal}s" for signal in negated)
+        message = f"The {signals} are reversed: at every joint they count the opposite way to the position."
+    details: dict[str, object] = (
+        {"reversed": form, "negated": list(negated)} if negated else {"reversed": form}
+    )
+    return Finding("sign", joint, -1.0, "", message, 1.0, details=details)
 
 
 def zero_finding(joint: str, value: float, unit: str, weight: float) -> Finding:

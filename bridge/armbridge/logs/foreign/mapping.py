@@ -36,6 +36,6 @@ def _parse(items: Sequence[str]) -> dict[str, Any]:
         joint, _, key = path.rpartition(".")
         if not equals or key == "joints":
             raise InputError(f"--map {item!r}: write KEY=VALUE or JOINT.KEY=VALUE, such as time_unit=ms")
-        value = int(text) if key == "sign" and text in ("1", "+1", "-1") else text
+        value = int(text) if key.endswith("sign") and text in ("1", "+1", "-1") else text
         (table["joints"].setdefault(joint.removeprefix("joints."), {}) if joint else table)[key] = value
     return table

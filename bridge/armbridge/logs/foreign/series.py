@@ -135,6 +135,7 @@ def _in_si(series: Series, arm: Arm, signal: str, notes: list[str]) -> Array | N
             scale = 1.0 if unit is None else units.factor(signal, unit, keys)
         except ValueError as error:
             raise InputError(f"{series.path}: {column.label}: {error}") from error
+        scale *= getattr(keys, f"{signal}_sign", None) or 1
         if values is None:
             values = np.full((len(series.t), len(arm.joint_names)), np.nan)
         values[:, index] = np.where(np.isfinite(column.values), column.values * scale, np.nan)
