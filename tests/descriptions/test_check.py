@@ -115,3 +115,8 @@ def test_extensions_and_joints_of_many_turns_are_no_slips(tmp_path):
 def test_published_descriptions_have_no_slips():
     for path in shared("urdf").glob("*/*.urdf"):
         assert not slips(load_arm(path)), path
+
+
+def test_a_misspelt_driver_is_found_before_a_bus_is_opened(tmp_path):
+    result = cli("check", saved(tmp_path, pendulum(), "bus.driver = 'dynamixl'"))
+    assert re.search("arm.toml: .*did you mean 'dynamixel'", result.err)

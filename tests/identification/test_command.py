@@ -202,3 +202,7 @@ def test_reversed_efforts_are_refused_and_nothing_is_written(tmp_path):
     result = cli("identify", log, "--arm", "bench4", "--map", "effort_sign=-1", "--out", tmp_path / "fit")
     assert result.status == 2 and "efforts are reversed" in result.err
     assert not (tmp_path / "fit").exists()
+
+
+def test_a_misspelt_part_gets_a_suggestion(tmp_path):
+    assert "did you mean 'payload'" in cli("identify", "a.csv", "--out", tmp_path, "--only", "payloda").err

@@ -89,6 +89,16 @@ def test_unset_stamps_give_way_to_the_times_of_arrival(tmp_path, arm):
 def test_empty_and_all_zero_signals_are_absent(tmp_path, arm):
     recording = read_log(write_bag(tmp_path, states(qd=QD[:, :0], effort=0 * EFFORT)), arm).recording
     assert (recording.qd, recording.effort) == (None, None)
+    assert [note for note in recording.notes if "exactly 0" in note] == [
+        "every effort is exactly 0, so it is taken as not measured"
+    ]
+
+
+def test_a_prefix_on_every_name_is_offered_as_a_mapping(tmp_path, arm):
+    path = write_bag(tmp_path, states([f"ur_{joint}" for joint in JOINTS])) / "metadata.yaml"
+    with pytest.raises(InputError, match=r"add --map 'name=ur_\{joint\}'"):
+        read_log(path, arm)
+    assert_is_the_run(read_log(path, arm, mapping=["name=ur_{joint}"]).recording)
 
 
 def test_a_joint_from_another_publisher_is_brought_to_the_others_times(tmp_path, arm):
@@ -122,7 +132,7 @@ def test_a_bag_that_cannot_be_used_is_explained(tmp_path, arm):
     path = write_bag(tmp_path, states(list("abcd")), "ros1")
     with pytest.raises(InputError, match="name one with --arm"):
         read_log(path)
-    with pytest.raises(InputError, match=r"known: a, b, c, d\n.*base\.name=NAME"):
+    with pytest.raises(InputError, match=r"it has a, b, c, d\n.*base\.name=NAME"):
         read_log(path, arm)
     path.write_bytes(path.read_bytes()[:6000])
     with pytest.raises(InputError, match="rosbag reindex"):

@@ -1,5 +1,6 @@
 import csv
 import io
+import shlex
 
 import numpy as np
 import pytest
@@ -95,7 +96,7 @@ def in_degrees(header=HEADER):
         (text(rows=[[str(10 * i), *row[1:]] for i, row in enumerate(ROWS)]), "time_unit=ms"),
         (in_degrees(), "position_unit=deg"),
         (text(["time", "base.position [furlong]", *HEADER[2:]]), "'furlong' is no unit"),
-        ("time,a,b\n0,1,2\n", r"unknown column 'base.position'; known: time, a, b"),
+        ("time,a,b\n0,1,2\n", r"has no column 'base.position'; it has time, a, b\n.*base.position=COLUMN"),
         ("0,1,2\n1,2,3\n", "has no header"),
         (text(rows=[]), "no data"),
         ("", "is empty"),
@@ -119,6 +120,50 @@ def test_missing_joints_and_efforts_are_reported(read):
         "no position for shoulder, wrist: held at zero",
         "no effort for base: not scored",
     )
+
+
+def offered(message):
+    return shlex.split(message.rpartition("--map ")[2])[0]
+
+
+@pytest.mark.parametrize(
+    ("position", "effort", "options"),
+    [
+        ("ur_{joint}.position", "ur_{joint}.effort", ["name=ur_{joint}"]),
+        ("actual_q_{i}", "actual_current_{i}", ["position=actual_q_{i}", "effort=actual_current_{i}"]),
+        ("Joint {n}", "tau{n}", ["position=Joint {n}", "effort=tau{n}"]),
+        ("{joint}.position", "{joint}.torque", ["effort={joint}.torque"]),
+    ],
+)
+def test_the_mapping_that_is_offered_reads_the_table(read, position, effort, options):
+    forms = ("target_q_{i}", position, effort)
+    header = [form.format(joint=joint, i=i, n=i + 1) for form in forms for i, joint in enumerate(JOINTS)]
+    content = text(["time", *header], np.column_stack([T, -Q, Q, EFFORT]).tolist())
+    for count, option in enumerate(options):
+        try:
+            message = read(content, *options[:count]).notes[0]
+        except InputError as error:
+            message = str(error)
+        assert offered(message) == option
+    recording = read(content, *options)
+    np.testing.assert_array_equal([recording.q, recording.effort], [Q, EFFORT])
+    assert recording.notes == ()
+
+
+def test_a_period_gives_way_to_a_time_column_unless_that_is_left_out(read):
+    recording = read(text(), "period=0.5")
+    np.testing.assert_allclose(recording.t, T)
+    assert "period is not used" in recording.notes[0]
+    np.testing.assert_allclose(read(text(), "period=0.5", "time=").t, 50 * T)
+
+
+def test_motor_side_is_not_suggested_when_it_is_given(read):
+    with pytest.raises(InputError, match=r"position_unit=deg, or check its gear and zero$"):
+        read(in_degrees(), "motor_side=true")
+
+
+def test_an_arm_given_as_the_log_is_called_one(arm):
+    assert "describes an arm" in cli("replay", arm.urdf_path).err
 
 
 def test_a_row_without_a_position_is_left_out_and_one_without_an_effort_is_kept(read):
@@ -189,9 +234,10 @@ def test_a_long_table_comes_in_pieces_that_join_up(tmp_path, arm):
         ("elbo.sign=-1", "did you mean 'elbow'"),
         ("position_unit=feet", "position_unit = feet"),
         ("position_unit=counts", "counts_per_turn"),
-        ("effort=torque{n}", "unknown column 'torque1'"),
+        ("effort=torque{n}", "has no column 'torque1'"),
         ("position=base.position", "mapped to both base and shoulder"),
         ("torque_constant=2", "A or mA"),
+        ("name=arm", "calls both base and shoulder 'arm'"),
         ("degrees", "KEY=VALUE"),
     ],
 )

@@ -8,9 +8,11 @@ from armbridge.arm.section import Positive, Section
 class SignalsSection(Section):
     """Keys for all joints, which a joint's own table overrides.
 
-    A column's name may hold `{joint}`, `{n}` (the joint's number from 1) or `{i}` (from 0).
+    `name` is what the log calls a joint. It and a column's name may hold `{joint}`, `{n}`
+    (the joint's number from 1) or `{i}` (from 0).
     """
 
+    name: str | None = None
     position: str | None = None
     velocity: str | None = None
     effort: str | None = None
@@ -27,9 +29,8 @@ class SignalsSection(Section):
 
 
 class ImportedJointSection(SignalsSection):
-    """`name` is what the log calls the joint. Last of all, `q = sign * logged + offset`, in SI units."""
+    """Last of all, `q = sign * logged + offset`, in SI units."""
 
-    name: str | None = None
     sign: Literal[1, -1] = 1
     offset: float = 0.0
 

@@ -16,6 +16,8 @@ from armbridge_urdf.read import built_in_arms, read_description
 from armbridge_urdf.rewrite import without_places
 from armbridge_urdf.text import read_text
 
+ARM_SUFFIXES = (".toml", ".urdf", ".xacro", ".xml")
+
 
 def load_model(arm: str | Path) -> Model:
     """The dynamic model of a built-in arm, a `.urdf` or `.xacro` file, or a `.toml` arm file."""
@@ -31,7 +33,7 @@ def load_arm(arm: str | Path | Arm) -> Arm:
     suffix = path.suffix.lower()
     if suffix == ".toml":
         return arm_from_text(read_text(path, most_bytes=MOST_BYTES), path)
-    if suffix in (".urdf", ".xacro", ".xml"):
+    if suffix in ARM_SUFFIXES:
         name = path.stem.removesuffix(".urdf")
         return Arm(name, ArmFile(urdf=path.name), read_description(path), urdf_path=path.absolute())
     if suffix or path.exists():

@@ -18,7 +18,7 @@ from armbridge.logs.mcap.input import Damage, Messages, Pairs, read_mcap
 from armbridge.logs.mcap.output import Bytes
 from armbridge_controllers.arrays import Indices
 from armbridge_controllers.progress import Progress, unreported
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError, some_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def open_own(path: Path, arm: Arm | None) -> OwnLog | None:
             ) from error
     if not set(logged) & set(arm.joint_names):
         raise InputError(
-            f"{path}: is not a log of {arm.name}: {unknown('joint', logged[0], arm.joint_names)}"
+            f"{path}: {arm.name} has none of its joints ({some_of(logged)}); correct or leave out --arm"
         )
     return OwnLog(path, arm, logged)
 

@@ -8,7 +8,7 @@ from mcap.writer import MCAP0_MAGIC
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.import_section import ImportSection
-from armbridge.arm.load import load_arm
+from armbridge.arm.load import ARM_SUFFIXES, load_arm
 from armbridge.contracts.ticks import Event
 from armbridge.logs.foreign.mapping import Overrides, mapping_for
 from armbridge.logs.foreign.series import Series, to_logs
@@ -52,6 +52,12 @@ def read_pieces(
 ) -> Iterator[Log]:
     """As `read_log`, but in consecutive pieces of about `rows`, which bounds memory. A bag is one piece."""
     path = Path(path).expanduser()
+    if path.suffix.lower() in ARM_SUFFIXES:
+        raise InputError(
+            f"{path}: describes an arm, and is no log; name the log, and give this file with --arm"
+        )
+    if path.name == "metadata.yaml" and path.is_file():  # it stands for the ROS 2 bag that it is in
+        path = path.parent
     start, end = 0.0 if start is None else start, inf if end is None else end
     if not 0 <= start < end:
         raise InputError(f"--from {start:g} --to {end:g}: give seconds after the log's start, in that order")

@@ -1,24 +1,18 @@
 """`armbridge identify`."""
 
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ArmOption, ForceOption, FromOption, JsonOption, MapOption, ToOption
 from armbridge.cli.output import paragraph, progress, say, table, warn
-from armbridge_urdf.errors import InputError
+from armbridge_urdf.errors import InputError, refuse_unknown
 
 if TYPE_CHECKING:
     from armbridge.identification.result import Identification
-
-
-class _Part(StrEnum):
-    PAYLOAD = "payload"
-    FRICTION = "friction"
 
 
 def command(
@@ -36,7 +30,10 @@ def command(
         Path | None, typer.Option(metavar="LOG", help="Score on this log, which is not fitted or trimmed.")
     ] = None,
     only: Annotated[
-        list[_Part] | None, typer.Option(help="Change only this, and leave the links alone. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="payload|friction", help="Change only this, and leave the links alone. May be repeated."
+        ),
     ] = None,
     loaded: Annotated[
         Path | None,
@@ -55,7 +52,9 @@ def command(
     from armbridge.identification.files import output_paths, write
     from armbridge.identification.identify import identify
     from armbridge.logs.read import read_log
+    from armbridge_controllers.identification.fit import Only
 
+    refuse_unknown("part", only or (), get_args(Only), "--only")
     if (loaded is None) != (mass is None) or (mass is not None and not 0 < mass < float("inf")):
         raise InputError("--loaded LOG and --mass KG go together, and the mass must be above 0")
     if loaded and only:
@@ -71,7 +70,7 @@ def command(
         found = identify(
             read,
             validation=validation,
-            only=[part.value for part in only or ()],
+            only=cast(list[Only], only or []),
             masses=masses,
             progress=report,
         )

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,14 @@ from rosbags.typesys import Stores, get_typestore
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.import_section import ImportSection
-from armbridge.logs.foreign.mapping import for_joint
+from armbridge.logs.foreign.hints import patterns
+from armbridge.logs.foreign.mapping import filled, logged_names
 from armbridge.logs.foreign.series import Column, Series
 from armbridge.logs.mcap.input import Damage, Pairs, read_mcap
 from armbridge.logs.messages import JOINT_STATE_TYPE, JOINT_STATES_TOPIC
 from armbridge.logs.samples import nothing_between, within
 from armbridge_controllers.arrays import Array
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError, some_of, unknown
 
 _FIELDS = ("position", "velocity", "effort")
 
@@ -54,11 +56,11 @@ def read_bag(path: Path, arm: Arm, mapping: ImportSection, start: float, end: fl
         notes.append(f"{undecoded} messages cannot be decoded and are left out")
     if not topics:
         raise InputError("; ".join([f"{path}: holds no sensor_msgs/JointState message", *notes]))
-    aliases = {for_joint(mapping, joint).name or joint: joint for joint in arm.joint_names}
+    aliases = logged_names(arm, mapping)
     topic = _choose(path, topics, mapping.topic, aliases)
     t, columns = _merge(path, topic, topics[topic], aliases, notes)
     for signal in _FIELDS[1:]:
-        keys = [key for key in columns if key[1] == signal]
+        keys = [key for key in columns if key[1] == signal and not np.isnan(columns[key].values).all()]
         if getattr(mapping, signal) == "":
             columns = {key: column for key, column in columns.items() if key not in keys}
         elif keys and not any(np.nan_to_num(columns[key].values).any() for key in keys):
@@ -193,11 +195,7 @@ def _merge(
         for joint, index in _matches(names, aliases).items():
             tracks[joint].append(block[:, :, index])
     if not tracks:
-        joint, logged = next(iter(aliases)), [name for names in groups for name in names]
-        raise InputError(
-            f"{path}: {topic}: {unknown('joint', joint, logged)}\n"
-            f"Say what the log calls each joint, such as --map {aliases[joint]}.name=NAME"
-        )
+        raise _no_joint(path, topic, [name for names in groups for name in names], aliases)
 
     whole = {joint: np.concatenate(parts) for joint, parts in tracks.items()}
     whole = {joint: track[np.argsort(track[:, 0], kind="stable")] for joint, track in whole.items()}
@@ -213,3 +211,13 @@ def _merge(
             values = track[:, order] if same else np.interp(t, track[:, 0], track[:, order])
             columns[joint, signal] = Column(values, f"the {signal} of {joint} on {topic}")
     return t, columns
+
+
+def _no_joint(path: Path, topic: str, logged: list[str], aliases: dict[str, str]) -> InputError:
+    joints = list(aliases.values())
+    advice = f"Say what the log calls each joint, as in --map {quote(f'{joints[0]}.name=NAME')}"
+    for pattern in patterns(logged, joints)[:1]:
+        advice = f"If {filled(pattern, 0, joints[0])!r} is {joints[0]}, add --map {quote(f'name={pattern}')}"
+    return InputError(
+        f"{path}: {topic} has no joint {next(iter(aliases))!r}; it has {some_of(logged)}\n{advice}"
+    )

@@ -26,7 +26,24 @@ def for_joint(mapping: ImportSection, joint: str) -> ImportedJointSection:
     """The joint's own keys, and the general ones where it has none."""
     own = mapping.joints.get(joint, ImportedJointSection())
     general = {key: getattr(mapping, key) for key in SignalsSection.model_fields if getattr(own, key) is None}
-    return own.model_copy(update={**general, "name": own.name or joint})
+    return own.model_copy(update=general)
+
+
+def logged_names(arm: Arm, mapping: ImportSection) -> dict[str, str]:
+    """Each joint, in order, by what the log calls it."""
+    joints: dict[str, str] = {}
+    for index, joint in enumerate(arm.joint_names):
+        name = filled(for_joint(mapping, joint).name or "{joint}", index, joint)
+        if joints.setdefault(name, joint) != joint:
+            raise InputError(
+                f"the mapping calls both {joints[name]} and {joint} {name!r}; "
+                "put {joint} or {n} in `name`, or rename one joint with JOINT.name=..."
+            )
+    return joints
+
+
+def filled(pattern: str, index: int, joint: str) -> str:
+    return pattern.replace("{n}", str(index + 1)).replace("{i}", str(index)).replace("{joint}", joint)
 
 
 def _parse(items: Sequence[str]) -> dict[str, Any]:

@@ -192,10 +192,11 @@ def _refuse_impossible_positions(series: Series, arm: Arm, q: Array) -> None:
         beyond = np.maximum(joint.lower - q[:, index], q[:, index] - joint.upper)
         column = series.columns.get((joint.name, "position"))
         if column and beyond.max() > slack and _unit(series, joint, "position") is None:
+            other = "or check its gear and zero" if series.mapping.motor_side else "or motor_side=true"
             raise InputError(
                 f"{series.path}: {column.label} reaches {q[beyond.argmax(), index]:g}, but {joint.name} goes "
                 f"from {joint.lower:.3g} to {joint.upper:.3g} {joint.unit}.\nState the unit, such as "
-                f"--map position_unit={'mm' if joint.kind == 'prismatic' else 'deg'}, or motor_side=true"
+                f"--map position_unit={'mm' if joint.kind == 'prismatic' else 'deg'}, {other}"
             )
 
 
