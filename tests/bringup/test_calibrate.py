@@ -14,7 +14,7 @@ from armbridge.arm.load import load_arm
 from armbridge.backends.emulated import SteppedEmulation
 from armbridge.backends.wiring import family_of, setup_of
 from armbridge.bringup.calibration import Calibration, reference_pose
-from armbridge.bringup.directions import describe_move
+from armbridge.bringup.directions import describe_move, describe_shape
 from armbridge.bringup.keys import range_keys, wiring_keys
 from armbridge.clock import SteppedClock
 from armbridge.emulation.emulator import Emulator
@@ -238,3 +238,12 @@ def test_the_arm_file_is_not_overwritten_without_consent(tmp_path, monkeypatch, 
     before = path.read_text()
     assert cli("calibrate", path, "--lerobot", lerobot_file(tmp_path)).status == 1
     assert path.read_text() == before
+
+
+def test_a_pose_is_put_in_words_from_joint_to_joint():
+    lines = describe_shape(load_arm("bench4"), np.array([0.2, 0, pi / 2, pi / 2])).splitlines()
+    assert lines[2:] == [
+        "  From shoulder to elbow: 300 mm up.",
+        "  From elbow to wrist: 245 mm forwards, 50 mm to the arm's left.",
+        "  From wrist to the hand: 60 mm down.",
+    ]

@@ -11,7 +11,7 @@ from armbridge.contracts.ticks import Phase, Ticks
 from armbridge.logs.read import read_log, read_pieces
 from armbridge.loop.controllers import make_controller
 from armbridge.session import Session
-from tests.arms import joint, link, robot, saved
+from tests.arms import joint, link, pendulum, robot, saved
 from tests.commands import cli
 from tests.diagnosis.planted import URDF, named
 
@@ -84,3 +84,24 @@ def test_the_simulator_is_predicted_exactly_from_its_commands(tmp_path):
     comparison = compare(read_log(tmp_path / "run.mcap"))
     assert named(comparison) == []
     assert np.max([comparison.position_peak, live.summary().position_peak]) < 1e-6
+
+
+def test_a_zero_that_has_been_mended_is_not_mended_again_from_the_old_log(tmp_path):
+    log, mended = tmp_path / "run.mcap", tmp_path / "mended.toml"
+    arm = load_arm("bench4").changed(rate=100, emulator={"joints": {"shoulder": {"zero": 0.08}}})
+    swept(arm, "emulated", "computed-torque", log)
+    assert cli("compare", log, "--arm", "bench4", "--out", mended).status == 0
+    assert load_arm(mended).zeros[1] == pytest.approx(0.08, abs=0.015)
+    again = compare(read_log(log, mended))
+    (mend,) = (mend for each, mend in zip(again.findings, again.mends, strict=True) if each.cause == "zero")
+    assert mend.edit == {}
+    assert "Record again" in mend.advice
+
+
+def test_noise_in_the_speed_of_a_joint_at_rest_is_not_taken_for_friction(tmp_path):
+    live = LiveComparison(load_arm(saved(tmp_path, pendulum(axis="0 0 1"), "[joints.hinge]\ncoulomb = 0.3")))
+    ticks = Ticks(np.zeros((200, Ticks.width(1))))
+    ticks["t"][:] = ticks["sent_at"][:] = np.arange(200) * 0.002
+    ticks["phase"][:], ticks["qd"][:] = Phase.RUN, 0.02
+    live.add_ticks(ticks)
+    assert live.summary().torque_rms == pytest.approx([0.0], abs=1e-9)

@@ -13,6 +13,7 @@ from armbridge import Fault, GravityCompensation, Impedance, InputError
 from armbridge.backends.emulated import open_emulated
 from armbridge.clock import SteppedClock
 from armbridge.contracts.ticks import Phase
+from armbridge.physics.stand import Stand
 from armbridge.session import Session
 from tests.arms import Kept, Returns
 from tests.loop.test_guard import BENCH4, emulated
@@ -232,3 +233,11 @@ def test_closing_ends_a_run_in_another_thread_and_parks():
 def test_a_run_whose_until_blocks_is_taken_over_too():
     with Session("bench4", clock="real", rate=100) as bridge, pytest.raises(Fault, match="hung"):
         bridge.run(Impedance(bridge.model), until=lambda: time.sleep(600))
+
+
+def test_an_emulated_arm_is_caught_where_it_last_lay_run_after_run():
+    stand, off = Stand([np.zeros(1)], ["rad"]), np.zeros(1, dtype=bool)
+    for lies_at, is_caught in ((0.1, True), (0.2, True), (0.3, True), (0.6, False)):
+        stand.update(~off, np.ones(1), np.zeros(1), 1.0)
+        stand.update(off, np.full(1, lies_at), np.zeros(1), 0.001)
+        assert stand.under.all() == is_caught

@@ -1,6 +1,14 @@
+from collections import deque
+
 import numpy as np
 import pytest
 
+from armbridge import Impedance
+from armbridge.arm.load import load_arm
+from armbridge.cli.running.driving import Driving
+from armbridge.cli.running.live import switches_for
+from armbridge.session import Session
+from tests.arms import Kept
 from tests.commands import cli
 
 CONTROLLERS = """
@@ -24,6 +32,8 @@ class Misshapen(Modelled):
     def helper(self, state): return self.robot.gravity_torques(state.q[:2])
 class Typed(Idle):
     def __init__(self, count=0, quiet=False): assert (type(count), quiet) == (int, True)
+class Lost(Idle):
+    def update(self, state, target): return state.effort * (1 if state.t < 0.15 else np.nan)
 """
 
 
@@ -191,3 +201,37 @@ def test_one_joints_gain_is_set_by_name(tmp_path):
     assert cli("run", "bench4", *settings, "--seconds", 0.01, "--log", tmp_path / "run.mcap").status == 0
     events = cli("replay", tmp_path / "run.mcap", "--json").json["events"]
     assert [each["settings"] for each in events if each["kind"] == "run"] == [{"kp": [40, 40, 25, 40]}]
+
+
+def test_a_bench_test_that_the_servos_cannot_finish_is_not_begun(tmp_path):
+    assert cli("init", "bench4", "--driver", "feetech", "--out", tmp_path / "arm.toml").status == 0
+    (tmp_path / "test.toml").write_text(
+        '[[steps]]\nto = "home"\n[[steps]]\nseconds = 1\ncontroller = "gravity"'
+    )
+    result = cli("run", tmp_path / "arm.toml", "--test", tmp_path / "test.toml", "--log", tmp_path / "a.mcap")
+    assert (result.status, (tmp_path / "a.mcap").exists()) == (2, False)
+    assert "step 2: the gravity controller commands torque" in result.err
+
+
+def test_only_the_keys_that_an_arm_can_obey_are_taken():
+    arm = load_arm("bench4")
+    assert switches_for(arm, "/dev/port") == "gpcioseH"
+    assert switches_for(arm.changed(bus={"driver": "feetech"}), None) == "iose"
+
+
+def test_a_switch_does_not_outlast_the_seconds_that_were_asked():
+    with Session("bench4") as bridge:
+        kept = Kept(bridge)
+        driving = Driving(bridge, "impedance", {}, Impedance(bridge.model), None, True, deque("c"))
+        driving.drive(0.2, None, "sweep")
+    assert [each["controller"] for each in kept.details("run")] == ["impedance", "computed-torque"]
+    assert len(kept.run) == pytest.approx(100, abs=2)
+
+
+def test_a_step_that_was_cut_short_or_never_begun_passes_nothing(tmp_path, own):
+    steps = [("impedance", 0.1), (own + "Lost", 0.1), ("impedance", 0.1)]
+    text = "".join(f"[[steps]]\ncontroller = '{name}'\nseconds = {s}\ndrift = 1\n" for name, s in steps)
+    (tmp_path / "test.toml").write_text(text)
+    result = cli("run", "bench4", "--test", tmp_path / "test.toml", "--json")
+    checks = [(each["passed"], each["value"] is None, each["unit"]) for each in result.json["checks"]]
+    assert checks == [(True, False, "rad"), (False, True, "rad"), (False, True, "rad")]

@@ -36,7 +36,7 @@ def check_roll(arm: Arm, motors: Sequence[Motor], answered: set[int], link: Link
     if missing:
         raise BusError(
             f"missing on {link.name}: {missing}{f'; unexpected: {unexpected}' if unexpected else ''}.\n"
-            f"Check the cables, and each joint's `id` in {arm.label}."
+            f"Check the cables and each `id` in {arm.label}; `armbridge scan` finds a servo at any bit rate."
         )
     if unexpected:
         _log.warning("unexpected on %s, and left alone: %s", link.name, unexpected)

@@ -34,6 +34,11 @@ def setup_of(arm: Arm) -> Setup:
     return Setup(motors, bus.bitrate or family.bitrate, bus.data_bitrate, bus.watchdog)
 
 
+def takes_torque(arm: Arm) -> bool:
+    """Whether any of its servos does."""
+    return not all(motor.position_only for motor in setup_of(arm).motors)
+
+
 def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:
     name, joint = arm.joint_names[index], arm.joints[index]
     where = f"{arm.label}: joints.{name}"

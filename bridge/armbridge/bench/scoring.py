@@ -15,8 +15,8 @@ class RunScore:
     pose, and the largest torque sent. `last` is the newest tick.
     """
 
-    def __init__(self, controller: str, arm: Arm) -> None:
-        self.controller, self.comparison = controller, LiveComparison(arm)
+    def __init__(self, controller: str, backend: str, arm: Arm) -> None:
+        self.controller, self.backend, self.comparison = controller, backend, LiveComparison(arm)
         self.tracking, self.final, self.drift, self.effort, self._squares = np.zeros((5, arm.model.n))
         self.ticks, self.seconds = 0, 0.0
         self.last: Ticks | None = None
@@ -64,7 +64,7 @@ class Scoreboard:
 
     def add_event(self, event: Event) -> None:
         if event.kind == "run":
-            self.runs.append(RunScore(event.details["controller"], self._arm))
+            self.runs.append(RunScore(event.details["controller"], self.backend, self._arm))
         elif event.kind == "backend":
             self.backend = event.details["name"]
         elif event.kind == "stop":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -14,11 +15,14 @@ from armbridge.arm.poses import joint_value
 from armbridge.arm.schema import Pose
 from armbridge.arm.section import Positive, Section
 from armbridge.arm.validation import MOST_BYTES, parse_toml, validate
+from armbridge.backends.wiring import takes_torque
 from armbridge.bench.scoring import RunScore
 from armbridge.loop.controllers import make_controller
 from armbridge.loop.motions import MOTIONS
+from armbridge.loop.refusals import no_torque_mode
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller
+from armbridge_urdf.description import Joint
 from armbridge_urdf.errors import InputError, unknown
 from armbridge_urdf.text import read_text
 
@@ -64,6 +68,7 @@ class Check:
     joint: str
     value: float
     tolerance: float
+    unit: str
     passed: bool
 
 
@@ -79,16 +84,21 @@ def read_script(path: Path, arm: Arm, controller: str) -> list[Step]:
     return steps
 
 
-def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[str]) -> Iterator[Check]:
-    """A figure that could not be measured fails."""
-    for step, score in zip(steps, scores, strict=False):
+def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[Joint]) -> Iterator[Check]:
+    """`scores` are those of the steps that were finished. A figure that could not be measured fails."""
+    for step, score in zip_longest(steps, scores):
         for figure, bounds in step.bounds.items():
-            values = score.comparison.summary().torque_rms if figure == "residual" else getattr(score, figure)
+            if score is None:
+                values = np.full(len(joints), np.nan)
+            else:
+                values = (
+                    score.comparison.summary().torque_rms if figure == "residual" else getattr(score, figure)
+                )
             shares = np.where(np.isinf(bounds), -1.0, np.nan_to_num(values / bounds, nan=np.inf))
             j = int(np.argmax(shares))
-            yield Check(
-                step.name, figure, joints[j], float(values[j]), float(bounds[j]), bool(shares[j] <= 1)
-            )
+            unit = joints[j].unit if figure in _DISTANCES else joints[j].effort_unit
+            value, bound = float(values[j]), float(bounds[j])
+            yield Check(step.name, figure, joints[j].name, value, bound, unit, bool(shares[j] <= 1))
 
 
 def _resolve(step: _StepSection, name: str, path: Path, arm: Arm, controller: str) -> Step:
@@ -108,7 +118,10 @@ def _resolve(step: _StepSection, name: str, path: Path, arm: Arm, controller: st
     given = {figure: getattr(step, figure) for figure in (*_DISTANCES, *_EFFORTS)}
     bounds = {figure: _per_joint(value, arm) for figure, value in given.items() if value is not None}
     to = None if step.to is None else arm.pose(step.to)
-    return Step(step.name or name, make_controller(controller, arm), to, motion, step.seconds, bounds)
+    law = make_controller(controller, arm)
+    if getattr(law, "needs_torque", False) and not takes_torque(arm):
+        raise no_torque_mode(law, arm)
+    return Step(step.name or name, law, to, motion, step.seconds, bounds)
 
 
 def _per_joint(tolerance: float | str | dict[str, float | str], arm: Arm) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 
 from armbridge.arm.arm import Arm
 from armbridge.backends.wiring import family_of
-from armbridge.bringup.directions import describe_front, describe_move
+from armbridge.bringup.directions import describe_move, describe_shape
 from armbridge.clock import Clock
 from armbridge.contracts.backend import Backend
 from armbridge.contracts.ticks import AGE, READING_ROWS, Q
@@ -71,7 +71,7 @@ class Calibration:
         arm = self._arm
         self._read_motors()
         text = f"Put the arm in this pose, as exactly as you can: {self._in_words(pose)}."
-        at_pose = self._do(Step(f"{text}\n{describe_front(arm, pose)}", pose))
+        at_pose = self._do(Step(f"{text}\n{describe_shape(arm, pose)}", pose))
         gears = arm.gears.copy()
         for index in range(len(pose)):
             gears[:, index] = np.abs(gears[:, index]) * self._signs(index, pose, at_pose)
@@ -105,6 +105,7 @@ class Calibration:
         target[index] += amount
         alone = " Keep every other joint as it is in that pose." if arm.coupled[index] else ""
         text, trouble = f"From that pose, {describe_move(arm, pose, index, amount)}.{alone}", ""
+        text = f"Joint {index + 1} of {len(pose)}. {text}"
         before = self._read_motors()
         for _ in range(_TRIES):
             after = self._do(Step(f"{trouble}{text}", target))

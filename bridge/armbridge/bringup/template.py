@@ -62,7 +62,8 @@ def arm_file_text(
     joints = arm.description.independent
     if len(motors) not in (0, 1, len(joints)):
         raise InputError(
-            f"give one motor, or one for each of {', '.join(arm.joint_names)}; not {len(motors)}"
+            f"give one motor, or one for each of {', '.join(arm.joint_names)}; not {len(motors)}.\n"
+            "For a joint that you do not drive, give any, and then set its `locked` in the arm file."
         )
     if len(joints) not in family.ids:
         raise InputError(

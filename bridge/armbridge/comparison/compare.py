@@ -65,7 +65,7 @@ class _Totals:
         self._effort, self._torque, self._position = (Tally(self._model.n) for _ in range(3))
         self._traces = Traces(self._model) if traces else None
         self._health = LoopHealth() if first.timing else None
-        self._measured = first.recording.measured
+        self._measured, self._recorded = first.recording.measured, first.recorded
         self._start = self._end = start
         self._samples, self._cutoff = 0, 0.0
         self._sources: list[Source | None] = [None] * self._model.n
@@ -109,7 +109,9 @@ class _Totals:
             sources=tuple(self._sources),
             held_at_zero=tuple(names[~self._measured].tolist()),
             findings=diagnosis.findings,
-            mends=mends_of(diagnosis.findings, self._arm, own_log=self._health is not None),
+            mends=mends_of(
+                diagnosis.findings, self._arm, own_log=self._health is not None, recorded=self._recorded
+            ),
             judged=diagnosis.judged,
             unexplained=diagnosis.unexplained,
             blind_spots=diagnosis.blind_spots,

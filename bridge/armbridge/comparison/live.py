@@ -20,6 +20,7 @@ from armbridge_urdf.errors import InputError
 
 # A reading may be a couple of ticks old, and the commands sent since then act on it.
 _AGED = 3
+_STILL = 0.003  # of a joint's velocity limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class LiveComparison:
         check_horizon(horizon)
         self._model, self._horizon, self._delay = arm.model, horizon, arm.file.delay
         self._torque, self._position = Tally(self._model.n), Tally(self._model.n)
+        self._least_move = _STILL * arm.limits.velocity * horizon
         self._batches: list[Array] = []
         self._start: float | None = None
         self.latest: Difference | None = None
@@ -97,7 +99,9 @@ class LiveComparison:
         commands = {name: sent[f"sent_{name}"] for name in COMMAND_ROWS}
         try:
             predicted = rollout(self._model, q[0], qd[0], dt, **commands)[0][-1]
-            expected = self._model.expected_effort(q[:-1], qd[:-1], np.diff(qd, axis=0) / np.diff(t)[:, None])
+            # The speed that a joint reports at rest is noise, and must not switch its friction on.
+            speeds = qd[:-1] * (np.ptp(q, axis=0) > self._least_move)
+            expected = self._model.expected_effort(q[:-1], speeds, np.diff(qd, axis=0) / np.diff(t)[:, None])
         except InputError:
             # A reading or a command was missing. The guard deals with that; here it only leaves a hole.
             return

@@ -31,11 +31,34 @@ class Mend:
         return tomlkit.dumps(self.edit).strip()
 
 
-def mends_of(findings: Sequence[Finding], arm: Arm, *, own_log: bool) -> tuple[Mend, ...]:
+def mends_of(
+    findings: Sequence[Finding], arm: Arm, *, own_log: bool, recorded: Arm | None = None
+) -> tuple[Mend, ...]:
     """One for each finding, to be made in order. A sign or a zero is mended in the wiring for our
     `own_log`, and in `[import]` for another program's."""
     reversed_ = {each.joint for each in findings if each.details.get("reversed") == "joint"}
-    return tuple(_mend(each, arm, own_log, each.joint in reversed_) for each in findings)
+    return tuple(
+        _outdated(each, arm, recorded) or _mend(each, arm, own_log, each.joint in reversed_)
+        for each in findings
+    )
+
+
+def _outdated(finding: Finding, arm: Arm, recorded: Arm | None) -> Mend | None:
+    """Positions keep the wiring that they were `recorded` with, so a mend made since must not be doubled."""
+    if finding.cause not in ("sign", "zero") or recorded is None or finding.joint not in recorded.joint_names:
+        return None
+
+    def wiring(of: Arm) -> list[tuple[str, float, float]]:
+        column = of.gears[:, of.joint_names.index(finding.joint or "")]
+        return [(of.joint_names[i], column[i], of.zeros[i]) for i in np.flatnonzero(column)]
+
+    if sorted(wiring(arm)) == sorted(wiring(recorded)):
+        return None
+    return Mend(
+        f"The log was recorded with another sign or zero for {finding.joint} than {arm.label} has. "
+        "Record again to check that file, or leave out --arm to mend the log's own.",
+        {},
+    )
 
 
 def mended_file(arm: Arm, mends: Sequence[Mend], folder: Path) -> str:

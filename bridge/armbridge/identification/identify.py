@@ -187,7 +187,7 @@ def _diagnosed(log: Log) -> tuple[dict[str, Any], list[str]]:
             )
     delay = next((mend.edit for mend in comparison.mends if "delay" in mend.edit), {})
     return delay, [
-        f"{finding.message} No fit can mend that: see `compare`, correct it, and fit again."
+        f"{finding.message} No fit can mend that: see `compare`, correct it, and record again."
         for finding in comparison.findings[:1]
         if finding.cause in ("sign", "zero")
     ]

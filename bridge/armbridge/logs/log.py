@@ -23,7 +23,8 @@ class Timing:
 class Log:
     """`request` (N, n) is the torque asked for, before the guard.
 
-    Only our own logs have `timing`; they and the tables exported from them have `phase` (N,).
+    Only our own logs have `timing`; they and the tables exported from them have `phase` (N,). Ours also
+    have the arm that was `recorded`, whose signs and zeros the positions keep whatever `arm` is.
     """
 
     arm: Arm
@@ -33,3 +34,4 @@ class Log:
     request: Array | None = None
     path: Path | None = None
     phase: Array | None = None
+    recorded: Arm | None = None

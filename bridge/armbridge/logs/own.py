@@ -23,11 +23,15 @@ from armbridge_urdf.errors import InputError, some_of
 
 @dataclass(frozen=True, eq=False)
 class OwnLog:
-    """`stream` gives ticks for the joints of `arm`; those that are not `logged` hold NaN."""
+    """`stream` gives ticks for the joints of `arm`; those that are not `logged` hold NaN.
+
+    `recorded` is the log's own arm, if it can be read: the one whose signs and zeros the positions have.
+    """
 
     path: Path
     arm: Arm
     logged: tuple[str, ...]
+    recorded: Arm | None
 
     def stream(self, progress: Progress = unreported) -> Iterator[Ticks | Event]:
         """Everything sound, in order.
@@ -72,20 +76,27 @@ def open_own(path: Path, arm: Arm | None) -> OwnLog | None:
             f"{path}: has log format {found!r}, and this release reads {messages.FORMAT}; upgrade armbridge"
         )
     logged = _joint_names(path, facts.get("joints", ""))
-    if arm is None:
-        try:
-            arm = arm_from_snapshot(files[messages.URDF_ATTACHMENT], files[messages.ARM_ATTACHMENT])
-        except KeyError as error:
-            raise InputError(f"{path}: its copy of {error} is damaged; name the arm with --arm") from error
-        except InputError as error:
-            raise InputError(
-                f"{path}: the arm inside cannot be used; name one with --arm\n{error}"
-            ) from error
+    try:
+        recorded = _arm_inside(path, files)
+        arm = arm or recorded
+    except InputError:
+        recorded = None
+        if arm is None:
+            raise
     if not set(logged) & set(arm.joint_names):
         raise InputError(
             f"{path}: {arm.name} has none of its joints ({some_of(logged)}); correct or leave out --arm"
         )
-    return OwnLog(path, arm, logged)
+    return OwnLog(path, arm, logged, recorded)
+
+
+def _arm_inside(path: Path, files: dict[str, str]) -> Arm:
+    try:
+        return arm_from_snapshot(files[messages.URDF_ATTACHMENT], files[messages.ARM_ATTACHMENT])
+    except KeyError as error:
+        raise InputError(f"{path}: its copy of {error} is damaged; name the arm with --arm") from error
+    except InputError as error:
+        raise InputError(f"{path}: the arm inside cannot be used; name one with --arm\n{error}") from error
 
 
 def _joint_names(path: Path, text: str) -> tuple[str, ...]:

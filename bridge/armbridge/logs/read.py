@@ -1,6 +1,7 @@
 """Reads any log: tells the format from the content, trims by time, and gives joint space."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 
@@ -65,7 +66,8 @@ def read_pieces(
     if own := own_log(path, given):
         if mapping:
             raise InputError(f"{path}: is armbridge's own log, already in joint space; leave out --map")
-        yield from _own_pieces(own, start, end, rows, progress)
+        for piece in _own_pieces(own, start, end, rows, progress):
+            yield replace(piece, recorded=own.recorded)
     elif given is None:
         raise InputError(f"{path}: is not armbridge's own log, so it holds no arm; name one with --arm")
     else:

@@ -75,8 +75,12 @@ def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -
         fill_request(controller.update(state, target), target, request)
         needs_torque = not request[KP].any()
     if needs_torque:
-        raise InputError(
-            f"the {identity(controller)[0]} controller commands torque, but these {arm.file.bus.driver} "
-            "servos are position-only: they have no torque mode.\n"
-            "Use impedance, which cancels sag by shifting the goal, or position."
-        )
+        raise no_torque_mode(controller, arm)
+
+
+def no_torque_mode(controller: Controller, arm: Arm) -> InputError:
+    return InputError(
+        f"the {identity(controller)[0]} controller commands torque, but these {arm.file.bus.driver} "
+        "servos are position-only: they have no torque mode.\n"
+        "Use impedance, which cancels sag by shifting the goal, or position."
+    )

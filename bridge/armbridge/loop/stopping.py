@@ -19,6 +19,7 @@ from armbridge_urdf.errors import ArmbridgeError
 _LONGEST_SINKING = 20.0
 _PARKED_SLACK = 8.0  # sticking joints stop short of a pose
 _LET_DOWN = "let down under damping and "
+_UNREACHED = "A joint may be limp or still powered: support the arm, and cut its power"
 _LEFT = {"hold": "left holding its pose", "damp": "left damped", "release": "released"}
 
 
@@ -55,7 +56,9 @@ def run_policy(
                 _give_up_on_lost_joints(loop, mover, error)
                 _sink(loop, mover)
                 before = _LET_DOWN
-        outcome, _ = _let_go(loop, before) if safest == "release" else _part(loop, safest)
+        outcome, heard = _let_go(loop, before) if safest == "release" else _part(loop, safest)
+        if not heard:  # the lost bus is the reason for both
+            return outcome, False
         return f"{outcome}, since it could not {policy}: {reason}", False
 
 
@@ -101,5 +104,6 @@ def _part(loop: Loop, parting: Parting, before: str = "") -> tuple[str, bool]:
     try:
         loop.backend.stop(parting)
     except BusError as error:
-        return f"{before}told to {parting}, but a joint may be limp or still powered: {error}", False
+        failure = f"told to {parting}, which failed: {str(error).removesuffix('.')}"
+        return f"{before}{failure}. {_UNREACHED}", False
     return before + _LEFT[parting], True

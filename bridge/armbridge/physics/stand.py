@@ -12,12 +12,13 @@ _SLOW = {"rad": 0.5, "m": 0.1}
 class Stand:
     """Supports each joint until it has been powered for a while.
 
-    It catches a joint again only if the arm is let go at rest near one of `poses`. Anywhere else an
-    unpowered arm falls, so that a host which drops the arm is seen to.
+    It catches a joint again only if the arm is let go at rest near one of `poses`, or near where it last
+    lay, which is where a host parks it. Anywhere else an unpowered arm falls, so that a host which drops
+    the arm is seen to.
     """
 
     def __init__(self, poses: list[Array], units: list[str]) -> None:
-        self.poses = poses
+        self.poses, self._last_lay = poses, poses[0]
         self.under: Mask = np.ones(len(units), dtype=bool)
         self._near = np.array([_NEAR[unit] for unit in units])
         self._slow = np.array([_SLOW[unit] for unit in units])
@@ -27,7 +28,8 @@ class Stand:
         self._powered_for = (self._powered_for + dt) * powered
         self.under &= self._powered_for < _KEPT_FOR
         if not (powered | self.under).all() and (np.abs(qd) < self._slow).all():
-            near = any((np.abs(q - pose) < self._near).all() for pose in self.poses)
+            near = any((np.abs(q - pose) < self._near).all() for pose in (*self.poses, self._last_lay))
             if near:
                 # The whole arm lies down, though some of its motors may be switched off a little later.
                 self.under[:], self._powered_for[:] = True, 0.0
+                self._last_lay = q.copy()

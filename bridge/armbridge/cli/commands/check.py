@@ -1,11 +1,14 @@
 """`armbridge check`."""
 
+from itertools import groupby
+from operator import attrgetter
+
 import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ArmArgument, JsonOption
 from armbridge.cli.output import say, table
-from armbridge_controllers.words import counted
+from armbridge_controllers.words import counted, listed
 
 
 def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
@@ -13,6 +16,7 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
 
     Exits with 1 if a flaw makes the arm unfit to run.
     """
+    from armbridge.arm.limits import written_efforts
     from armbridge.arm.load import load_arm
     from armbridge.arm.review import review
     from armbridge.backends.wiring import setup_of
@@ -37,7 +41,7 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
         table(
             ["joint", "kind", "lower", "upper", "velocity", "effort", "gravity, at most"],
             [
-                [j.name, j.kind, *(f"{values[i]:.3g}" for values in columns.values())]
+                [j.name, j.kind, *(f"{round(values[i], 9):z.3g}" for values in columns.values())]
                 for i, j in enumerate(joints)
             ],
             f"{loaded.name}: {counted(len(joints), 'joint')}, {mass:.3g} kg, tool {loaded.model.tool}. "
@@ -45,11 +49,16 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
         )
         for mend in dict.fromkeys(flaw.mend for flaw in flaws):
             say()
-            for number, flaw in enumerate(flaw for flaw in flaws if flaw.mend == mend):
+            alike = groupby((f for f in flaws if f.mend == mend), attrgetter("severity", "problem"))
+            for number, ((severity, problem), group) in enumerate(alike):
+                subjects = [flaw.subject for flaw in group]
+                who = f"each of {listed(subjects)}" if len(subjects) > 1 else subjects[0]
                 # The places tried are alike for every mesh, and long.
-                problem = flaw.problem.partition(" (tried ")[0] if number else flaw.problem
-                say(f"{flaw.severity}: {flaw.subject} {problem}")
+                say(f"{severity}: {who} {problem.partition(' (tried ')[0] if number else problem}")
             say(f"  Mend: {mend}")
-        say("\nNo flaws found." if not flaws else "\nFit to run." if fit else "\nNot fit to run.")
+        if fit and None in written_efforts(loaded.model, loaded.joints):
+            say("\nFit to simulate, with the effort limits above estimated. A real arm needs its own.")
+        else:
+            say("\nNo flaws found." if not flaws else "\nFit to run." if fit else "\nNot fit to run.")
     if not fit:
         raise typer.Exit(1)

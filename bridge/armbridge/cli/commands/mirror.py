@@ -1,5 +1,6 @@
 """`armbridge mirror`."""
 
+from collections.abc import Sized
 from pathlib import Path
 from typing import Annotated
 
@@ -27,9 +28,11 @@ def command(
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the measured arm in a window. Only reads are sent, so it can be moved by hand."""
-    from contextlib import suppress
+    """Show the measured arm in a window and the terminal. Only reads are sent, so move it by hand."""
+    from contextlib import ExitStack, suppress
 
+    from armbridge.bench.scoring import Scoreboard
+    from armbridge.cli.running.live import is_interactive, live_view
     from armbridge.replay.summary import Summariser
     from armbridge.session import Session
     from armbridge.view.window import has_display
@@ -51,8 +54,12 @@ def command(
         if seconds is None:
             ways = "Close the window or press" if view else "Press"
             warn(f"Mirroring {bridge.arm.name}. {ways} Ctrl-C to stop.")
-        with suppress(KeyboardInterrupt):
-            bridge.watch(seconds)
+        with suppress(KeyboardInterrupt), ExitStack() as stack:
+            pressed: Sized = ()
+            if is_interactive() and not as_json:
+                bridge.attach(board := Scoreboard(bridge.arm))
+                pressed = stack.enter_context(live_view(bridge.arm, board))
+            bridge.watch(seconds, until=lambda: len(pressed) > 0)
     summary = summariser.summary
     if as_json:
         emit_json(describe(summary) | {"log": log})

@@ -67,7 +67,7 @@ def command(
     from armbridge.bench.scoring import Scoreboard
     from armbridge.bench.script import judge, read_script
     from armbridge.cli.running.driving import Driving
-    from armbridge.cli.running.live import is_interactive, live_view
+    from armbridge.cli.running.live import is_interactive, live_view, switches_for
     from armbridge.cli.running.summary import show_checks, show_summary, summarise
     from armbridge.errors import Fault
     from armbridge.loop.controllers import make_controller
@@ -88,14 +88,14 @@ def command(
         raise InputError(
             f"--port {port} is for a real bus, but the backend is {backend}; add --backend hardware"
         )
-    clock = clock or ("real" if view else None)
-    real = choose_clock(backend, clock).real
+    real = choose_clock(backend, clock or ("real" if view else None)).real
+    clock = "real" if real else "stepped"  # for every backend that a key switches to, too
     live = is_interactive() and not as_json
     if seconds is None and to is None and motion in (None, "hold"):
         seconds = inf if (live and real) or view else _HOLD_SECONDS
     check_run(loaded, seconds, to, motion)
 
-    board, fault, window = Scoreboard(loaded), None, None
+    board, fault, window, driving = Scoreboard(loaded), None, None, None
     try:
         with ExitStack() as stack:
             if view:
@@ -109,9 +109,8 @@ def command(
 
                 sinks.append(film := Video(video, loaded, overwrite=force))
                 stack.enter_context(filming(film))
-            pressed = (
-                stack.enter_context(live_view(loaded, board, switches=real and not test)) if live else None
-            )
+            switches = switches_for(loaded, port) if live and real and not test else ""
+            pressed = stack.enter_context(live_view(loaded, board, switches)) if live else None
             bridge = Session(written, backend, log=log, port=port, start=start, clock=clock, overwrite=force)
             stack.enter_context(bridge)
             for sink in sinks:
@@ -126,14 +125,15 @@ def command(
         fault = error
 
     summary = summarise(loaded, board, kicked=motion == "kick" and fault is None)
-    checks = list(judge(steps, board.runs, loaded.joint_names))
-    passed = fault is None and all(check.passed for check in checks) and len(board.runs) >= len(steps)
+    finished = board.runs[: driving.finished_steps if driving else 0]
+    checks = list(judge(steps, finished, loaded.description.independent))
+    passed = fault is None and all(check.passed for check in checks)
     if as_json:
         trouble = fault and {"cause": fault.cause, "joint": fault.joint, "message": str(fault)}
         emit_json({"ok": passed, **summary, "fault": trouble, "checks": checks, "log": log})
     else:
         show_checks(checks) if test else show_summary(summary)
-        if board.outcome and fault is None and board.backend != "sim":
+        if board.outcome and not hasattr(fault, "__notes__") and board.backend != "sim":
             say(f"The arm was {board.outcome}.")
         for path in filter(None, (log, video) if board.ticks else ()):
             say(f"Wrote {path}")
@@ -145,8 +145,8 @@ def command(
 
 def _usual_controller(arm: "Arm", motion: str | None) -> str:
     """A drive's own stiff loop biases the efforts that it reports, so a motion for fitting avoids it."""
-    from armbridge.backends.wiring import setup_of
+    from armbridge.backends.wiring import takes_torque
 
-    if all(motor.position_only for motor in setup_of(arm).motors):
+    if not takes_torque(arm):
         return "impedance"
     return {"kick": "gravity", "excite": "computed-torque"}.get(motion or "", "impedance")

@@ -33,21 +33,23 @@ class Driving:
     window: "Window | None"
     stepped: bool
     pressed: deque[str] = field(default_factory=deque)
+    finished_steps: int = 0
 
     def drive(self, seconds: float | None, to: str | None, motion: str | None) -> None:
+        end = self.bridge.state.t + (inf if seconds is None else seconds)
         self._run(seconds, to, motion)
-        # After a switch the arm holds, or is steered, until it is told to stop.
+        # After a switch the arm holds, or is steered, until it is told to stop or its seconds are up.
         while self.pressed and (key := self.pressed.popleft()) in CONTROLLER_KEYS | BACKEND_KEYS:
             before = self.name, self.controller
             try:
                 self._switch(key)
-                self._run(inf, None, None)
+                self._hold_until(end)
             except InputError as error:
                 if not self.bridge.is_open:
                     raise
                 warn(str(error))
                 self.name, self.controller = before
-                self._run(inf, None, None)
+                self._hold_until(end)
 
     def run_steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -56,6 +58,7 @@ class Driving:
             )
             if self._finished():
                 raise Fault(f"the test was stopped during {step.name!r}", cause="stopped")
+            self.finished_steps += 1
 
     def _switch(self, key: str) -> None:
         if backend := BACKEND_KEYS.get(key):
@@ -64,6 +67,10 @@ class Driving:
             same = self.name == CONTROLLER_KEYS[key]
             self.name = CONTROLLER_KEYS[key]
             self.controller = make_controller(self.name, self.bridge.arm, self.settings if same else None)
+
+    def _hold_until(self, end: float) -> None:
+        if (left := end - self.bridge.state.t) > 0:
+            self._run(left, None, None)
 
     def _finished(self) -> bool:
         return bool(self.pressed) or (self.window is not None and not self.window.is_open)

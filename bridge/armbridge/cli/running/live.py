@@ -10,10 +10,12 @@ from rich.live import Live
 from rich.text import Text
 
 from armbridge.arm.arm import Arm
+from armbridge.backends.wiring import takes_torque
 from armbridge.bench.scoring import Scoreboard
 from armbridge.cli.output import cell, make_table, plain
 from armbridge.cli.running.keyboard import key_presses
 from armbridge.contracts.ticks import Phase
+from armbridge_controllers.control.laws import BUILT_IN
 
 CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "impedance", "o": "position"}
 # Powering a real arm takes the shift key, so that it is not done by a slip.
@@ -27,13 +29,23 @@ def is_interactive() -> bool:
     return sys.stdout.isatty() and sys.stdin.isatty()
 
 
+def switches_for(arm: Arm, port: str | None) -> str:
+    """The keys that this arm would not refuse. A key ends the motion, so no other may be taken."""
+    any_law = takes_torque(arm)
+    laws = [key for key, name in CONTROLLER_KEYS.items() if any_law or not BUILT_IN[name].needs_torque]
+    backends = [key for key, name in BACKEND_KEYS.items() if name != "hardware" or port or arm.file.bus.port]
+    return "".join(laws + backends)
+
+
 @contextmanager
-def live_view(arm: Arm, board: Scoreboard, *, switches: bool) -> Iterator[deque[str]]:
-    """Shows the arm five times a second. Yields the keys that have been pressed and mean something."""
-    allowed = [*STOP_KEYS, *(CONTROLLER_KEYS | BACKEND_KEYS if switches else ())]
-    lines = [CONTROLLER_KEYS, BACKEND_KEYS | {"q": "stop"}] if switches else [{"q": "stop"}]
-    legend = ("  ".join(f"[{key}] {name}" for key, name in line.items()) for line in lines)
-    keys = Text("\n".join(legend), style="dim")
+def live_view(arm: Arm, board: Scoreboard, switches: str = "") -> Iterator[deque[str]]:
+    """Shows the arm five times a second. Yields those of `switches` and the stop keys that are pressed."""
+    allowed = [*STOP_KEYS, *switches]
+    legend = (
+        "  ".join(f"[{key}] {name}" for key, name in line.items() if key in allowed)
+        for line in (CONTROLLER_KEYS, BACKEND_KEYS | {"q": "stop"})
+    )
+    keys = Text("\n".join(filter(None, legend)), style="dim")
     marks: deque[tuple[float, int]] = deque(maxlen=6)
 
     def render() -> Group:
@@ -58,7 +70,7 @@ def live_view(arm: Arm, board: Scoreboard, *, switches: bool) -> Iterator[deque[
             ]
             for j, name in enumerate(arm.joint_names)
         ]
-        headers = ["joint", "position", "  target", "torque sent", "measured", "residual", "deg C"]
+        headers = ["joint (SI)", "position", "  target", "torque sent", "measured", "residual", "deg C"]
         return Group(Text(plain(status), style="bold"), make_table(headers, rows), keys)
 
     view = Live(console=Console(), get_renderable=render, refresh_per_second=5, transient=True)

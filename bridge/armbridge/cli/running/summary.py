@@ -28,7 +28,8 @@ def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
             "torque_rms": scores.torque_rms,
             "position_rms": scores.position_rms,
         }
-        summary |= {"controller": run.controller, "seconds": run.seconds + 1 / arm.rate, "ticks": run.ticks}
+        summary |= {"backend": run.backend, "controller": run.controller}
+        summary |= {"seconds": run.seconds + 1 / arm.rate, "ticks": run.ticks}
         summary |= {"horizon": scores.horizon, "bus_errors": int(run.last["bus_errors"][0])}
         summary["joints"] = {
             name: {key: float(values[j]) for key, values in columns.items()}
@@ -63,8 +64,10 @@ def show_summary(summary: dict[str, Any]) -> None:
 
 def show_checks(checks: Sequence[Check]) -> None:
     rows = [
-        [c.step, c.figure, c.joint, cell(c.value), cell(c.tolerance), "pass" if c.passed else "FAIL"]
+        [c.step, c.figure, c.joint, cell(c.value), cell(c.tolerance), c.unit, "pass" if c.passed else "FAIL"]
         for c in checks
     ]
-    table(["step", "figure", "worst joint", "value", "tolerance", "result"], rows)
+    table(["step", "figure", "worst joint", "value", "tolerance", "unit", "result"], rows)
+    if any(np.isnan(check.value) for check in checks):
+        say("A dash was not measured: the step was not finished, or the servo reports no effort.")
     say(f"{sum(check.passed for check in checks)} of {len(checks)} checks passed.")

@@ -63,7 +63,7 @@ def _refuse_unfit(motor: Found, settings: Settings) -> None:
     if settings.bitrate not in (None, *bitrates):
         known = ", ".join(map(str, bitrates))
         raise InputError(f"a {motor.model} cannot run at {settings.bitrate} bit/s; it has {known}")
-    if settings.return_delay is not None:
+    if settings.return_delay:
         raise InputError(f"a {motor.model} has no return delay; that is for servos on a serial bus")
     if settings.reply_id is not None and not damiao.IDS[-1] < settings.reply_id <= 0xFF:
         raise InputError(
