@@ -72,7 +72,7 @@ def disk_full_at(size):
 
 
 def test_a_disk_that_is_full_for_a_while_leaves_a_recorded_gap(tmp_path, arm):
-    path, note = tmp_path / "run.mcap", Event(3.0, "note", {"message": "x" * 100})
+    path, note = tmp_path / "run.mcap", Event(3.0, "fault", {"message": "x" * 100})
     writer = LogWriter(path, arm, started_ns=0)
     feed(writer, TICKS)
     with disk_full_at(path.stat().st_size + 50):

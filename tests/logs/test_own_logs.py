@@ -34,7 +34,7 @@ def test_rosbags_decodes_every_topic(tmp_path, arm, absent):
     ticks = random_ticks(250)
     for name in absent:
         ticks[name][:] = np.nan
-    path = write_log(tmp_path / "run.mcap", arm, Event(0.0, "note", {"message": "é"}), ticks)
+    path = write_log(tmp_path / "run.mcap", arm, Event(0.0, "fault", {"message": "é"}), ticks)
 
     topics = {}
     with AnyReader([path]) as reader:

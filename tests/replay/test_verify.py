@@ -1,9 +1,11 @@
+import runpy
+
 import numpy as np
 import pytest
 
 from armbridge import PID, ComputedTorque, GravityCompensation, Impedance, Position
 from armbridge.arm.document import ArmDocument
-from armbridge.contracts.ticks import Event, Phase
+from armbridge.contracts.ticks import Event, Phase, Ticks
 from armbridge.logs.read import own_log, read_log
 from armbridge.loop.controllers import make_controller
 from armbridge.session import Session
@@ -24,6 +26,19 @@ class Leaky:
     def update(self, state, target):
         self.memory = 0.9 * self.memory + 0.01 * state.effort
         return self.model.gravity_torques(state.q) - self.gain * 0.01 * (self.memory + state.qd)
+"""
+
+LEARNER = """
+class Learner:
+    def __init__(self, model, step=0.001):
+        self.model, self.step, self.bias = model, step, 0.0
+
+    def reset(self, state):
+        pass
+
+    def update(self, state, target):
+        self.bias += self.step
+        return self.model.gravity_torques(state.q) + self.bias
 """
 
 
@@ -82,6 +97,33 @@ def test_a_users_controller_runs_only_when_named(tmp_path, arm):
     assert "bit for bit" in cli("replay", path, "--verify", "--controller", name).out
     assert cli("replay", path, "--verify", "--controller", name, "--set", "gain=2").status == 1
     assert cli("replay", path, "--verify", "--controller", "gravity").status == 1
+
+
+def test_an_object_that_a_script_used_twice_is_made_once(tmp_path, arm):
+    (file := tmp_path / "mine.py").write_text(LEARNER)
+    learner, path = runpy.run_path(file)["Learner"], tmp_path / "run.mcap"
+    with Session(arm, log=path) as bridge:
+        first, second = learner(bridge.model, 0.002), learner(bridge.model, 0.002)
+        for controller in (first, second, first):
+            bridge.run(controller, seconds=0.02)
+    verifying = "replay", path, "--verify", "--controller", f"{file}:Learner"
+    unset, given = cli(*verifying), cli(*verifying, "--set", "step=0.002")
+    assert (unset.status, unset.err.count("the log has none of its settings")) == (1, 1)
+    assert (given.status, given.err) == (0, "")
+
+
+def test_every_command_counts_time_from_the_first_sample(tmp_path, every_law, arm):
+    items = list(own_log(every_law).stream())
+    for item in items:
+        if isinstance(item, Ticks):
+            item["age"][:] -= 0.1
+    last = Event(9.0, "gap", {"ticks": 3})
+    path = write_log(tmp_path / "late.mcap", arm, *items, last)
+    played = cli("replay", path, "--no-view", "--json").json
+    [note] = cli("replay", path, "--verify", "--json").json["notes"]
+    assert note.startswith(played["notes"][0])
+    trimmed = cli("replay", path, "--no-view", "--from", 0.2, "--json").json
+    assert trimmed["events"][-1]["t"] == pytest.approx(played["events"][-1]["t"], abs=0.003)
 
 
 def test_a_log_that_names_a_file_does_not_get_it_run(tmp_path, arm):

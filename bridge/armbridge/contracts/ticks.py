@@ -76,12 +76,12 @@ class Event:
     """Something that happened at `t`. `details` holds only what JSON can.
 
     backend   {name, rate, position_only}: the ticks that follow come from this backend
-    run       {controller, settings, state}: a controller was reset from `state` (the fields of State);
-              `controller` is a built-in's name, with `settings` its keyword arguments, or a class name
+    run       {controller, instance, settings, state}: a controller was reset from `state` (the fields of
+              State). `controller` is a built-in's name or a class's, `instance` is the same for each run of
+              one object, and `settings` are its keyword arguments, or None if a script made it
     fault     {cause, joint, message}
     stop      {policy, outcome, bus}: `bus` holds the counts of BusHealth
     gap       {ticks}: this many ticks were not recorded
-    note      {message}
     """
 
     t: float

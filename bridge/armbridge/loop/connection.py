@@ -88,7 +88,8 @@ class Connection:
         # A controller that does not say is taken to follow a target that moves.
         follows = getattr(controller, "follows_target", motion.duration > 0 and not isinstance(motion, Kick))
         with self._driving():
-            loop.event("run", controller=name, settings=settings, state=details)
+            instance = loop.recorder.number_of(controller)
+            loop.event("run", controller=name, instance=instance, settings=settings, state=details)
             loop.follow(
                 controller,
                 motion,

@@ -104,8 +104,8 @@ def accepts(function: Any, count: int) -> bool:
     return True
 
 
-def identity(controller: Controller) -> tuple[str, dict[str, Any]]:
+def identity(controller: Controller) -> tuple[str, dict[str, Any] | None]:
     """The name and settings that the log keeps. A subclass of a built-in is the user's own."""
     if isinstance(controller, Law) and type(controller) in BUILT_IN.values():
         return controller.name, settings_of(controller)
-    return type(controller).__name__, getattr(controller, "_armbridge_settings", {})
+    return type(controller).__name__, getattr(controller, "_armbridge_settings", None)

@@ -32,12 +32,17 @@ class Recorder:
         self._waiting: deque[Array | Event] = deque()
         self._recent: deque[Array] = deque(maxlen=_RECENT)
         self._lost = 0
+        self._numbered: dict[int, tuple[int, object]] = {}
         self._serving = threading.Lock()
         self._thread: threading.Thread | None = None
         self._finished = threading.Event()
 
     def attach(self, sink: Sink) -> None:
         self._sinks += (sink,)
+
+    def number_of(self, controller: object) -> int:
+        """From 0, in the order first seen. Each is kept, so that its address is not given to another."""
+        return self._numbered.setdefault(id(controller), (len(self._numbered), controller))[0]
 
     def serve_in_background(self, wanted: bool) -> None:
         if self._thread is not None and not wanted:

@@ -17,10 +17,12 @@ _ROWS_AT_ONCE = 500
 class Summary:
     """The arrays are (n,), and NaN for what was not measured.
 
-    `tracking` is the largest distance from the target while a controller ran.
+    `tracking` is the largest distance from the target while a controller ran. `skipped` is how many seconds
+    of the log lie before the `first` sample taken in.
     """
 
     arm: Arm
+    skipped: float = 0.0
     first: float | None = None
     seconds: float = 0.0
     samples: int = 0

@@ -16,7 +16,7 @@ from armbridge.arm.runnable import runnable
 from armbridge.contracts.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge.logs.own import OwnLog
 from armbridge.logs.read import own_log
-from armbridge.logs.samples import loss_note
+from armbridge.logs.samples import loss_note, measured_times
 from armbridge.loop.controllers import make_controller
 from armbridge.loop.requests import fill_request
 from armbridge.loop.settings import GAINS, Changes, parse_settings
@@ -32,7 +32,7 @@ TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class Departure:
-    """`tick` counts the log's ticks from 0, and `field` is one of a command's rows."""
+    """`tick` counts from 0, `t` from the log's first sample, and `field` is one of a command's rows."""
 
     tick: int
     t: float
@@ -79,7 +79,8 @@ def verify(
     if BUILT_IN.keys() >= set(chosen.values()):  # a user's own class refuses for itself
         known = {key for name in chosen.values() for key in setting_names(BUILT_IN[name])}
         refuse_unknown("setting", changes, sorted(known), "--set")
-    rerun = _Rerun(given, chosen, _edited_gains(log.arm, given), changes, tolerance)
+    origin = _first_sample(log)
+    rerun = _Rerun(given, chosen, _edited_gains(log.arm, given), changes, tolerance, origin)
     for item in log.stream(progress):
         if isinstance(item, Ticks):
             rerun.add_ticks(item)
@@ -90,7 +91,7 @@ def verify(
             raise
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(
-                f"{path}: the {item.kind} at {item.t:.2f} s cannot be done again: {error!r}"
+                f"{path}: the {item.kind} at {item.t - origin:.2f} s cannot be done again: {error!r}"
             ) from error
     if not rerun.verdict.ticks:
         raise InputError(f"{path}: holds no tick of a controller that could be run again")
@@ -115,6 +116,12 @@ def _choose(log: OwnLog, controller: str | None) -> dict[str, str]:
     return chosen
 
 
+def _first_sample(log: OwnLog) -> float:
+    """The time from which every command counts."""
+    batches = (measured_times(item) for item in log.stream() if isinstance(item, Ticks))
+    return next((float(t) for times in batches for t in times if np.isfinite(t)), 0.0)
+
+
 def _edited_gains(logged: Arm, given: Arm) -> Changes:
     """The gains that the given arm file states otherwise than the log's copy of it."""
     changes: Changes = {}
@@ -127,10 +134,17 @@ def _edited_gains(logged: Arm, given: Arm) -> Changes:
 
 class _Rerun:
     def __init__(
-        self, arm: Arm, chosen: dict[str, str], gains: Changes, changes: Changes, tolerance: float
+        self,
+        arm: Arm,
+        chosen: dict[str, str],
+        gains: Changes,
+        changes: Changes,
+        tolerance: float,
+        origin: float,
     ) -> None:
         self._arm, self._chosen, self._tolerance = arm, chosen, tolerance
-        self._gains, self._changes = gains, changes
+        self._gains, self._changes, self._origin = gains, changes, origin
+        self._made: dict[tuple[str, object], Controller] = {}
         self._controller: Controller | None = None
         self._first = State(0.0, arm.home, arm.home)
         self._seen, self._t = 0, -np.inf
@@ -140,7 +154,7 @@ class _Rerun:
     def add_event(self, event: Event) -> None:
         if event.kind == "run":
             self._begin(event)
-        elif note := loss_note(event, 0.0):
+        elif note := loss_note(event, self._origin):
             # What a controller remembered of the lost ticks cannot be made again.
             cut = self._controller is not None and not event.details.get("to_end")
             self.verdict.notes.append(f"{note}; the rest of that run is not verified" if cut else note)
@@ -171,22 +185,34 @@ class _Rerun:
         logged, self._controller = str(event.details["controller"]), None
         if (name := self._chosen.get(logged)) is None:
             self.verdict.notes.append(
-                f"the run of {logged} at {event.t:.2f} s is skipped; name it with --controller"
+                f"the run of {logged} at {event.t - self._origin:.2f} s is skipped; name it with --controller"
             )
             return
-        changes = self._changes
-        if law := BUILT_IN.get(name):
-            changes = {
-                key: each for key, each in (self._gains | changes).items() if key in setting_names(law)
-            }
-        settings = event.details["settings"] if name.rpartition(":")[2] == logged else None
-        self._controller = make_controller(name, self._arm, changes, logged=settings)
+        self._controller = self._make(name, event)
         self._controller.reset(_state(event.details["state"]))
         self._first = _state(event.details["state"])
         # While a slow reset ran, the bridge went on holding the arm, and its last tick is what counts.
         if self._first.t >= self._t:
             self._command = self._first.command
         self.verdict.controllers.append(name)
+
+    def _make(self, name: str, run: Event) -> Controller:
+        """A user's object is made once for all its runs, since it may remember what `reset` leaves alone."""
+        is_logged = name.rpartition(":")[2] == run.details["controller"]
+        settings = run.details["settings"] if is_logged else None
+        if law := BUILT_IN.get(name):
+            changes = self._gains | self._changes
+            own = {key: each for key, each in changes.items() if key in setting_names(law)}
+            return make_controller(name, self._arm, own, logged=settings)
+        if (key := (name, run.details.get("instance", run.t))) not in self._made:
+            self._made[key] = make_controller(name, self._arm, self._changes, logged=settings)
+            note = (
+                f"a script made {run.details['controller']}, so the log has none of its settings and the "
+                "defaults are used; give the script's with --set KEY=VALUE"
+            )
+            if is_logged and settings is None and not self._changes and note not in self.verdict.notes:
+                self.verdict.notes.append(note)
+        return self._made[key]
 
     def _judge(self, ticks: Ticks, replayed: Array, numbers: Indices) -> None:
         verdict = self.verdict
@@ -200,7 +226,7 @@ class _Rerun:
             row, joint, kind = np.argwhere(departs.transpose(0, 2, 1))[0]
             verdict.departure = Departure(
                 tick=int(numbers[row]),
-                t=float(ticks["t"][row]),
+                t=float(ticks["t"][row]) - self._origin,
                 joint=self._arm.joint_names[joint],
                 field=COMMAND_ROWS[kind],
                 logged=float(logged[row, kind, joint]),

@@ -105,9 +105,8 @@ def command(
     if backend is None:
         _refuse(sending, "needs --backend")
         _refuse({"--controller": controller, "--set": settings}, "needs --verify or --backend")
-        summary = _play(
-            read_pieces(source, arm, mapping=mapping, start=start, end=end), speed, view, video, force
-        )
+        pieces = read_pieces(source, arm, mapping=mapping, start=start, end=end)
+        summary = _play(pieces, start or 0.0, speed, view, video, force)
     else:
         if log and log.exists() and source.exists() and log.samefile(source):
             raise InputError(f"--log {log}: is the log being replayed; name another file")
@@ -140,7 +139,7 @@ def _refuse(options: Mapping[str, object], reason: str) -> None:
 
 
 def _play(
-    pieces: Iterator["Log"], speed: float, view: bool | None, video: Path | None, force: bool
+    pieces: Iterator["Log"], start: float, speed: float, view: bool | None, video: Path | None, force: bool
 ) -> "Summary":
     from armbridge.clock import RealClock
     from armbridge.replay.play import play
@@ -151,7 +150,7 @@ def _play(
     if video:
         check_video(video, force)
     first = next(pieces)
-    summary = Summary(first.arm)
+    summary = Summary(first.arm, start)
     if view is None and not video and not (view := has_display()):
         warn("There is no display, so there is no window; --video FILE.gif needs none.")
     with ExitStack() as stack:
