@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from armbridge_controllers.dynamics.bodies import body_inertias
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.identification.fit import fit
+from armbridge_controllers.identification.prior import DRIVE_TERMS
 from armbridge_urdf.errors import InputError
 from tests.identification.runs import RealArm
 
@@ -38,6 +39,34 @@ def test_a_right_model_is_left_alone():
     found = fit(real.arm.model, [real.record()])
     assert_allclose(parameters(found.model), parameters(real.arm.model))
     assert real.error(found.model) < 0.002 * real.size.max()
+
+
+def test_only_what_differs_is_changed():
+    real = RealArm("bench4")
+    recording, qd = real.record(seconds=6), real.motion(1, 6, 200)[2]
+    found = fit(real.arm.model, [replace(recording, effort=recording.effort + [0, 0, 0.1, 0] * np.sign(qd))])
+    before, after = real.arm.model.drives, found.model.drives
+    changed = {
+        (key, j) for key in DRIVE_TERMS for j in np.flatnonzero(getattr(after, key) != getattr(before, key))
+    }
+    assert changed == {("coulomb", 2)} and after.coulomb[2] == pytest.approx(0.1, rel=0.03)
+    assert (parameters(found.model) == parameters(real.arm.model)).all()
+
+
+@pytest.mark.parametrize("only", [(), ("payload",), ("friction",)])
+def test_noise_alone_changes_nothing(only):
+    real = RealArm("bench4", noise=0.03)
+    found = fit(real.arm.model, [real.record(seconds=5)], only=only)
+    assert (found.model.table == real.arm.model.table).all()
+
+
+def test_an_offset_that_may_be_a_torque_scale_is_warned_of():
+    real = RealArm("bench4", scales={"shoulder": 0.8})
+    t, q, qd, qdd = real.motion(1, 5, 200, reach=0.05)
+    q[:, 1] += 1.5
+    recording = replace(real.record(seconds=5), t=t, q=q, effort=real.effort(q, qd, qdd))
+    found = fit(real.arm.model, [recording], only=["friction"])
+    assert warned(found, "offset of shoulder") and warned(found, "torque scale of 0.80")
 
 
 def test_a_payload_and_friction_are_named_as_such_within_their_uncertainties():

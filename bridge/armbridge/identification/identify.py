@@ -28,6 +28,8 @@ from armbridge_urdf.rewrite import edited_urdf
 _NOTABLE_DELAY = 0.003
 _DIGITS = 5
 _MOST_SHARED, _ROWS_COMPARED = 0.5, 5
+_MISWIRED = "No fit can mend that: see `compare`, correct it, and record again."
+_LEFT_ALONE = "--only leaves that alone, so it biases these values; fit without it."
 
 
 def identify(
@@ -42,8 +44,7 @@ def identify(
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
     _refuse_overlap(logs, validation)
     model, link = _with_payload(arm)
-    delay, miswired = _diagnosed(logs[0])
-    delay = {} if only else delay
+    delay, miswired = _diagnosed(logs[0], only)
     servos = replace(servos_of(arm), **delay)
     springs = any(rests_on_springs(log.recording) for log in logs)
     if springs and any(masses or ()):
@@ -171,8 +172,8 @@ def _payload_change(arm: Arm, before: Model, after: Model, link: str) -> dict[st
     return {"payload": {"mass": significant(new.mass, _DIGITS), "com": com.tolist()}}
 
 
-def _diagnosed(log: Log) -> tuple[dict[str, Any], list[str]]:
-    """The delay that `compare` finds, as a change; and a warning if it finds a fault that no fit mends.
+def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[str]]:
+    """The delay that `compare` finds, as a change; and a warning of a fault that the fit cannot mend.
 
     Raises InputError if all the efforts are reversed, which only impossible masses could fit.
     """
@@ -186,11 +187,11 @@ def _diagnosed(log: Log) -> tuple[dict[str, Any], list[str]]:
                 f"{_names([log])}: {finding.message}\nMake the edit that `compare` gives, and fit again"
             )
     delay = next((mend.edit for mend in comparison.mends if "delay" in mend.edit), {})
-    return delay, [
-        f"{finding.message} No fit can mend that: see `compare`, correct it, and record again."
-        for finding in comparison.findings[:1]
-        if finding.cause in ("sign", "zero")
+    advice = {"sign": _MISWIRED, "zero": _MISWIRED} | ({"torque_scale": _LEFT_ALONE} if only else {})
+    warnings = [
+        f"{each.message} {advice[each.cause]}" for each in comparison.findings[:1] if each.cause in advice
     ]
+    return {} if only else delay, warnings
 
 
 def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,9 @@ from armbridge_controllers.identification.prior import LAG, Prior, term
 from armbridge_controllers.identification.samples import FOLDS, Samples
 from armbridge_controllers.identification.solver import Misfit
 
+# The variance of a z that stays at 0.
+HELD = 1e-12
+
 _PASSES = 4
 _LEAST_NOISE = 1e-3
 _OUTLIER_SIGMAS = 2.5
@@ -53,13 +56,18 @@ class Estimate:
         return self.prior.centre + self.prior.basis @ self.z
 
     @property
+    def free(self) -> Mask:
+        """(Z,): which of z are not held."""
+        return self.variances > HELD
+
+    @property
     def misfit(self) -> Misfit:
         return reduce(add, self.folds)
 
     def without(self, fold: int) -> Array:
         """z, had that stretch of the data not been fitted."""
         others = _others(self.folds, fold).through(self.prior.basis)
-        return solver.physical_mean(others, self.variances, self.prior)
+        return solver.physical_mean(others, self.variances, self.prior) * self.free
 
     def unexplained(self, samples: Samples) -> Array:
         """(n,): the RMS residual of each drive in motion, in the units of its own reports."""

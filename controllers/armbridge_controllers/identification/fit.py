@@ -16,6 +16,7 @@ from armbridge_controllers.identification.estimate import Estimate, estimate
 from armbridge_controllers.identification.holds import Loops
 from armbridge_controllers.identification.models import EVERYTHING, Parts, model_of
 from armbridge_controllers.identification.prior import DRIVE_TERMS, LAG, make_prior, term
+from armbridge_controllers.identification.pruning import pruned
 from armbridge_controllers.identification.samples import FOLDS, Run, Samples, scored
 from armbridge_controllers.identification.scoring import Errors, Trace, predicted, trace, useful_cutoff
 from armbridge_controllers.identification.simplest import simplest
@@ -97,8 +98,9 @@ def fit(
         samples = Samples(model, runs, samples.loops)
         found = estimate(samples, make_prior(samples, links=not only))
     # A plainer estimate may be kept, but the doubts are those of the one with the most freedom.
-    kept = found
-    if not only:
+    if only:
+        kept = pruned(samples, found)
+    else:
         found = scales.with_scales(samples, found)
         kept, parts = simplest(samples, found)
     fitted = model_of(samples, kept, kept.z, parts)
@@ -121,6 +123,7 @@ def fit(
         *doubts.excitation_warnings(samples, found, uncertainty, torque),
         *doubts.form_warnings(samples, found),
         *(scales.doubts(samples, found) if "links" in parts else ()),
+        *scales.offset_doubts(samples, fitted),
     ]
     if after.pooled > _CLEARLY_WORSE * before.pooled:
         warnings.insert(

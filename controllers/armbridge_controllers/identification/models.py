@@ -25,8 +25,9 @@ _TERMS: dict[Part, tuple[str, ...]] = {
     "drives": ("rotor_inertia", "torque_scale"),
 }
 _DRY_TERMS = ("coulomb", "load_friction", "root_friction", "joint_coulomb")
-# A change is not made if its torque is under this share of what the fit leaves unexplained.
+# A term is taken as zero if its torque is under this share of what the fit leaves unexplained.
 _NEGLIGIBLE = 0.02
+_CLEAR_OF_DOUBT = 2.0
 # A load gripped further than this share of the arm's reach from its link is a misfit, not a load.
 _FURTHEST_PAYLOAD = 0.5
 
@@ -58,8 +59,8 @@ def _drives(samples: Samples, found: Estimate, theta: Array, names: list[str]) -
     for name in names:
         old, new = getattr(model.drives, name), theta[term(model, name)]
         size = samples.rms(np.einsum("kjj->kj", found.columns[..., term(model, name)]), samples.moving)
-        change = np.abs(new - old)
-        stays = (change * size <= least) | (change <= samples.loops.doubt(name, theta[LAG]))
+        held = ~found.prior.basis[term(model, name)][:, found.free].any(axis=1)
+        stays = held | (np.abs(new - old) <= _CLEAR_OF_DOUBT * samples.loops.doubt(name, theta[LAG]))
         values[name] = np.where(stays, old, np.where(abs(new) * size <= least, 0, new))
     if "coulomb" in values:
         dry = samples.moves & np.any([values[name] for name in _DRY_TERMS], axis=0)

@@ -4,11 +4,13 @@ A link's inertia shows in every joint that carries it, so one drive's scale can 
 others. A scale that all share looks exactly like heavier links; only a known load tells those apart.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.identification import solver
 from armbridge_controllers.identification.estimate import Estimate, estimate
@@ -23,6 +25,8 @@ _MUCH_BETTER = 0.85
 # Beyond this factor a log's unit or sign is wrong, and a controller must not act on it.
 _FURTHEST = 4.0
 _ALIKE, _CLEARLY_OFF = 0.08, 0.15
+# A load is steady if its mean is this share of its RMS, and an offset large if this share of that mean.
+_STEADY, _LARGE_OFFSET = 0.8, 0.05
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,27 @@ def doubts(samples: Samples, found: Estimate) -> list[str]:
         f"links from a torque scale of {1 / factor:.2f}, and the fit took it as mass. A known payload would "
         "settle it: add a second log with --loaded LOG --mass KG."
     ]
+
+
+def offset_doubts(
+    samples: Samples,
+    fitted: Model,
+) -> Iterator[str]:
+    """A sentence for each drive whose new offset is a good part of a load that seldom changed."""
+    model, load = samples.model, samples.rigid @ parameters(fitted) + samples.known
+    mean = np.sum(load, axis=0, where=samples.usable) / np.maximum(samples.usable.sum(axis=0), 1)
+    added = (fitted.drives.offset - model.drives.offset) * fitted.drives.torque_scale
+    steady = np.abs(mean) > _STEADY * np.maximum(samples.rms(load), samples.rms(samples.effort()) / 2)
+    for j in np.flatnonzero(steady & (np.abs(added) > _LARGE_OFFSET * np.abs(mean))).tolist():
+        joint, factor = model.description.independent[j], 1 + added[j] / mean[j]
+        cause = "A wrong mass"
+        if 1 / _FURTHEST < factor < _FURTHEST:
+            cause = f"A torque scale of {fitted.drives.torque_scale[j] / factor:.2f} or a wrong mass"
+        yield (
+            f"The offset of {joint.name}, {fitted.drives.offset[j]:.3g} {joint.effort_unit}, is "
+            f"{abs(factor - 1):.0%} of its load, which changes little here. {cause} looks the same, and then "
+            f"this model pushes the joint wrongly in other poses. Check it from another pose first."
+        )
 
 
 def _shown(samples: Samples, found: Estimate, prior: Prior, drive: int) -> _Shown:

@@ -7,6 +7,7 @@ from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.identification.estimate import Estimate, estimate
 from armbridge_controllers.identification.models import EVERYTHING, Parts, model_of
 from armbridge_controllers.identification.prior import make_prior, term
+from armbridge_controllers.identification.pruning import pruned
 from armbridge_controllers.identification.samples import Samples
 from armbridge_urdf.inertia import is_physical
 
@@ -16,12 +17,13 @@ _PAYLOAD_PARAMETERS = 4
 
 
 def simplest(samples: Samples, full: Estimate) -> tuple[Estimate, Parts]:
-    """The estimate to use, and the parts of it to keep. Links that no real body has are always refitted."""
+    """The pruned estimate to use, and the parts of it to keep. Impossible links are always refitted."""
     model = samples.model
     description, inertial = model.description, slice(samples.rigid.shape[2])
+    lean = pruned(samples, full)
     physical = all(is_physical(link.inertial) for link in description.links.values())
     if not (physical and np.linalg.eigvalsh(body_inertias(description)).min() > 1e-12):
-        return full, EVERYTHING
+        return lean, EVERYTHING
     scaled = np.flatnonzero(full.prior.basis[term(model, "torque_scale")].any(axis=1)).tolist()
     plain = estimate(samples, make_prior(samples, links=False, scaled=scaled))
     misfit = full.misfit * full.caution
@@ -34,6 +36,8 @@ def simplest(samples: Samples, full: Estimate) -> tuple[Estimate, Parts]:
     parts = min(EVERYTHING - {"links", "payload"}, EVERYTHING - {"links"}, key=cost)
     of_bodies = full.prior.basis[inertial].any(axis=0)
     shown = np.sum(1 - np.diag(full.covariance()) / np.maximum(full.variances, 1), where=of_bodies)
-    if cost(parts) < misfit.at(full.theta - full.prior.centre) + _PRICE * shown:
-        return plain, parts
-    return full, EVERYTHING
+    reshaped = (lean.free & of_bodies & (lean.prior.groups > 0)).any()
+    if reshaped and cost(parts) >= misfit.at(full.theta - full.prior.centre) + _PRICE * shown:
+        return lean, EVERYTHING
+    plain = pruned(samples, plain)
+    return plain, parts if plain.free[0] else parts - {"payload"}
