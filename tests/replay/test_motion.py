@@ -95,6 +95,25 @@ def test_a_jump_at_a_switch_of_backend_becomes_a_glide(tmp_path, arm):
     assert motion.duration < 3
 
 
+@pytest.mark.parametrize(("rows", "size"), [([80], 0.5), ([0], -0.3), ([200], 999.0), ([50, 51, 52], 1.0)])
+def test_a_spike_is_told_of_and_not_sent(tmp_path, arm, caplog, rows, size):
+    t = np.arange(201) / 100
+    q = wave(t)[0]
+    clean = read_motion(table(tmp_path, arm, t, q), arm)
+    q[rows, 2] += size
+    motion = read_motion(table(tmp_path, arm, t, q), arm)
+    assert "position of elbow spikes" in caplog.text
+    np.testing.assert_allclose(motion.q, clean.q, atol=1e-3)
+
+
+def test_a_longer_dropout_is_refused(tmp_path, arm):
+    t = np.arange(201) / 100
+    q = wave(t)[0]
+    q[80:100, 2] = 0.0
+    with pytest.raises(InputError, match=r"at 0.79 s elbow jumps by 1.36 rad in 10 ms"):
+        read_motion(table(tmp_path, arm, t, q), arm)
+
+
 def test_what_no_pace_can_mend_is_refused(tmp_path, arm):
     t = np.arange(101) / 50
     q = wave(t)[0]

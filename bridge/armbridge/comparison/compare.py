@@ -22,6 +22,7 @@ from armbridge_controllers.analysis.efforts import expected_efforts
 from armbridge_controllers.analysis.following import Following, fit_following
 from armbridge_controllers.analysis.prediction import check_horizon, predict
 from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.analysis.spikes import without_spikes
 from armbridge_controllers.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.words import listed
@@ -75,6 +76,7 @@ class _Totals:
         self._refusal = ""
 
     def add(self, log: Log) -> None:
+        log = replace(log, recording=without_spikes(self._model.description, log.recording))
         self._end = float(log.recording.t[-1])
         self._samples += len(log.recording.t)
         self._notes += log.recording.notes

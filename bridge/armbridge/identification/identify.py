@@ -16,6 +16,7 @@ from armbridge.logs.log import Log
 from armbridge_controllers.analysis.conditioning import condition
 from armbridge_controllers.analysis.driving import Servos
 from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.analysis.spikes import without_spikes
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.identification.fit import Fit, Only, fit, with_payload_link
 from armbridge_controllers.progress import Progress, unreported
@@ -102,7 +103,7 @@ def _culprits(model: Model, logs: Sequence[Log]) -> list[Log]:
 
 
 def _efforts(log: Log, servos: Servos) -> Recording:
-    recording = efforts_to_fit(log.recording, servos)
+    recording = efforts_to_fit(without_spikes(log.arm.description, log.recording), servos)
     if recording.effort is None and log.timing is not None:
         raise InputError(
             f"{_names([log])}: the servos measured no effort and followed no goals with a known "

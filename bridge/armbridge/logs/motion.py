@@ -1,6 +1,7 @@
 """A logged or planned motion, made fit to send to an arm: smooth, from rest to rest, and within limits."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from armbridge.contracts.ticks import Phase
 from armbridge.logs.log import Log
 from armbridge.logs.read import read_log
 from armbridge_controllers.analysis.filtering import choose_cutoff, low_pass
+from armbridge_controllers.analysis.spikes import without_spikes
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.motion.glide import Glide
 from armbridge_controllers.motion.sampled import SampledMotion
@@ -25,6 +27,8 @@ _HIGHEST_CUTOFF = 10.0
 _SLACK = 1.05
 _AT_REST = 0.02
 _MOST_SLOWING = 20.0
+# A step between two rows is a jump if it is this large, and this many times the velocity limit.
+_LEAST_JUMP, _JUMP_SPEED = {"rad": 0.2, "m": 0.04}, 5.0
 
 _logger = logging.getLogger(__name__)
 
@@ -40,10 +44,13 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
     A clean table, such as a plan, is followed exactly. Raises InputError if no pace would do.
     """
     arm, source = log.arm, log.path or "the log"
+    positions = replace(log.recording, effort=None, command=None, target=None)
+    log = replace(log, recording=without_spikes(arm.description, positions))
     for note in log.recording.notes:
         if not note.startswith("no effort"):
             _logger.warning("%s: %s", source, note)
     t, q, qd = _logged(log)
+    _refuse_jumps(arm, t, q, source)
     if t[-1] / min(speed, 1.0) > LONGEST:
         raise InputError(
             f"{source}: lasts over {LONGEST / 3600:g} hours at this speed; trim it, or play it faster"
@@ -83,6 +90,18 @@ def _logged(log: Log) -> tuple[Array, Array, Array | None]:
     if recording.qd is None or breaks:
         return t, q, None
     return t, q, np.where(recording.measured, recording.qd[first:last], 0.0)
+
+
+def _refuse_jumps(arm: Arm, t: Array, q: Array, source: Path | str) -> None:
+    """No arm made such a step, so what follows it is no pose to go to, however slowly."""
+    joints, steps, seconds = arm.description.independent, np.abs(np.diff(q, axis=0)), np.diff(t)[:, None]
+    least = [_LEAST_JUMP[joint.unit] for joint in joints]
+    if (jumps := steps > np.maximum(least, _JUMP_SPEED * arm.limits.velocity * seconds)).any():
+        row, index = np.argwhere(jumps)[0]
+        raise InputError(
+            f"{source}: at {t[row]:.2f} s {joints[index].name} jumps by {steps[row, index]:.3g} "
+            f"{joints[index].unit} in {1e3 * seconds[row, 0]:.3g} ms. Mend those rows, or trim the log"
+        )
 
 
 def _is_clean(arm: Arm, t: Array, q: Array, qd: Array) -> bool:

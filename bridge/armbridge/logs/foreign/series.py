@@ -14,6 +14,7 @@ from armbridge.logs.log import Log
 from armbridge.logs.samples import is_powered, missing_notes, present
 from armbridge.logs.sent import SENT, drive_commands
 from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.analysis.spikes import spikes
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.control.survey import survey
 from armbridge_urdf.description import Joint
@@ -73,7 +74,7 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
         assert q is not None
         q[:, ~measured] = 0.0
         _unwrap(arm, t, q, before, notes)
-        _refuse_impossible_positions(series, arm, q)
+        _refuse_impossible_positions(series, arm, t, q)
         if before is None:
             implausible = _efforts_are_implausible(series, arm, signals["effort"], notes)
         if implausible:
@@ -186,10 +187,12 @@ def _unwrap(arm: Arm, t: Array, q: Array, before: Recording | None, notes: list[
             angle -= _TURN * np.round((angle.mean() - (joint.lower + joint.upper) / 2) / _TURN)
 
 
-def _refuse_impossible_positions(series: Series, arm: Arm, q: Array) -> None:
+def _refuse_impossible_positions(series: Series, arm: Arm, t: Array, q: Array) -> None:
     for index, joint in enumerate(arm.description.independent):
         slack = _TURN if joint.kind != "prismatic" else 1.0 + joint.upper - joint.lower
         beyond = np.maximum(joint.lower - q[:, index], q[:, index] - joint.upper)
+        if beyond.max() > slack:
+            beyond[spikes(t, q[:, [index]], np.zeros(1))[:, 0]] = 0.0
         column = series.columns.get((joint.name, "position"))
         if column and beyond.max() > slack and _unit(series, joint, "position") is None:
             other = "or check its gear and zero" if series.mapping.motor_side else "or motor_side=true"

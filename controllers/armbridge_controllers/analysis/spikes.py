@@ -1,0 +1,90 @@
+"""Finds wild samples, as from a corrupt packet or a slip in a spreadsheet, and bridges them.
+
+A spike leaves a signal for a few rows and comes back, by far more than the signal moves from row to row
+around it. A step does not come back, and noise or vibration is as large in the rows around.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from armbridge_controllers.analysis.filtering import widened
+from armbridge_controllers.analysis.recording import Recording
+from armbridge_controllers.arrays import Array, Mask
+from armbridge_urdf.description import Description
+
+_MOST_ROWS, _LONGEST_SECONDS = 5, 0.1
+# Rows further apart than this are waypoints, each of which may be anywhere.
+_SLOWEST_PERIOD = 0.2
+_ROWS_AROUND, _TIMES_USUAL_STEP = 30, 5.0
+_LEAST_POSITION = {"rad": 0.01, "m": 0.002}
+# A torque may really jump, so a wild one is also this many times the joint's usual.
+_TIMES_USUAL_TORQUE = 2.0
+# A controller may kick so briefly that no effort shows it, so a wild command is this much larger again.
+_KICK = 5.0
+_ROWS_TO_ANSWER = 3
+
+
+def without_spikes(description: Description, recording: Recording) -> Recording:
+    """The recording with its spikes bridged, and a note for each signal that had any."""
+    t, joints = recording.t, description.independent
+    least = np.array([_LEAST_POSITION[joint.unit] for joint in joints])
+    wild = {}
+    for name in ("q", "target", "effort", "command"):
+        if (values := getattr(recording, name)) is not None:
+            wild[name] = spikes(t, values, least if name in ("q", "target") else _least_torque(values))
+    if "effort" in wild and "command" in wild:
+        # A torque that was both sent and measured was real.
+        sent, measured = (widened(wild[name], _ROWS_TO_ANSWER) for name in ("command", "effort"))
+        wild["effort"], wild["command"] = wild["effort"] & ~sent, wild["command"] & ~measured
+    if (command := recording.command) is not None:
+        wild["command"] &= np.abs(command) > _KICK * _least_torque(command)
+    for name, mask in wild.items():
+        if not mask.any() or (recording.drive is not None and name in ("target", "command")):
+            continue
+        values, (row, j) = getattr(recording, name), np.argwhere(mask)[0]
+        unit = joints[j].unit if name in ("q", "target") else joints[j].effort_unit
+        signal, count = "position" if name == "q" else name, int(mask.sum())
+        note = (
+            f"The {signal} of {joints[j].name} spikes to {values[row, j]:.4g} {unit} at "
+            f"{t[row]:.3f} s. "
+            + ("That sample was" if count == 1 else f"{count} such {signal}s were")
+            + " replaced from the rows around."
+        )
+        changes: dict[str, Any] = {name: _bridged(t, values, mask), "notes": (note, *recording.notes)}
+        recording = replace(recording, **changes)
+    return recording
+
+
+def spikes(t: Array, values: Array, least: Array) -> Mask:
+    """Where `values` (N, n) have a spike of more than `least` (n,). NaN is passed over."""
+    wild = np.zeros(values.shape, dtype=bool)
+    for j, column in enumerate(values.T):
+        rows = np.flatnonzero(np.isfinite(column))
+        steps = np.abs(np.diff(column[rows]))
+        if len(rows) <= 2 * _MOST_ROWS or steps.max() <= least[j] / 2:
+            continue
+        if (period := float(np.median(np.diff(t[rows])))) > _SLOWEST_PERIOD:
+            continue
+        most = int(np.clip(_LONGEST_SECONDS / period, 1, _MOST_ROWS))
+        excess = np.abs(column[rows] - ndimage.median_filter(column[rows], 2 * most + 1, mode="mirror"))
+        # The largest steps nearby may be the spike's own, so the next largest is the usual one.
+        around = min(_ROWS_AROUND, len(steps) // 2)
+        usual = ndimage.rank_filter(steps, -2 - _MOST_ROWS, 2 * around + 1, mode="mirror")
+        wild[rows, j] = excess > least[j] + _TIMES_USUAL_STEP * np.append(usual, usual[-1])
+    return wild
+
+
+def _least_torque(torques: Array) -> Array:
+    usual = np.percentile(np.abs(np.nan_to_num(torques[:: len(torques) // 5000 + 1])), 95, axis=0)
+    return np.asarray(_TIMES_USUAL_TORQUE * np.maximum(usual, 0.02 * usual.max()))
+
+
+def _bridged(t: Array, values: Array, wild: Mask) -> Array:
+    result = values.copy()
+    for j in np.flatnonzero(wild.any(axis=0)):
+        sound = np.isfinite(values[:, j]) & ~wild[:, j]
+        result[wild[:, j], j] = np.interp(t[wild[:, j]], t[sound], values[sound, j])
+    return result
