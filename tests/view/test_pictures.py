@@ -1,6 +1,5 @@
 import shutil
 import subprocess
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +14,15 @@ from armbridge.session import Session
 from armbridge.view import appearance
 from armbridge.view.camera import Camera
 from armbridge.view.picture import HEIGHT, WIDTH, Painter
+from armbridge.view.raster import Layer
+from armbridge.view.solids import surface
 from armbridge.view.track import Follower, Track, track_of
 from armbridge.view.video import Video
+from armbridge_urdf.description import Shape
 from armbridge_urdf.errors import InputError
+from tests.arms import pendulum, saved
 from tests.commands import cli
+from tests.logs.records import random_ticks, write_log
 from tests.shared_files import shared
 from tests.view.colours import pixels_of
 
@@ -36,8 +40,7 @@ def run(tmp_path_factory, arm):
 
 
 def painted(arm, q, predicted):
-    with closing(Painter(arm, Track(SWING, q, predicted))) as painter:
-        return np.asarray(painter.paint(1.0))
+    return np.asarray(Painter(arm, Track(SWING, q, predicted)).paint(1.0))
 
 
 def test_the_camera_frames_its_points_and_projects_as_pybullet_does():
@@ -55,6 +58,34 @@ def test_the_camera_frames_its_points_and_projects_as_pybullet_does():
     np.testing.assert_allclose(camera.project(points)[:, :2], 0.5 + seen * (0.5, -0.5), atol=1e-4)
     x, y, depth = camera.project(points)[0]
     np.testing.assert_allclose(camera.eye + depth * camera.ray(x, y), points[0])
+
+
+@pytest.mark.parametrize("size", [(1.0, 2.0, 0.5), (40.0, 40.0, 0.5)], ids=["in view", "past the eye"])
+def test_a_box_is_drawn_at_the_depths_where_rays_meet_it(size):
+    camera = Camera(np.zeros(3), 5.0, 30.0, -25.0, 40.0, 4 / 3)
+    layer = Layer.blank(camera, 40, 30)
+    layer.draw(surface(Shape("box", size)), np.eye(4), (1, 0, 0, 1))
+    rays = np.array([[camera.ray((x + 0.5) / 40, (y + 0.5) / 30) for x in range(40)] for y in range(30)])
+    planes = (np.multiply.outer([-0.5, 0.5], size) - camera.eye)[:, None, None] / rays
+    enters, leaves = planes.min(axis=0).max(axis=2), planes.max(axis=0).min(axis=2)
+    np.testing.assert_allclose(layer.nearness, np.where(enters < leaves, 1 / enters, 0), rtol=1e-6)
+    assert np.array_equal(layer.pixels[..., 3] == 255, enters < leaves)
+
+
+def test_nothing_covers_the_legend(arm):
+    wall = {"obstacles": {"wall": {"box": [9, 9, 9], "xyz": [0, 0, 0]}}}
+    q = np.outer(SWING, [1, 0, 0, 0])
+    bare, walled = (painted(each, q, q)[:30] for each in (arm, arm.changed(scene=wall)))
+    assert (bare[:, 330:-70] > 240).all()
+    assert len(pixels_of(walled, appearance.PREDICTED)) == len(pixels_of(bare, appearance.PREDICTED)) > 50
+
+
+def test_a_log_that_is_drawn_without_its_meshes_says_how_to_get_them(tmp_path):
+    mesh = '<visual><geometry><mesh filename="part.stl"/></geometry></visual>'
+    urdf = saved(tmp_path, pendulum(link_extra=mesh))
+    filming = "replay", write_log(tmp_path / "a.mcap", load_arm(urdf), random_ticks(5, 1)), "--video"
+    assert "give the original with --arm" in cli(*filming, tmp_path / "a.gif").err
+    assert "--arm" not in cli(*filming, tmp_path / "b.gif", "--arm", urdf).err
 
 
 def test_the_predicted_arm_stands_off_only_when_the_model_is_wrong(run, arm):

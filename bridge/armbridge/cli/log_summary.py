@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from armbridge.cli.output import say, table, warn
 
 if TYPE_CHECKING:
+    from armbridge.arm.arm import Arm
     from armbridge.replay.summary import Summary
 
 _FIGURES = {
@@ -60,3 +61,10 @@ def show_summary(summary: "Summary") -> None:
         say(f"and {len(told) - _MOST_EVENTS} more events, which --json lists")
     for note in summary.notes:
         warn(f"note: {note}")
+
+
+def note_lost_meshes(arm: "Arm", consequence: str) -> None:
+    """If the arm is a log's own copy of one that is made of meshes."""
+    shapes = (shape for link in arm.source.links.values() for shape in link.visuals + link.collisions)
+    if arm.urdf_path is None and any(shape.kind == "mesh" for shape in shapes):
+        warn(f"note: a log has none of its arm's meshes, so {consequence}; give the original with --arm")

@@ -62,18 +62,17 @@ class Camera:
     def eye(self) -> Array:
         return np.asarray(self.target + self.distance * self.axes[2])
 
-    @property
-    def view(self) -> Array:
-        """(4, 4), from the world to the camera."""
-        matrix = np.eye(4)
-        matrix[:3] = np.column_stack([self.axes, -self.axes @ self.eye])
-        return matrix
+    @cached_property
+    def matrix(self) -> Array:
+        """(3, 4), from (point, 1) in the world to (x, y, 1) * depth, as `project` gives them."""
+        lens = np.column_stack([np.eye(3, 2) / self._spans, [-0.5, -0.5, -1.0]])
+        return np.asarray(lens @ np.column_stack([self.axes, -self.axes @ self.eye]))
 
     def project(self, points: Array) -> Array:
         """Rows of x and y, from 0 to 1 rightwards and downwards, and the depth in m."""
-        seen = (points - self.eye) @ self.axes.T
-        depth = np.maximum(-seen[:, 2:], 1e-6)
-        return np.hstack([0.5 + seen[:, :2] / (depth * self._spans), depth])
+        seen = points @ self.matrix[:, :3].T + self.matrix[:, 3]
+        depth = np.maximum(seen[:, 2:], 1e-6)
+        return np.hstack([seen[:, :2] / depth, depth])
 
     def ray(self, x: float, y: float) -> Array:
         """The direction (3,) from the eye through this place in the picture."""

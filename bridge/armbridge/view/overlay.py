@@ -51,20 +51,13 @@ class Overlay:
         self._client.resetBasePositionAndOrientation(self._anchor, camera.eye.tolist(), orientation.tolist())
         if self._size != (view.width, view.height):
             self._size = (view.width, view.height)
-            for row, (text, colour) in enumerate(self._lines):
-                place = (
-                    _DEPTH
-                    * camera.axes
-                    @ camera.ray(_LEFT / view.width, (_TOP + _LINE * (row + 0.75)) / view.height)
-                )
-                self._items[row] = self._client.addUserDebugText(
-                    text or " ",
-                    place.tolist(),
-                    colour[:3],
-                    textSize=1.1,
-                    parentObjectUniqueId=self._anchor,
-                    replaceItemUniqueId=self._items[row],
-                )
+            for row in range(len(self._lines)):
+                self._write(row, view)
+
+    def rewrite(self, row: int, text: str, view: View) -> None:
+        if text != self._lines[row][0]:
+            self._lines[row] = (text, self._lines[row][1])
+            self._write(row, view)
 
     def line_at(self, x: float, y: float) -> int | None:
         """The line under this pixel, if any."""
@@ -73,4 +66,16 @@ class Overlay:
             row
             if 0 <= row < len(self._lines) and 0 <= x - _LEFT <= _LETTER * len(self._lines[row][0])
             else None
+        )
+
+    def _write(self, row: int, view: View) -> None:
+        (text, colour), camera = self._lines[row], view.camera
+        ray = camera.ray(_LEFT / view.width, (_TOP + _LINE * (row + 0.75)) / view.height)
+        self._items[row] = self._client.addUserDebugText(
+            text or " ",
+            (_DEPTH * camera.axes @ ray).tolist(),
+            colour[:3],
+            textSize=1.1,
+            parentObjectUniqueId=self._anchor,
+            replaceItemUniqueId=self._items[row],
         )

@@ -1,9 +1,6 @@
-"""Draws the mirror with no display.
+"""Draws the mirror with no display, at twice the size for smooth edges."""
 
-PyBullet's software renderer knows no transparency, lines or smooth edges. So it draws the solids, at
-twice the size, and the floor, shadow, predicted arm, paths and legend are laid together here.
-"""
-
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from math import isnan
 
@@ -11,111 +8,79 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from armbridge.arm.arm import Arm
-from armbridge.physics.bullet import Client, Robot
 from armbridge.view import appearance
 from armbridge.view.appearance import Colour
+from armbridge.view.raster import Layer
+from armbridge.view.solids import Surface, surface
 from armbridge.view.stage import Stage
 from armbridge.view.track import HORIZON, TRAIL_SECONDS, Track
 from armbridge_controllers.arrays import Array
+from armbridge_urdf.description import Shape
 
 WIDTH, HEIGHT = 640, 440
 
 _FINE = 2
 _SIZE = (_FINE * WIDTH, _FINE * HEIGHT)
-_WHOLE = (0, 0, *_SIZE)
 _FOV = 30.0
-_SHADOW = (40, 50, 70)
+_SHADOW, _SHADOW_OPACITY, _SHADOW_SHRINK = (40, 50, 70), 0.14, 4
+_UNPAINTED = (0.75, 0.76, 0.78)
+# Pixels from the top and bottom to the middle of the text, which the framing keeps clear of the arm.
+_TEXT_INSET, _FILL = 17, 0.86
 
-# Left, top, right and bottom, in pixels.
-_Box = tuple[int, int, int, int]
+# A surface, its pose (4, 4) and its colour.
+_Solid = tuple[Surface, Array, tuple[float, ...]]
 
 
 class Painter:
-    """Frames the whole of `track`. Close it when done."""
+    """Frames the whole of `track`. The clock starts at `skipped`."""
 
-    def __init__(self, arm: Arm, track: Track) -> None:
-        self._client = Client()
-        try:
-            self._stage = stage = Stage(self._client, arm, track.q)
-        except BaseException:
-            self._client.close()
-            raise
-        self._track = track
-        self._camera = camera = stage.camera(fov=_FOV, aspect=WIDTH / HEIGHT, fill=0.88)
-        self._near, self._far = camera.distance / 10, camera.distance * 10
+    def __init__(self, arm: Arm, track: Track, skipped: float = 0.0) -> None:
+        self._stage = stage = Stage(arm, track.q)
+        self._track, self._origin = track, float(track.t[0]) - skipped
+        self._camera = stage.camera(fov=_FOV, aspect=WIDTH / HEIGHT, fill=_FILL)
         self._font = ImageFont.load_default(14 * _FINE)
-        self._backdrop = self._draw_backdrop()
-        self._scenery = self._render([stage.scenery], camera.view, _WHOLE)
+        self._links = {
+            name: _solids(link.visuals) for name, link in stage.drawn.links.items() if link.visuals
+        }
+        self._obstacles = _solids(stage.obstacles)
+        self._backdrop = self._draw_floor()
+        self._scenery = Layer.blank(self._camera, *_SIZE)
+        for solid in self._obstacles:
+            self._scenery.draw(*solid)
 
     def paint(self, t: float) -> Image.Image:
-        stage, trail = self._stage, self._track.trail(t)
-        stage.measured.place(trail.q[-1])
-        picture = self._backdrop.copy()
-        picture.paste(_SHADOW, mask=self._shadow())
-        scenery, depth = self._scenery[0], self._scenery[1].copy()
-        picture.paste(scenery, mask=Image.fromarray(np.isfinite(depth)))
-        self._lay_arm(picture, depth, stage.measured, trail.q[-1], 1.0)
+        trail, picture, solids = self._track.trail(t), self._backdrop.copy(), self._scenery.copy()
+        measured = list(self._posed(trail.q[-1]))
+        picture.paste(_SHADOW, mask=self._shadow([*measured, *self._obstacles]))
+        for solid in measured:
+            solids.draw(*solid)
+        solids.lay_on(picture)
         if np.isfinite(trail.predicted[-1]).all():
             # Where the two arms coincide, the measured one keeps its colours.
-            depth -= stage.size / 300
-            self._lay_arm(picture, depth, stage.ghost, trail.predicted[-1], appearance.GHOST[3])
+            ahead = 1 + self._stage.size / 300 / self._camera.distance
+            ghost = Layer(self._camera, np.zeros_like(solids.pixels), solids.nearness * np.float32(ahead))
+            for each, pose, _ in self._posed(trail.predicted[-1]):
+                ghost.draw(each, pose, appearance.GHOST)
+            ghost.lay_on(picture)
         draw = ImageDraw.Draw(picture)
         self._draw_path(draw, trail.predicted, t - trail.t, appearance.PREDICTED, 4.5)
         self._draw_path(draw, trail.q, t - trail.t, appearance.MEASURED, 2.5)
-        corner = (_SIZE[0] - 16 * _FINE, 22 * _FINE)
-        draw.text(corner, f"{t - self._track.t[0]:.1f} s", _bytes(appearance.INK), self._font, anchor="rm")
+        self._draw_legend(draw, t)
         return picture.reduce(_FINE)
 
-    def close(self) -> None:
-        self._client.close()
+    def _posed(self, q: Array) -> Iterator[_Solid]:
+        for name, solids in self._links.items():
+            frame = self._stage.arm.model.link_pose(q, name)
+            yield from ((each, frame @ origin, rgba) for each, origin, rgba in solids)
 
-    def _lay_arm(self, picture: Image.Image, depth: Array, robot: Robot, q: Array, opacity: float) -> None:
-        """Draws it where it is nearer than `depth`. Rendering costs by the pixel, so only its own box is."""
-        robot.place(q)
-        pixels = np.array(self._pixels(self._stage.outline(q[None])[0]))
-        left, top = np.clip(pixels.min(axis=0) - 2, 0, _SIZE).astype(int).tolist()
-        right, bottom = np.clip(pixels.max(axis=0) + 3, 0, _SIZE).astype(int).tolist()
-        if left < right and top < bottom:
-            colours, own = self._render([robot], self._camera.view, (left, top, right, bottom))
-            behind = depth[top:bottom, left:right]
-            picture.paste(colours, (left, top), Image.fromarray((own < behind) * np.uint8(255 * opacity)))
-            np.minimum(behind, own, out=behind)
-
-    def _render(
-        self, robots: list[Robot], view: Array, box: _Box, shrink: int = 1
-    ) -> tuple[Image.Image, Array]:
-        """The colours in this box of the picture, and the depth in m, which is infinite where nothing is."""
-        stage, client, near, far = self._stage, self._client, self._near, self._far
-        for robot in (stage.measured, stage.ghost, stage.scenery):
-            stage.set_aside(robot, robot not in robots)
-        pixel = 2 * near * np.tan(np.radians(_FOV) / 2) / _SIZE[1]
-        left, top, right, bottom = (np.array(box) - np.tile(_SIZE, 2) / 2) * pixel
-        width, height = (box[2] - box[0]) // shrink, (box[3] - box[1]) // shrink
-        _, _, colours, buffer, _ = client.getCameraImage(
-            width,
-            height,
-            view.T.ravel().tolist(),
-            client.computeProjectionMatrix(left, right, -bottom, -top, near, far),
-            lightDirection=(np.array([-0.4, 0.7, 0.8]) @ self._camera.axes).tolist(),
-            lightAmbientCoeff=0.58,
-            lightDiffuseCoeff=0.45,
-            lightSpecularCoeff=0.05,
-            flags=client.ER_NO_SEGMENTATION_MASK,
-            renderer=client.ER_TINY_RENDERER,
-        )
-        # A PyBullet built without numpy returns flat tuples.
-        image = Image.fromarray(np.asarray(colours, np.uint8).reshape(height, width, 4)).convert("RGB")
-        depth = far * near / (far - (far - near) * np.asarray(buffer).reshape(height, width))
-        return image, np.where(depth < 0.99 * far, depth, np.inf)
-
-    def _shadow(self) -> Image.Image:
+    def _shadow(self, solids: list[_Solid]) -> Image.Image:
         """The solids, squashed onto the floor and blurred."""
-        squash = np.diag([1.0, 1.0, 1e-3, 1.0])
+        squash = np.diag([1.0, 1.0, 0.0, 1.0])
         squash[2, 3] = self._stage.floor
-        _, depth = self._render(
-            [self._stage.measured, self._stage.scenery], self._camera.view @ squash, _WHOLE, shrink=4
-        )
-        mask = Image.fromarray(np.isfinite(depth) * np.uint8(36))
+        layer = Layer.blank(self._camera, *(side // _SHADOW_SHRINK for side in _SIZE))
+        for each, pose, _ in solids:
+            layer.draw(each, squash @ pose, (0.0, 0.0, 0.0, _SHADOW_OPACITY))
+        mask = Image.fromarray(layer.pixels).getchannel("A")
         return mask.filter(ImageFilter.GaussianBlur(1)).resize(_SIZE, Image.Resampling.BILINEAR)
 
     def _pixels(self, points: Array) -> list[tuple[float, float]]:
@@ -134,32 +99,49 @@ class Painter:
         if not isnan(pixels[-1][0]):
             draw.circle(pixels[-1], _FINE * (width / 2 + 2.5), ink)
 
-    def _draw_backdrop(self) -> Image.Image:
-        """The floor's grid, fading with distance from the base, and the legend."""
+    def _draw_floor(self) -> Image.Image:
+        """The floor's grid, fading with distance from the base."""
         stage = self._stage
         picture = Image.new("RGB", _SIZE, _bytes(appearance.BACKGROUND))
         draw = ImageDraw.Draw(picture, "RGBA")
-        places, spacing = stage.grid()
+        places, _ = stage.grid()
         along, centre = np.linspace(places[0], places[-1], 60), np.append(stage.base[:2], stage.floor)
         for place in places:
             line = np.column_stack([np.full_like(along, place), along, np.zeros_like(along)])
             strengths = np.clip(1.6 * (1 - np.hypot(place, along[1:]) / places[-1]), 0, 1)
             for points in (centre + line, centre + line[:, [1, 0, 2]]):
-                ahead = self._camera.project(points)[:, 2] > self._near
+                ahead = self._camera.project(points)[:, 2] > self._camera.distance / 10
                 shown = strengths * ahead[1:] * ahead[:-1]
                 for ends, strength in zip(pairwise(self._pixels(points)), shown, strict=True):
                     if strength:
                         draw.line(ends, (*_bytes(appearance.GRID), round(255 * strength)), _FINE)
+        return picture
+
+    def _draw_legend(self, draw: ImageDraw.ImageDraw, t: float) -> None:
+        """Last of all, and with a pale edge, so that it can be read against a wall too."""
+
+        def write(x: float, y: float, text: str, anchor: str) -> None:
+            ink, pale = _bytes(appearance.INK), _bytes(appearance.BACKGROUND)
+            draw.text((x, y), text, ink, self._font, anchor, stroke_width=2 * _FINE, stroke_fill=pale)
+
         legend = {"measured": appearance.MEASURED}
         if np.isfinite(self._track.predicted).any():
             legend[f"predicted {HORIZON:g} s before"] = appearance.PREDICTED
-        for row, (label, colour) in enumerate(legend.items()):
-            y = (22 + 20 * row) * _FINE
-            draw.line([(16 * _FINE, y), (36 * _FINE, y)], _bytes(colour), 4 * _FINE)
-            draw.text((44 * _FINE, y), label, _bytes(appearance.INK), self._font, anchor="lm")
-        corner = (_SIZE[0] - 16 * _FINE, _SIZE[1] - 18 * _FINE)
-        draw.text(corner, f"grid {spacing:g} m", _bytes(appearance.INK), self._font, anchor="rm")
-        return picture
+        x, y, right = 16.0 * _FINE, _TEXT_INSET * _FINE, _SIZE[0] - 16 * _FINE
+        for label, colour in legend.items():
+            draw.line([(x, y), (x + 20 * _FINE, y)], _bytes(colour), 4 * _FINE)
+            write(x + 28 * _FINE, y, label, "lm")
+            x += 48 * _FINE + self._font.getlength(label)
+        write(right, y, f"{t - self._origin:.1f} s", "rm")
+        write(right, _SIZE[1] - y, f"grid {self._stage.grid()[1]:g} m", "rm")
+
+
+def _solids(shapes: Iterable[Shape]) -> list[_Solid]:
+    return [
+        (found, shape.origin, (*(shape.rgba or _UNPAINTED)[:3], 1.0))
+        for shape in shapes
+        if (found := surface(shape))
+    ]
 
 
 def _bytes(colour: Colour) -> tuple[int, ...]:

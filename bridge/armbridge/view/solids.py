@@ -1,51 +1,58 @@
-"""The extent of shapes, and round shapes as meshes."""
+"""Shapes as triangles."""
 
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from armbridge_controllers.arrays import Array
-from armbridge_urdf.description import Description, Shape
+from armbridge_controllers.arrays import Array, Indices
+from armbridge_urdf.description import Description, Shape, ShapeKind
 
 _FACETS = 32
 
 
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """`faces` (F, 3) index `vertices` (V, 3)."""
+
+    vertices: Array
+    faces: Indices
+
+    @cached_property
+    def normals(self) -> Array:
+        """(F, 3), of unit length, or zero for a face with no area."""
+        first, second, third = self.vertices[self.faces.T]
+        normals = np.cross(second - first, third - first)
+        return np.asarray(normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300))
+
+
+def surface(shape: Shape) -> Surface | None:
+    """In the shape's own frame. None for a mesh that cannot be read."""
+    if shape.kind != "mesh":
+        mesh = _primitive(shape.kind, shape.size)
+        return Surface(np.array(mesh.vertices), np.array(mesh.faces))
+    read = shape.path and _read_mesh(shape.path)
+    return Surface(read.vertices * shape.size, read.faces) if read else None
+
+
 def corners(shape: Shape) -> Array | None:
     """(8, 3), of a box round the shape, in its link's frame. None for a mesh that cannot be read."""
-    radius, length = shape.size[0], shape.size[-1]
-    if shape.kind != "mesh":
-        half = {
-            "box": np.array(shape.size) / 2,
-            "sphere": np.full(3, radius),
-            "cylinder": np.array([radius, radius, length / 2]),
-            "capsule": np.array([radius, radius, length / 2 + radius]),
-        }[shape.kind]
-        bounds = np.array([-half, half])
-    elif shape.path and (unscaled := _mesh_bounds(shape.path)) is not None:
-        bounds = unscaled * shape.size
-    else:
+    if (found := surface(shape)) is None:
         return None
-    return np.asarray(np.array(list(product(*bounds.T))) @ shape.origin[:3, :3].T + shape.origin[:3, 3])
+    box = np.array(list(product(*zip(found.vertices.min(axis=0), found.vertices.max(axis=0), strict=True))))
+    return np.asarray(box @ shape.origin[:3, :3].T + shape.origin[:3, 3])
 
 
 def rounded(description: Description, folder: Path) -> Description:
-    """With round visuals as mesh files in `folder`. PyBullet's software renderer makes lumps of its own."""
-    from trimesh import creation
+    """With round visuals as mesh files in `folder`, since PyBullet makes lumps of its own."""
 
     def as_mesh(shape: Shape) -> Shape:
         if shape.kind in ("box", "mesh") or min(shape.size) <= 0:
             return shape
-        radius, length = shape.size[0], shape.size[-1]
-        if shape.kind == "sphere":
-            mesh = creation.icosphere(2, radius)
-        elif shape.kind == "cylinder":
-            mesh = creation.cylinder(radius, length, sections=_FACETS)
-        else:
-            mesh = creation.capsule(length, radius, count=(_FACETS // 4, _FACETS // 2))
-        mesh.export(path := folder / f"{shape.kind}-{radius!r}-{length!r}.stl")
+        _primitive(shape.kind, shape.size).export(path := folder / f"{shape.kind}{shape.size}.stl")
         return replace(shape, kind="mesh", size=(1.0, 1.0, 1.0), path=path)
 
     links = description.links.items()
@@ -56,11 +63,27 @@ def rounded(description: Description, folder: Path) -> Description:
 
 
 @lru_cache(maxsize=256)
-def _mesh_bounds(path: Path) -> Array | None:
+def _primitive(kind: ShapeKind, size: tuple[float, ...]) -> Any:
+    from trimesh import creation
+
+    if kind == "box" or min(size) <= 0:
+        return creation.box(size if min(size) > 0 else (0, 0, 0))
+    if kind == "sphere":
+        return creation.icosphere(2, size[0])
+    if kind == "cylinder":
+        return creation.cylinder(*size, sections=_FACETS)
+    return creation.capsule(size[1], size[0], count=(_FACETS // 4, _FACETS // 2))
+
+
+@lru_cache(maxsize=256)
+def _read_mesh(path: Path) -> Surface | None:
     import trimesh
 
     try:
-        bounds: Array = np.array(trimesh.load_scene(path, skip_materials=True).bounds, float).reshape(2, 3)
+        mesh = trimesh.load_mesh(path, skip_materials=True)
+        found = Surface(np.array(mesh.vertices, float), np.array(mesh.faces, np.int64))
     except Exception:  # each format's reader has errors of its own
         return None
-    return bounds if np.isfinite(bounds).all() else None
+    # The compiled code that draws it checks no index.
+    is_sound = len(found.faces) and 0 <= found.faces.min() <= found.faces.max() < len(found.vertices)
+    return found if is_sound and np.isfinite(found.vertices).all() else None

@@ -1,20 +1,17 @@
-"""The bodies of the mirror in a PyBullet client: the measured arm, the predicted one, and obstacles."""
+"""What the window and the video both show: the arm, its obstacles and floor, and the room that they take."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from math import floor, log10
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from armbridge.arm.arm import Arm
-from armbridge.physics.bullet import Client, Robot
 from armbridge.view import appearance
 from armbridge.view.camera import Camera
-from armbridge.view.solids import corners, rounded
+from armbridge.view.solids import corners
 from armbridge_controllers.arrays import Array
-from armbridge_urdf.description import Description, Link, Shape
+from armbridge_urdf.description import Shape
 
 _MOST_POSES = 200
 _SHARE_OF_GUESSES = 0.7
@@ -23,34 +20,29 @@ _SHARE_OF_GUESSES = 0.7
 class Stage:
     """`poses` (N, n) must fit in the picture, and most of each of `guesses` should.
 
-    `floor` is the height at which a grid is drawn.
+    `drawn` is the arm's description with visuals that can be drawn, and `floor` the height of the grid.
     """
 
-    def __init__(self, client: Client, arm: Arm, poses: Array, guesses: Array | None = None) -> None:
-        self.client, self.arm = client, arm
-        description = appearance.drawable(arm.description)
+    def __init__(self, arm: Arm, poses: Array, guesses: Array | None = None) -> None:
+        self.arm, self.drawn = arm, appearance.drawable(arm.description)
         scene = arm.file.scene
-        obstacles = (
-            [replace(each.shape, rgba=appearance.OBSTACLE) for each in scene.obstacles.values()]
-            if scene
-            else []
-        )
-        self.measured, self.ghost, self.scenery = _load(client, description, obstacles)
-        self._boxes = {name: _boxes(link.visuals) for name, link in description.links.items() if link.visuals}
+        sections = scene.obstacles.values() if scene else ()
+        self.obstacles = tuple(replace(each.shape, rgba=appearance.OBSTACLE) for each in sections)
+        self._boxes = {name: _boxes(link.visuals) for name, link in self.drawn.links.items() if link.visuals}
 
         poses = poses[:: max(1, len(poses) // _MOST_POSES)]
-        points = self.outline(poses).reshape(-1, 3)
+        points = self._outline(poses).reshape(-1, 3)
         self.base: Array = arm.model.link_pose(poses[0], arm.description.moving[0].parent)[:3, 3]
         ground, lowest, extent = arm.file.mounting.xyz[2], points[:, 2].min(), np.ptp(points, axis=0).max()
         self.floor = float(ground if lowest > ground - 0.1 * extent else lowest - 0.05 * extent)
         if scene and scene.floor is not None:
             self.floor = scene.floor
         if guesses is not None:
-            reach = self.outline(guesses).reshape(-1, 3) - self.base
+            reach = self._outline(guesses).reshape(-1, 3) - self.base
             points, poses = np.vstack([points, self.base + _SHARE_OF_GUESSES * reach]), guesses
         points[:, 2] = np.maximum(points[:, 2], self.floor)
         # Of a large table or wall, only the part near the arm needs to be seen.
-        near = np.clip(_boxes(obstacles), points.min(axis=0) - 0.1, points.max(axis=0) + 0.1)
+        near = np.clip(_boxes(self.obstacles), points.min(axis=0) - 0.1, points.max(axis=0) + 0.1)
         self._points = np.vstack([points, near])
         self._hand = self.hand(poses)
         self.size = max(float(np.ptp(self._points, axis=0).max()), 0.05)
@@ -74,14 +66,7 @@ class Stage:
         count = round(self.size / spacing)
         return spacing * np.arange(-count, count + 1.0), spacing
 
-    def set_aside(self, robot: Robot, aside: bool) -> None:
-        """Takes a body out of sight, or brings it back. Changing its colour would wait for a frame."""
-        self.shift(robot, np.array([0.0, 0.0, -1e4 * aside]))
-
-    def shift(self, robot: Robot, offset: Array) -> None:
-        self.client.resetBasePositionAndOrientation(robot.body, offset.tolist(), (0, 0, 0, 1))
-
-    def outline(self, poses: Array) -> Array:
+    def _outline(self, poses: Array) -> Array:
         """Points (N, M, 3) that bound the arm in each pose."""
         clouds = [self.hand(poses)[:, None]]
         for name, box in self._boxes.items():
@@ -92,14 +77,3 @@ class Stage:
 
 def _boxes(shapes: Iterable[Shape]) -> Array:
     return np.vstack([np.empty((0, 3)), *(box for shape in shapes if (box := corners(shape)) is not None)])
-
-
-def _load(client: Client, arm: Description, obstacles: list[Shape]) -> tuple[Robot, Robot, Robot]:
-    """The measured arm, the predicted one, and the scenery."""
-    scenery = Description("scene", "scene", {"scene": Link("scene", visuals=tuple(obstacles))}, ())
-    with TemporaryDirectory(prefix="armbridge-") as folder:
-        arm, scenery = (rounded(each, Path(folder)) for each in (appearance.parted_by_colour(arm), scenery))
-        robots = [Robot(client, each, visuals=True) for each in (arm, arm, scenery)]
-    for link in robots[1].link_index.values():
-        client.changeVisualShape(robots[1].body, link, rgbaColor=appearance.GHOST)
-    return robots[0], robots[1], robots[2]

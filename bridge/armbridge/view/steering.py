@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armbridge.physics.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.camera import Camera, plane_of
 from armbridge.view.overlay import View
@@ -24,8 +25,10 @@ class Steering:
     by `poses`. `pose_at` gives the name, if any, that is shown at a pixel.
     """
 
-    def __init__(self, stage: Stage, poses: Array, pose_at: Callable[[float, float], str | None]) -> None:
-        self._client = client = stage.client
+    def __init__(
+        self, client: Client, stage: Stage, poses: Array, pose_at: Callable[[float, float], str | None]
+    ) -> None:
+        self._client = client
         self._pose_at = pose_at
         shape = client.createVisualShape(
             client.GEOM_SPHERE, radius=stage.size / 40, rgbaColor=appearance.TARGET

@@ -4,7 +4,7 @@ import logging
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -69,8 +69,15 @@ def check_video(path: Path, overwrite: bool) -> None:
     refuse_overwrite(path, overwrite)
 
 
-def render(logs: Iterable[Log], path: Path, *, speed: float = 1.0, progress: Progress = unreported) -> None:
-    """Films the consecutive pieces of a log at `speed` times their pace."""
+def render(
+    logs: Iterable[Log],
+    path: Path,
+    *,
+    speed: float = 1.0,
+    skipped: float = 0.0,
+    progress: Progress = unreported,
+) -> None:
+    """Films the consecutive pieces of a log at `speed` times their pace. Its clock starts at `skipped`."""
     pieces = [(log.arm, track_of(log)) for log in logs]
     track = reduce(add, (track for _, track in pieces))
     rate, longest = _FORMATS[path.suffix.lower()]
@@ -78,13 +85,13 @@ def render(logs: Iterable[Log], path: Path, *, speed: float = 1.0, progress: Pro
         _logger.warning("%s: plays at %.3g times the real speed, to last %g s", path, least, longest)
         speed = least
     times = np.arange(track.t[0], track.t[-1] + 1e-9, speed / rate)
-    with closing(Painter(pieces[0][0], track)) as painter:
-        frames = _frames(painter, times, progress)
-        with drafted(path) as draft:
-            if path.suffix.lower() == ".gif":
-                _write_gif(draft, frames, rate, _palette(painter, times))
-            elif complaint := _write_mp4(draft, frames, rate):
-                raise ArmbridgeError(f"{path}: ffmpeg failed: {complaint}")
+    painter = Painter(pieces[0][0], track, skipped)
+    frames = _frames(painter, times, progress)
+    with drafted(path) as draft:
+        if path.suffix.lower() == ".gif":
+            _write_gif(draft, frames, rate, _palette(painter, times))
+        elif complaint := _write_mp4(draft, frames, rate):
+            raise ArmbridgeError(f"{path}: ffmpeg failed: {complaint}")
 
 
 def _frames(painter: Painter, times: Array, progress: Progress) -> Iterator[Image.Image]:

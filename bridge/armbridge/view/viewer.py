@@ -19,6 +19,7 @@ from armbridge.contracts.ticks import Event, Ticks
 from armbridge.physics.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.appearance import Colour
+from armbridge.view.bodies import Bodies
 from armbridge.view.overlay import Overlay, View
 from armbridge.view.stage import Stage
 from armbridge.view.steering import Steering
@@ -37,30 +38,30 @@ _PREDICTED_TEXT = (0.85, 0.6, 0.0, 1.0)
 
 
 class Viewer:
-    def __init__(self, client: Client, arm: Arm, steer: bool, poses: Array | None) -> None:
+    def __init__(self, client: Client, arm: Arm, steer: bool, poses: Array | None, skipped: float) -> None:
         self._client = client
         for feature in ("GUI", "MOUSE_PICKING", "KEYBOARD_SHORTCUTS", "SHADOWS", "RENDERING"):
             client.configureDebugVisualizer(getattr(client, f"COV_ENABLE_{feature}"), False)
         named, spread = np.array([arm.home, *map(arm.pose, arm.pose_names)]), _spread_poses(arm)
-        self._stage = stage = (
-            Stage(client, arm, named, spread) if poses is None else Stage(client, arm, poses)
-        )
+        self._stage = stage = Stage(arm, named, spread) if poses is None else Stage(arm, poses)
         self._follower = Follower(arm)
         self._track = Track(np.empty(0), named[:0], named[:0])
         self._paths: dict[Colour, int] = {}
         camera = stage.camera(fov=_FOV, aspect=_WIDTH / _HEIGHT, fill=0.85)
         client.resetDebugVisualizerCamera(camera.distance, camera.yaw, camera.pitch, camera.target.tolist())
         self._draw_floor()
-        stage.measured.place(arm.home)
-        stage.set_aside(stage.ghost, True)
+        self._bodies = Bodies(client, stage)
+        self._skipped, self._origin = skipped, np.nan
         lines = [("measured", appearance.MEASURED), (f"predicted {HORIZON:g} s before", _PREDICTED_TEXT)]
+        self._clock_line = len(lines)
+        lines += [("", appearance.INK)]
         self._poses: dict[int | None, str] = {}
         if steer:
-            lines += [("", appearance.INK), ("Drag the green ball, or click a pose:", appearance.TARGET)]
+            lines += [("Drag the green ball, or click a pose:", appearance.TARGET)]
             self._poses = dict(enumerate(dict.fromkeys(("home", *arm.pose_names)), len(lines)))
             lines += [(f"> {name}", appearance.INK) for name in self._poses.values()]
         self._overlay = Overlay(client, lines)
-        self._steering = Steering(stage, spread, self._pose_at) if steer else None
+        self._steering = Steering(client, stage, spread, self._pose_at) if steer else None
         client.configureDebugVisualizer(client.COV_ENABLE_RENDERING, True)
 
     def frame(self, items: list[object]) -> str | list[float] | None:
@@ -72,7 +73,8 @@ class Viewer:
             return None
         # The prediction is drawn a hair further off, so that where the two coincide the measurement shows.
         behind = -view.camera.axes[2] * self._stage.size / 300
-        self._place_arms(behind)
+        self._bodies.place(self._track.q[-1], self._track.predicted[-1], behind)
+        self._overlay.rewrite(self._clock_line, f"{self._track.t[-1] - self._origin:.1f} s", view)
         if items:
             self._draw_path(self._stage.hand(self._track.predicted) + 3 * behind, appearance.PREDICTED, 7)
             self._draw_path(self._stage.hand(self._track.q), appearance.MEASURED, 3)
@@ -92,16 +94,9 @@ class Viewer:
             elif isinstance(item, Track):
                 self._track += item
         if len(self._track.t):
+            if np.isnan(self._origin):
+                self._origin = self._track.t[0] - self._skipped
             self._track = self._track.trail(self._track.t[-1])
-
-    def _place_arms(self, behind: Array) -> None:
-        stage, track = self._stage, self._track
-        stage.measured.place(track.q[-1])
-        if np.isfinite(track.predicted[-1]).all():
-            stage.ghost.place(track.predicted[-1])
-            stage.shift(stage.ghost, behind)
-        else:
-            stage.set_aside(stage.ghost, True)
 
     def _draw_path(self, points: Array, colour: Colour, pixels: int) -> None:
         """Each line would wait for a frame of its own, so a path is one call's worth of close dots."""

@@ -39,10 +39,13 @@ def has_display() -> bool:
 class Window:
     """A Sink that never waits. With `steer`, the user can pick a named pose or drag a target.
 
-    The camera frames `poses` (N, n) if they are known beforehand, and else the arm's reach.
+    The camera frames `poses` (N, n) if they are known beforehand, and else the arm's reach. The clock
+    starts at `skipped`.
     """
 
-    def __init__(self, arm: Arm, *, steer: bool = False, poses: Array | None = None) -> None:
+    def __init__(
+        self, arm: Arm, *, steer: bool = False, poses: Array | None = None, skipped: float = 0.0
+    ) -> None:
         if not has_display():
             raise InputError("there is no display for a window (DISPLAY is not set); --video needs none")
         self._waiting: queue.Queue[object] = queue.Queue()
@@ -52,7 +55,7 @@ class Window:
         self._failure = f"DISPLAY={os.environ.get('DISPLAY', '')} does not answer, or has no OpenGL"
         self._process = start_child("armbridge.view.viewer", quiet=True)
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._send, self._listen)]
-        self._waiting.put((arm, steer, poses))
+        self._waiting.put((arm, steer, poses, skipped))
         try:
             for thread in self._threads:
                 thread.start()

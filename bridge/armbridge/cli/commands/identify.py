@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, cast, get_args
 import typer
 
 from armbridge.cli.json_output import emit_json
+from armbridge.cli.log_summary import note_lost_meshes
 from armbridge.cli.options import ArmOption, ForceOption, FromOption, JsonOption, MapOption, ToOption
 from armbridge.cli.output import paragraph, progress, say, table, warn
 from armbridge_urdf.errors import InputError, refuse_unknown
@@ -80,6 +81,7 @@ def command(
     else:
         show(found)
         say(f"\nWrote {', '.join(map(str, paths.values()))}")
+    note_lost_meshes(first.arm, "none were copied")
     for sentence in found.warnings:
         warn(paragraph(sentence, "Warning: "))
 

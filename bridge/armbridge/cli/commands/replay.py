@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from armbridge.cli.json_output import emit_json
-from armbridge.cli.log_summary import describe, show_summary
+from armbridge.cli.log_summary import describe, note_lost_meshes, show_summary
 from armbridge.cli.options import (
     ArmOption,
     ClockOption,
@@ -153,10 +153,11 @@ def _play(
     summary = Summary(first.arm, start)
     if view is None and not video and not (view := has_display()):
         warn("There is no display, so there is no window; --video FILE.gif needs none.")
+    if view or video:
+        note_lost_meshes(first.arm, "it is drawn as a skeleton")
     with ExitStack() as stack:
-        window = (
-            stack.enter_context(closing(Window(first.arm, poses=first.recording.q[::10]))) if view else None
-        )
+        poses = first.recording.q[::10]
+        window = stack.enter_context(closing(Window(first.arm, poses=poses, skipped=start))) if view else None
 
         def played() -> Iterator["Log"]:
             for piece in chain([first], pieces):
@@ -166,7 +167,13 @@ def _play(
                 yield piece
 
         if video:
-            render(played(), video, speed=speed, progress=stack.enter_context(progress("Rendering")))
+            render(
+                played(),
+                video,
+                speed=speed,
+                skipped=start,
+                progress=stack.enter_context(progress("Rendering")),
+            )
         else:
             for _ in played():
                 pass
@@ -190,6 +197,8 @@ def _send(
     from armbridge.view.video import Video
 
     film = Video(video, log.arm, overwrite=options["overwrite"]) if video else None
+    if film or options["view"]:
+        note_lost_meshes(log.arm, "it is drawn as a skeleton")
     motion, changes = motion_of(log, speed), parse_settings(settings, log.arm)
     with filming(film), Session(log.arm, backend, **options) as bridge:
         bridge.attach(summariser := Summariser(bridge.arm))
