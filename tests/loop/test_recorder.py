@@ -44,3 +44,12 @@ def test_a_sink_that_fails_does_not_stop_the_arm_and_is_reported_at_the_end():
     with pytest.raises(ArmbridgeError, match="disk is full"):
         bridge.close()
     assert len(kept.run) == 250
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_sink_hears_once_of_the_backend_whenever_it_is_attached(is_late):
+    with Session("bench4") as bridge:
+        if is_late:
+            bridge.watch(0.01)
+        kept = Kept(bridge)
+    assert [each["name"] for each in kept.details("backend")] == ["sim"]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _READABLE_WIDTH = 100
 _LEAST_WIDTH, _PIPED_WIDTH = 80, 160  # of tables
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_NUMBER = re.compile(r"[-+]?\.?\d.*|-|")
+_NUMBER = re.compile(r" *([-+]?\.?\d.*|-|)")
 
 
 def plain(text: object) -> str:

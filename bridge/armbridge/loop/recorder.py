@@ -33,12 +33,17 @@ class Recorder:
         self._recent: deque[Array] = deque(maxlen=_RECENT)
         self._lost = 0
         self._numbered: dict[int, tuple[int, object]] = {}
+        self._backend: Event | None = None
         self._serving = threading.Lock()
         self._thread: threading.Thread | None = None
         self._finished = threading.Event()
 
     def attach(self, sink: Sink) -> None:
-        self._sinks += (sink,)
+        """A sink that comes late is still told which backend the ticks are from."""
+        with self._serving:
+            if self._backend is not None:
+                sink.add_event(self._backend)
+            self._sinks += (sink,)
 
     def number_of(self, controller: object) -> int:
         """From 0, in the order first seen. Each is kept, so that its address is not given to another."""
@@ -102,6 +107,9 @@ class Recorder:
     def _drain(self) -> None:
         with self._serving:
             items = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            for each in items:
+                if isinstance(each, Event) and each.kind == "backend":
+                    self._backend = each
             for are_events, group in groupby(
                 items if self._sinks else (), lambda item: isinstance(item, Event)
             ):

@@ -65,12 +65,12 @@ def live_view(arm: Arm, board: Scoreboard, switches: str = "") -> Iterator[deque
         rows = [
             [
                 name,
-                *(cell(column[j], 3) for column in columns),
+                *(cell(column[j], 3).rjust(7) for column in columns),  # so that the columns keep still
                 cell(ticks["temperature"][-1, j], 0),
             ]
             for j, name in enumerate(arm.joint_names)
         ]
-        headers = ["joint (SI)", "position", "  target", "torque sent", "measured", "residual", "deg C"]
+        headers = ["joint (SI)", "position", "target", "torque", "measured", "residual", "deg C"]
         return Group(Text(plain(status), style="bold"), make_table(headers, rows), keys)
 
     view = Live(console=Console(), get_renderable=render, refresh_per_second=5, transient=True)
