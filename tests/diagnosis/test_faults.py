@@ -125,6 +125,21 @@ def test_friction_that_is_only_viscous_has_that_unit(tmp_path):
     assert finding.value == pytest.approx(0.1, rel=0.03)
 
 
+def test_no_arm_has_less_friction_than_a_model_that_has_none(tmp_path):
+    run, speed = run_of(), motion()[1][:, ELBOW]
+    run.signals["effort"][:, ELBOW] += (0.2 - 0.04 * abs(speed)) * np.sign(speed)
+    (finding,) = compared(run, tmp_path).findings
+    assert (finding.cause, finding.details["viscous"]) == ("friction", 0) and "less" not in finding.message
+    assert finding.value == pytest.approx(0.2 - 0.04 * abs(speed).mean(), rel=0.1)
+
+
+def test_a_joint_that_is_pushed_along_is_unexplained(tmp_path):
+    run = run_of()
+    run.signals["effort"][:, ELBOW] -= 0.2 * motion()[1][:, ELBOW]
+    comparison = compared(run, tmp_path)
+    assert comparison.findings == () and comparison.unexplained == ("elbow",)
+
+
 def test_a_heavier_forearm_is_flagged_and_is_no_payload(tmp_path):
     real = robot()
     forearm = real.model.inertias[ELBOW + 1]

@@ -84,9 +84,9 @@ def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
     search = Search(balance, noise, tried, turning)
     best, rivals = search.best(allowances(evidence, scored, period))
 
-    verdict = Verdict(model, evidence, search, best, period)
     encoder_noise = np.max([piece.encoder_noise for piece in pieces], axis=0)
-    fitted = list(verdict.faults(rivals, encoder_noise))
+    verdict = Verdict(model, evidence, search, best, period, encoder_noise)
+    fitted = list(verdict.faults(rivals))
     findings = _ordered([*plain, *verdict.delays(), *fitted, *verdict.gains(plain + fitted)])
     judged = bool(noise.moving.any()) and len(evidence.t) >= _ENOUGH_WINDOWS
     unexplained = tuple(np.array(model.joint_names)[verdict.unexplained()].tolist())

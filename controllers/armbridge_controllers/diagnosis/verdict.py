@@ -34,7 +34,16 @@ def normal_delay(signal: str, period: float) -> float:
 
 
 class Verdict:
-    def __init__(self, model: Model, evidence: Evidence, search: Search, best: Explanation, period: float):
+    def __init__(
+        self,
+        model: Model,
+        evidence: Evidence,
+        search: Search,
+        best: Explanation,
+        period: float,
+        encoder_noise: Array,
+    ) -> None:
+        self._encoder_noise = encoder_noise
         self._model, self._evidence, self._best, self._period = model, evidence, best, period
         self._balance, self._noise = search.balance, search.noise
         self._trust = self._noise.share / self._noise.variance(best.residual)
@@ -45,20 +54,11 @@ class Verdict:
         self._least = np.max([left, 2 * self._noise.floor, _OF_LARGER_FAULT * largest], axis=0)
         self._response = response(evidence, self._noise.floor, period)
 
-    def faults(self, rivals: dict[Suspect, list[Suspect]], encoder_noise: Array) -> Iterator[Finding]:
+    def faults(self, rivals: dict[Suspect, list[Suspect]]) -> Iterator[Finding]:
         """All but delays."""
-        for suspect, values in self._best.faults.items():
-            effect = self._effects[suspect]
-            shown = effect > np.maximum(self._least, _SUBTLE.get(suspect.cause, 0.0) * self._noise.size)
-            if suspect.cause == "delay" or not suspect.surprise or not shown.any():
-                continue
-            deviations, trust = self._best.deviations[suspect], self._trust[:, suspect.joint or 0]
-            fitted = wording.Fitted(suspect, values, deviations, self._weight(effect), trust)
-            if (suspect.cause, suspect.form) == ("sign", "effort"):
-                finding: Finding | None = self._reversed_efforts(suspect)
-            else:
-                finding = wording.finding_of(self._model, fitted, encoder_noise)
-            if finding:
+        for suspect in self._best.faults:
+            shown = self._shown(suspect)
+            if suspect.cause != "delay" and shown.any() and (finding := self._finding(suspect)):
                 others = rivals.get(suspect, [])
                 finding = wording.with_rivals(
                     finding, {wording.described(self._model, x): x.cause for x in others}
@@ -102,16 +102,33 @@ class Verdict:
 
     def unexplained(self) -> Mask:
         """Where what is left is a good part of the torque, and too slow to be noise or, in a joint that is
-        mostly at rest, too large to be friction."""
-        beyond = np.abs(self._best.residual) > np.maximum(
-            4 * np.sqrt(self._noise.known), 0.4 * self._noise.size
-        )
+        mostly at rest, too large to be friction. Less friction than none explains nothing."""
+        possible = {
+            each: values
+            for each, values in self._best.faults.items()
+            if each.cause != "friction" or self._finding(each)
+        }
+        whole = self._balance.residual(possible)
+        beyond = np.abs(whole) > np.maximum(4 * np.sqrt(self._noise.known), 0.4 * self._noise.size)
         held = (beyond & self._evidence.valid & (self._evidence.stuck >= 0.5)).sum(axis=0)
-        residual = self._best.residual * (self._evidence.valid & (self._evidence.stuck < 0.5))
+        residual = whole * (self._evidence.valid & (self._evidence.stuck < 0.5))
         left = rms(residual, self._evidence.valid)
         slow = np.sum(residual[1:] * residual[:-1], axis=0) > 0.6 * np.sum(residual**2, axis=0)
         large = (left > _UNEXPLAINED * self._noise.size) & (left > 5 * self._noise.floor)
         return np.asarray((slow & large) | (held > self._evidence.valid.sum(axis=0) / 2))
+
+    def _shown(self, suspect: Suspect) -> Mask:
+        """The joints at which a fault accounts for enough to be named."""
+        least = np.maximum(self._least, _SUBTLE.get(suspect.cause, 0.0) * self._noise.size)
+        return np.asarray((self._effects[suspect] > least) & bool(suspect.surprise))
+
+    def _finding(self, suspect: Suspect) -> Finding | None:
+        if (suspect.cause, suspect.form) == ("sign", "effort"):
+            return self._reversed_efforts(suspect)
+        values, deviations = self._best.faults[suspect], self._best.deviations[suspect]
+        weight, trust = self._weight(self._effects[suspect]), self._trust[:, suspect.joint or 0]
+        fitted = wording.Fitted(suspect, values, deviations, weight, trust)
+        return wording.finding_of(self._model, fitted, self._encoder_noise)
 
     def _reversed_efforts(self, suspect: Suspect) -> Finding:
         """The command is reversed too if it agrees with the effort, or stands in for it."""

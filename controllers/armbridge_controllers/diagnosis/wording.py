@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import degrees, exp
 
 import numpy as np
+from scipy.optimize import nnls
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.finding import Finding
@@ -191,7 +192,8 @@ def _scale(blank: Finding, signal: str) -> Finding | None:
     return replace(blank, value=scale, message=message, uncertainty=deviation, details={"of": signal})
 
 
-def _friction(blank: Finding, fitted: Fitted, unit: str, effort_unit: str) -> Finding:
+def _friction(blank: Finding, fitted: Fitted, unit: str, effort_unit: str) -> Finding | None:
+    """None if it is only less friction than none."""
     suspect = fitted.suspect
     assert suspect.columns is not None
     names = [suspect.form] if suspect.form in ("coulomb", "viscous") else ["coulomb", "viscous"]
@@ -199,11 +201,11 @@ def _friction(blank: Finding, fitted: Fitted, unit: str, effort_unit: str) -> Fi
     # The arm file's two terms stand in for the finer shapes, as well as they can.
     columns = suspect.columns[:, suspect.joints[0]] * np.sqrt(fitted.trust[:, None])
     plain = columns[:, : len(names)]
-    values = (
-        fitted.values[: len(names)]
-        + np.linalg.lstsq(plain, columns[:, 2:] @ fitted.values[2:], rcond=1e-3)[0]
-    )
+    least, torque = np.broadcast_to(suspect.least, len(fitted.values))[: len(names)], columns @ fitted.values
+    values = least + nnls(plain, torque - plain @ least)[0]
     sizes = np.linalg.norm(plain, axis=0) * np.abs(values)
+    if sizes.max() <= _LEAST_SHARE * np.linalg.norm(torque):
+        return None
     shown = np.flatnonzero(sizes >= _LEAST_SHARE * sizes.max()).tolist()
     labels = {"coulomb": "Coulomb", "viscous": "viscous"}
     parts = [f"{_more(values[i], units[names[i]])} {labels[names[i]]} friction" for i in shown]
