@@ -66,6 +66,15 @@ def test_joints_held_at_zero_or_without_effort_are_reported(tmp_path):
     assert compare(log, "--tolerance", "1").status == 2
 
 
+@pytest.mark.parametrize("joint", ["elbow", "wrist"])
+def test_a_misspelt_position_column_is_not_blamed_on_the_arm(tmp_path, joint):
+    log = saved(run_of(), tmp_path, rate=100)
+    log.write_text(log.read_text().replace(f"{joint}.position", f"{joint}.postion"))
+    result = compare(log, "--json").json
+    assert f"log has no position for {joint}" in result["verdict"] and "arm differs" not in result["verdict"]
+    assert not any(each["edit"] for each in result["findings"])
+
+
 def test_an_uneven_log_with_a_gap_has_no_finding_and_the_gap_is_told(tmp_path):
     rows = np.cumsum(np.random.default_rng(1).integers(13, 21, 470))
     result = compare(saved(run_of(), tmp_path, rows=rows[np.abs(rows - 4000) > 92]))

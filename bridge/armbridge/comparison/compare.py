@@ -10,11 +10,12 @@ import numpy as np
 
 from armbridge.arm.runnable import runnable
 from armbridge.comparison.health import LoopHealth
-from armbridge.comparison.mends import mends_of
+from armbridge.comparison.mends import Mend, mends_of
 from armbridge.comparison.result import Comparison
 from armbridge.comparison.scores import Scores, Tally
 from armbridge.comparison.servos import servos_of, with_fitted_loops
 from armbridge.comparison.traces import Traces
+from armbridge.comparison.unlogged import unlogged_joints
 from armbridge.logs.log import Log
 from armbridge_controllers.analysis.conditioning import Conditioned, condition, gap_note, unbroken
 from armbridge_controllers.analysis.driving import Source, driving, logged
@@ -33,6 +34,7 @@ PIECE_ROWS = 100_000
 _MOST_NOTES = 30
 _SECONDS_TO_REFILTER = 1.5
 _ROUGH = 0.4
+_MEND_THE_LOG = Mend("Change nothing until the missing positions are settled.", {})
 
 
 def compare(
@@ -67,6 +69,7 @@ class _Totals:
         self._traces = Traces(self._model) if traces else None
         self._health = LoopHealth() if first.timing else None
         self._measured, self._recorded = first.recording.measured, first.recorded
+        self._unlogged = unlogged_joints(self._model, first.recording)
         self._start = self._end = start
         self._samples, self._cutoff = 0, 0.0
         self._sources: list[Source | None] = [None] * self._model.n
@@ -100,6 +103,9 @@ class _Totals:
         notes = [gap_note(self._gaps)] if self._gaps else []
         if any(self._sources) and np.isnan(self._position.rms).all():
             notes.append(f"No powered stretch of the log is as long as the horizon, {self._horizon:g} s.")
+        mends = mends_of(
+            diagnosis.findings, self._arm, own_log=self._health is not None, recorded=self._recorded
+        )
         return Comparison(
             **vars(Scores.of(self._horizon, self._torque, self._position)),
             arm=self._arm,
@@ -110,10 +116,9 @@ class _Totals:
             effort_rms=self._effort.rms,
             sources=tuple(self._sources),
             held_at_zero=tuple(names[~self._measured].tolist()),
+            unlogged=self._unlogged,
             findings=diagnosis.findings,
-            mends=mends_of(
-                diagnosis.findings, self._arm, own_log=self._health is not None, recorded=self._recorded
-            ),
+            mends=(_MEND_THE_LOG,) * len(mends) if self._unlogged else mends,
             judged=diagnosis.judged,
             unexplained=diagnosis.unexplained,
             blind_spots=diagnosis.blind_spots,

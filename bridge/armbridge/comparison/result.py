@@ -11,6 +11,7 @@ from armbridge.comparison.health import LoopHealth
 from armbridge.comparison.mends import Mend
 from armbridge.comparison.scores import Scores
 from armbridge.comparison.traces import Traces
+from armbridge.comparison.unlogged import unlogged_doubt
 from armbridge_controllers.analysis.driving import Source
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.diagnosis.finding import Finding
@@ -23,7 +24,8 @@ class Comparison(Scores):
 
     `effort_rms` (n,) is the size of the measured effort, and `sources` what each joint's prediction was
     driven by. `unexplained` names joints with much left over, and `blind_spots` says what the motion
-    cannot show. `gaps` holds (start, seconds). Only armbridge's own logs have `health`.
+    cannot show. `gaps` holds (start, seconds). Only armbridge's own logs have `health`. `unlogged`
+    names those joints `held_at_zero` that put the findings in doubt.
     """
 
     arm: Arm
@@ -34,6 +36,7 @@ class Comparison(Scores):
     effort_rms: Array
     sources: tuple[Source | None, ...]
     held_at_zero: tuple[str, ...]
+    unlogged: tuple[str, ...]
     findings: tuple[Finding, ...]
     mends: tuple[Mend, ...]
     judged: bool
@@ -55,11 +58,15 @@ class Comparison(Scores):
     def verdict(self) -> str:
         """The result, in a sentence or two."""
         rest = f"No known cause explains much of the torque at {listed(self.unexplained or [''])}."
+        if self.unlogged and (self.findings or self.unexplained):
+            return unlogged_doubt(self.unlogged)
         if self.findings:
             causes = listed(dict.fromkeys(each.cause.replace("_", " ") for each in self.findings))
             return f"The arm differs from its model: {causes}." + (f" {rest}" if self.unexplained else "")
         if self.unexplained:
             return f"The arm differs from its model. {rest}"
+        if self.unlogged and self.judged:
+            return f"No fault was found, but the log has no position for {listed(self.unlogged)}."
         if not self.judged:
             return "No fault was found, but this log can show very little."
         return "No fault was found: the arm behaves as its model predicts."

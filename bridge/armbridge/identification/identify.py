@@ -10,6 +10,7 @@ from armbridge.arm.arm import Arm
 from armbridge.arm.drive_section import DriveSection
 from armbridge.comparison.compare import compare
 from armbridge.comparison.servos import servos_of
+from armbridge.comparison.unlogged import unlogged_doubt
 from armbridge.identification.efforts import efforts_to_fit, rests_on_springs
 from armbridge.identification.result import Identification
 from armbridge.logs.log import Log
@@ -192,7 +193,7 @@ def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[s
     warnings = [
         f"{each.message} {advice[each.cause]}" for each in comparison.findings[:1] if each.cause in advice
     ]
-    return {} if only else delay, warnings
+    return {} if only else delay, [unlogged_doubt(comparison.unlogged)] if comparison.unlogged else warnings
 
 
 def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:
