@@ -159,3 +159,14 @@ def test_a_controller_that_was_never_reset_starts_from_its_first_state(tmp_path)
     rest = np.zeros(1)
     law = ComputedTorque(load_arm(saved(tmp_path, pendulum())).model)
     assert law.update(State(0.0, rest, rest), Target.at_rest(rest)).torque == pytest.approx([-0.3 * G])
+
+
+def test_with_no_i_term_the_torque_of_a_swing_that_was_cut_short_is_not_kept(tmp_path):
+    """Position-only servos are parked so, and what was kept would shift their goals for good."""
+    rest = np.zeros(1)
+    law = Holding(load_arm(saved(tmp_path, pendulum())).model, kp=10, ki=0, kd=1)
+    torques = [
+        law.update(State(t, rest, rest, command=np.array([1.0])), Target.at_rest(rest)).torque[0]
+        for t in (0.0, 0.3)
+    ]
+    assert torques == pytest.approx([1.0, -0.3 * G])

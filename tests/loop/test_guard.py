@@ -118,7 +118,7 @@ def test_firmware_that_gives_four_times_the_torque_trips_as_it_ramps_in(driver):
     )
     arm = arm.changed(joints={name: {"effort": 4} for name in arm.joint_names})
     bridge, _ = emulated(arm)
-    with bridge, pytest.raises(Fault, match="shoulder gives far more torque"):
+    with bridge, pytest.raises(Fault, match=r"shoulder had to be held back .* wrong way"):
         kept = Kept(bridge)
         bridge.run(GravityCompensation(bridge.model), 2)
     assert not len(kept.run)

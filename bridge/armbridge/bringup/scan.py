@@ -36,12 +36,14 @@ class Bitrates(NamedTuple):
 class Scan:
     """`rate` is the loop rate in Hz that the largest group of `servos` reaches.
 
-    `garbled` lists the bit rates at which something answered that could not be read.
+    `garbled` lists the bit rates at which something answered that could not be read. `narrowed` says
+    that nothing was found, but that some families or bit rates were not tried.
     """
 
     family: Family[Any] | None = None
     servos: dict[Bitrates, list[Found]] = field(default_factory=dict)
     garbled: list[Bitrates] = field(default_factory=list)
+    narrowed: bool = False
     rate: float | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -91,7 +93,7 @@ def scan(
             garbled += [each for each in result.garbled if each not in garbled]
     if len(refusals) == len(rounds):
         raise refusals[-1]
-    return Scan(garbled=garbled)
+    return Scan(garbled=garbled, narrowed=len(families) == 1 or bitrate is not None)
 
 
 def _choices(family: Family[Any], bitrate: int | None) -> list[Bitrates]:

@@ -29,10 +29,14 @@ def advice(result: "Scan", port: str, all_ids: bool) -> list[str]:
     from armbridge.bringup.scan import COMMON_IDS
 
     if result.garbled:
-        return [
-            f"Garbled replies at {', '.join(map(str, result.garbled))} bit/s: servos may share an id, as new "
-            "ones do. Connect one at a time, and give each its own with `armbridge configure --new-id`."
-        ]
+        garbled = f"Garbled replies at {', '.join(map(str, result.garbled))} bit/s"
+        shared = (
+            "servos may share an id, as new ones do. "
+            "Connect one at a time, and give each its own with `armbridge configure --new-id`."
+        )
+        if not result.narrowed:
+            return [f"{garbled}: {shared}"]
+        return [f"{garbled}. Scan without --driver and --bitrate, which may be wrong. Or else {shared}"]
     if result.servos:
         return []
     more = "" if all_ids else f" For an id of {COMMON_IDS} or more at an unusual bit rate, add --all-ids."

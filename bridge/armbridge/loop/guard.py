@@ -126,6 +126,11 @@ class Guard:
         q, unit, bounds = reading[Q, j], self._joints[j].unit, self._bounds[:, j]
         nearest = np.clip(q, bounds[clamps.LOWER], bounds[clamps.UPPER])
         motor = f"(id {self._arm.joints[j].id})"
+        if cause == "stale" and len(self._joints) > 1 and self.silent(reading, 0.5).all():
+            return (
+                f"and every other servo have not answered for {reading[AGE, j] * 1000:.0f} ms. "
+                "Check the power and the bus's cable."
+            )
         return {
             "reading": f"{motor} gave a position or velocity that is not finite. Check its encoder.",
             "stale": f"{motor} has not answered for {reading[AGE, j] * 1000:.0f} ms. Check its cable.",

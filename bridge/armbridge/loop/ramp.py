@@ -53,8 +53,9 @@ def ramp_in(loop: Loop, gains: Gains) -> None:
         )
         if excess.max() > 0 and abs(ramp.torque[j := int(np.argmax(excess / arm.limits.effort))]) > slack[j]:
             raise Fault(
-                f"{arm.joint_names[j]} gives far more torque than the model asks for: it had to be held back "
-                "as its torque ramped in. Check its motor model, gear and torque_scale, and the payload.",
+                f"{arm.joint_names[j]} had to be held back as its torque ramped in: it pushes the wrong way, "
+                "or far harder than the model asks. Check its sign in the mirror, then its motor, gear and "
+                "torque_scale, and the payload.",
                 cause="torque_scale",
                 joint=arm.joint_names[j],
             )

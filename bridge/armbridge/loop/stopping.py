@@ -49,7 +49,8 @@ def run_policy(
             return _let_go(loop, _LET_DOWN)
         return _part(loop, "release" if policy == "release" else "damp")
     except Exception as error:  # whatever went wrong, the servos must still be told
-        reason = str(error) if isinstance(error, ArmbridgeError) else repr(error)
+        # Its first sentence only: the advice that counts is that of the fault before it.
+        reason = str(error).partition(". ")[0] if isinstance(error, ArmbridgeError) else repr(error)
         before = ""
         if safest == "release":
             with suppress(ArmbridgeError):

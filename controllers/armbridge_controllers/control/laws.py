@@ -177,7 +177,8 @@ class PID(Position):
         rest = self._feed_forward(state, target) + self._kp * error + self._kd * (target.qd - state.qd)
         if self._inherited is not None:
             # What damps a moving arm is no steady load, so it is eased out and not kept.
-            self._integral = self._inherited - self._feed_forward(state, target) - self._kp * error
+            load = self._inherited - self._feed_forward(state, target) - self._kp * error
+            self._integral = load * (self._ki > 0)  # with no I term, nothing would ever correct it
         elif self._asked is not None and state.command is not None:
             clipped = (self._asked - state.command) * np.sign(error) > 1e-9 + 1e-6 * np.abs(self._asked)
             self._integral = self._integral + self._ki * error * state.dt * ~clipped
