@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from unicodedata import normalize
 
 _MOST_NAMES_LISTED = 16
 
@@ -32,7 +33,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str | None:
     by_lower = {each.lower(): each for each in known}
-    close = get_close_matches(name.lower(), by_lower, n=1)
+    close = get_close_matches(normalize("NFKC", name).lower(), by_lower, n=1)
     return f"did you mean {by_lower[close[0]]!r}?" if close else None
 
 

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 MOST_BYTES = 1_000_000
 
+# What a word processor, a web page or Windows leaves in a line that TOML then refuses.
+_TYPED = {
+    "\u00a0\u202f\u3000": "type its no-break spaces again as plain ones",
+    "\u2018\u2019\u201c\u201d\u201e": "use straight quotes",
+    "`": "delete this line of Markdown",
+    "\\": "write paths with / or in single quotes",
+}
 _FORMS = {
     **dict.fromkeys(("float_type", "float_parsing"), "a number"),
     **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
@@ -36,8 +43,8 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
         raise InputError(f"{source}: its values are nested too deeply") from error
     except ValueError as error:
         number, lines = re.search(r"at line (\d+)", str(error)), text.split("\n")
-        line = lines[int(number[1]) - 1].strip()[:80] if number else ""
-        hint = "; write paths with / or in single quotes" if "\\" in line else ""
+        line = lines[int(number[1]) - 1].strip(" \t")[:80] if number else ""
+        hint = next((f"; {advice}" for marks, advice in _TYPED.items() if set(marks) & set(line)), "")
         raise InputError(f"{source}: is not valid TOML: {error}{line and ': '}{line}{hint}") from error
 
 
