@@ -3,7 +3,7 @@
 import pytest
 from numpy.testing import assert_allclose
 
-from armbridge import Bridge, Impedance
+from armbridge import Bridge, ComputedTorque, Impedance
 from armbridge.arm.load import load_arm
 from armbridge.identification.identify import identify
 from armbridge.logs.read import read_log
@@ -46,6 +46,15 @@ def test_a_stiff_loop_in_the_drive_is_not_taken_for_less_friction_and_inertia(tm
     assert_allclose(drives.rotor_inertia, 0.032, rtol=0.1)
     assert_allclose(drives.coulomb, 0.3, rtol=0.1)
     assert not any("coupled" in each or "--motion excite" in each for each in found.warnings)
+
+
+def test_stiff_holds_around_a_run_under_torque_control_hide_no_viscous_friction(tmp_path):
+    with Bridge(
+        load_arm("bench4").changed(rate=250), "emulated", clock="stepped", log=tmp_path / "run.mcap"
+    ) as bridge:
+        bridge.run(ComputedTorque(bridge.model), seconds=4, motion="sweep")
+    drives = identify([read_log(tmp_path / "run.mcap")]).fitted.model.drives
+    assert_allclose(drives.viscous, [0.04, 0.06, 0.04, 0.02], rtol=0.15)
 
 
 def test_payload_and_friction_are_found_from_the_springs_of_servos_that_measure_no_effort(tmp_path):

@@ -48,13 +48,17 @@ def spring_efforts(recording: Recording, servos: Servos) -> Array | None:
 
 
 class Loops:
-    """The mean gains of the drives' own loops in some recordings, which turn errors of time into torque."""
+    """The mean gains of the drives' own loops while they move, which turn errors of time into torque."""
 
     def __init__(self, recordings: Sequence[Recording]) -> None:
         gains, self._seconds = np.zeros((2, len(recordings[0].joint_names))), 0.0
         for recording in recordings:
             if (drive := recording.drive) is not None:
-                gains += np.nan_to_num([drive.kp, drive.kd]).mean(axis=1) / len(recordings)
+                # A hold before or after the motion leaves no error, however stiff it is.
+                motion = np.gradient(recording.q, recording.t, axis=0) ** 2 + 1e-12
+                motion = np.minimum(motion, np.percentile(motion, 99, axis=0))
+                share = motion / motion.sum(axis=0) / len(recordings)
+                gains += np.sum(np.nan_to_num([drive.kp, drive.kd]) * share, axis=1)
                 self._seconds = max(self._seconds, _TIMING * float(np.percentile(np.diff(recording.t), 90)))
         self._gains: dict[str, Array] = {"viscous": gains[0], "rotor_inertia": gains[1]}
 
