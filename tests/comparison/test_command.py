@@ -58,6 +58,12 @@ def test_a_bad_option_gets_a_short_message(log, option):
     assert result.status == 2 and 0 < len(result.err.splitlines()) <= 2
 
 
+@pytest.mark.parametrize("end", [0.05, 0.13, 0.2])
+def test_a_window_that_is_too_short_says_what_is_needed(log, end):
+    result = compare(log, "--to", end)
+    assert "Widen --from and --to, or record for longer: 2 s" in " ".join((result.out + result.err).split())
+
+
 def test_joints_held_at_zero_or_without_effort_are_reported(tmp_path):
     log = saved(Run(["base", "shoulder"], {"position": motion()[0][:, :2]}), tmp_path, rate=50)
     result = compare(log, "--json").json
@@ -80,6 +86,14 @@ def test_an_uneven_log_with_a_gap_has_no_finding_and_the_gap_is_told(tmp_path):
     result = compare(saved(run_of(), tmp_path, rows=rows[np.abs(rows - 4000) > 92]))
     assert "No fault was found" in result.out
     assert re.search(r"a gap \((19|20|21)\d ms at 3\.\d+ s\)", result.out)
+
+
+def test_no_line_of_the_report_crosses_a_gap(tmp_path):
+    rows = np.arange(0, 8000, 2)
+    log = saved(run_of(), tmp_path, rows=rows[np.abs(rows - 4000) > 500])
+    assert compare(log, "--report", tmp_path / "report.html").status == 0
+    lines = re.findall(r'd="([^"]*)" class="line', (tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert len(lines) == 4 * 6 + 3 * 2 and all(line.count("m") == 2 for line in lines)
 
 
 def test_jitter_in_the_timestamps_is_filtered_out_and_is_no_finding(tmp_path):

@@ -147,7 +147,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, loaded_log):
     ("record", "skip", "options", "message"),
     [
         ({"reach": 0}, [], [], r"log.csv: no joint that has an effort moves"),
-        ({"seconds": 0.04}, [], [], r"log.csv: .*record for longer"),
+        ({"seconds": 0.04}, [], [], r"log.csv: .*needs 12 rows.\n.*record for longer"),
         (
             {},
             [f"{name}.effort" for name in ("base", "shoulder", "elbow", "wrist")],

@@ -84,6 +84,8 @@ class _Totals:
         self._samples += len(log.recording.t)
         self._notes += log.recording.notes
         self._gaps += unbroken(log.recording)[1]
+        if self._traces:
+            self._traces.begin(log.recording)
         if self._health and log.timing:
             self._health.add(log)
             if self._traces:

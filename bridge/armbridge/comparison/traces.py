@@ -6,8 +6,9 @@ import numpy as np
 
 from armbridge.logs.log import Timing
 from armbridge.reports.charts import Colour, Series, extremes
-from armbridge_controllers.analysis.conditioning import Conditioned
+from armbridge_controllers.analysis.conditioning import Conditioned, unbroken
 from armbridge_controllers.analysis.prediction import Prediction
+from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 
@@ -24,6 +25,7 @@ class Traces:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._curves: dict[tuple[str, int], list[tuple[Array, Array]]] = defaultdict(list)
+        self._restarts = np.empty(0)
         self.left_out: list[tuple[float, float]] = []
         self.hand: tuple[Array, Array] | None = None
 
@@ -37,17 +39,16 @@ class Traces:
         x, y = (np.concatenate(each) for each in zip(*parts, strict=True))
         return [Series(label, x, y, colour, dashed)]
 
+    def begin(self, recording: Recording) -> None:
+        """Comes before the curves of each piece of a log, so that no line is drawn across a gap."""
+        self._restarts = recording.t[[rows.start for rows in unbroken(recording)[0]]]
+
     def add_signals(self, signals: Conditioned, expected: Array) -> None:
         residual = np.where(signals.usable, signals.effort - expected, np.nan)
         curves = {"q": signals.q, "target": signals.target, "effort": signals.effort, "residual": residual}
         curves["expected"] = np.where(signals.sound[:, None], expected, np.nan)
-        breaks = [piece.stop for piece in signals.pieces[:-1]]
         for name, values in curves.items():
-            self._add(
-                name,
-                np.insert(signals.t, breaks, signals.t[breaks]),
-                np.insert(values, breaks, np.nan, axis=0),
-            )
+            self._add(name, signals.t, values)
         omitted = ~signals.sound | signals.pressed.any(axis=1)
         edges = np.flatnonzero(np.diff(omitted, prepend=False, append=False)).reshape(-1, 2)
         self.left_out += [(float(signals.t[first]), float(signals.t[last - 1])) for first, last in edges]
@@ -62,14 +63,24 @@ class Traces:
             measured, predicted = (
                 self._model.link_pose(q[rows])[:, :3, 3] for q in (prediction.measured, prediction.predicted)
             )
-            self.hand = measured, predicted
+            self.hand = (
+                self._broken(prediction.t[rows], measured)[1],
+                self._broken(prediction.t[rows], predicted)[1],
+            )
 
     def add_timing(self, timing: Timing) -> None:
         self._add("period", timing.t[1:], 1e3 * np.diff(timing.t)[:, None])
         self._add("late", timing.t, 1e3 * timing.late[:, None])
         self._add("bus_errors", timing.t, timing.bus_errors[:, None])
 
+    def _broken(self, t: Array, values: Array) -> tuple[Array, Array]:
+        """With a row of NaN wherever the log starts again."""
+        rows = np.unique(np.searchsorted(t, self._restarts))
+        rows = rows[rows < len(t)]
+        return np.insert(t, rows, t[rows]), np.insert(values, rows, np.nan, axis=0)
+
     def _add(self, name: str, t: Array, values: Array) -> None:
+        t, values = self._broken(t, values)
         for joint, column in enumerate(values.T):
             if np.isfinite(column).any():
                 rows = extremes(t, column, _BINS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from armbridge.identification.result import Identification
 from armbridge.reports.charts import Series, time_chart
-from armbridge.reports.page import Html, bullets, card, columns, page, paragraph, section, table
+from armbridge.reports.page import Html, bullets, card, page, pairs, paragraph, section, table
 
 _MOST_LOGS_DRAWN = 3
 
@@ -35,11 +35,11 @@ def report(found: Identification) -> str:
                 efforts = [Series("measured", t, measured), Series("fitted", t, after, "yellow")]
                 errors = [
                     Series("before", t, measured - before, "grey"),
-                    Series("fitted", t, measured - after, "yellow"),
+                    Series("fitted", t, measured - after, "red"),
                 ]
-                charts.append(time_chart(f"{joint.name}: effort", efforts, joint.effort_unit))
-                charts.append(time_chart(f"{joint.name}: residual", errors, joint.effort_unit))
-        blocks.append(section(f"Held-out prediction: {name}", columns(*charts)))
+                effort = time_chart(f"{joint.name}: effort", efforts, joint.effort_unit)
+                charts.append((effort, time_chart(f"{joint.name}: residual", errors, joint.effort_unit)))
+        blocks.append(section(f"Held-out prediction: {name}", pairs(charts)))
     filters = ", ".join(f"{cutoff:.3g}" for cutoff in found.fit.cutoffs)
     blocks.append(section("Notes", bullets([f"The logs were filtered at {filters} Hz.", *found.notes])))
     return page(f"Identification of {found.arm.name}", ", ".join(found.logs), *blocks)

@@ -52,8 +52,11 @@ def time_chart(
 
 def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str) -> Html:
     """Curves in a plane, with one scale on both axes."""
-    steps = [-(-len(each.x) // _MOST_PATH_POINTS) or 1 for each in series]
-    lines = [(each, each.x[::step], each.y[::step]) for each, step in zip(series, steps, strict=True)]
+    lines = []
+    for each in series:
+        step = -(-len(each.x) // _MOST_PATH_POINTS) or 1
+        rows = (np.arange(len(each.x)) % step == 0) | np.isnan(each.y)
+        lines.append((each, each.x[rows], each.y[rows]))
     height = 280
     x_range = _range([x for _, x, _ in lines], margin=0.06)
     y_range = _range([y for _, _, y in lines], margin=0.06)
@@ -68,14 +71,15 @@ def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str)
 def extremes(x: Array, y: Array, bins: int) -> Indices:
     """The rows of the least and the greatest y in each of `bins` equal ranges of x, in order.
 
-    A NaN row is kept too where one ends a range, so that a break in the line survives.
+    A NaN row is kept too where one begins or ends a range, so that a break in the line survives.
     """
     if len(x) <= 2 * bins:
         return np.arange(len(x))
     starts = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], bins + 1)[:-1]))
     ends = np.append(starts[1:], len(x))
     ranges = np.repeat(np.arange(len(starts)), ends - starts)
-    kept = [np.array([0, len(x) - 1]), (ends - 1)[np.isnan(y[ends - 1])]]
+    edges = np.append(starts, ends - 1)
+    kept = [np.array([0, len(x) - 1]), edges[np.isnan(y[edges])]]
     for extreme in (np.fmin, np.fmax):
         rows = np.flatnonzero(y == extreme.reduceat(y, starts)[ranges])
         kept.append(rows[np.unique(ranges[rows], return_index=True)[1]])
@@ -109,7 +113,8 @@ def _figure(
         left, right = axes.x(np.array(span)).round(1)
         width = round(max(right - left, 0.5), 1)
         drawn.append(element("rect", x=left, y=_TOP, width=width, height=axes.height, class_="shade"))
-    for each, x, y in lines:
+    # The broad yellow line goes under the thin ones, so that both show where they agree.
+    for each, x, y in sorted(lines, key=lambda line: line[0].colour != "yellow"):
         style = f"line {each.colour}{' dashed' if each.dashed else ''}"
         drawn.append(
             element("path", d=_path(axes.x(x), axes.y(y)), class_=style, transform=f"scale({1 / _FINE})")

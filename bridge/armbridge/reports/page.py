@@ -65,6 +65,11 @@ def columns(*blocks: Html) -> Html:
     return element("div", *blocks, class_="columns")
 
 
+def pairs(blocks: Iterable[tuple[Html, Html]]) -> Html:
+    """As `columns`, but the two of a pair always stay together."""
+    return element("div", *(element("div", *pair, class_="pair") for pair in blocks), class_="pairs")
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
     """The first column is set left and the others right."""
     head = element("tr", *(element("th", each) for each in headers))

@@ -16,6 +16,8 @@ from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError
 
+LONGER = "Widen --from and --to, or record for longer: 2 s of motion to compare, and 20 s to identify"
+
 _SHORTEST_GAP = 0.02
 _GAP_PERIODS = 3.5
 _ROWS_PER_CUTOFF = 10
@@ -92,9 +94,10 @@ def condition(
     """Filter at `cutoff` Hz, by default chosen from the positions' spectrum and no less than `lowest`.
     It is at most a quarter of the sample rate. Raises InputError if no stretch is long enough."""
     runs, gaps = unbroken(recording)
+    most = max(runs, key=lambda rows: rows.stop - rows.start)
     runs = [rows for rows in runs if rows.stop - rows.start >= _FEWEST_ROWS]
     if not runs:
-        raise InputError(f"the log has no {_FEWEST_ROWS} rows in a row without a gap; record for longer")
+        raise _too_short(recording.t[most], f"{_FEWEST_ROWS} rows")
     periods = np.concatenate([np.diff(recording.t[rows]) for rows in runs])
     typical, mean = float(np.median(periods)), float(periods.mean())
     # Rows that arrive in bursts, or with rounded times, have a median period that is not their rate.
@@ -109,10 +112,15 @@ def condition(
     cutoff = min(cutoff, rate / 4)
     runs = [rows for rows in runs if np.ptp(recording.t[rows]) * cutoff >= 2.5 * SETTLING]
     if not runs:
-        raise InputError(f"no stretch of the log lasts {2.5 * SETTLING / cutoff:.2g} s; record for longer")
+        raise _too_short(recording.t[most], f"{2.5 * SETTLING / cutoff:.2g} s")
     step = max(1, int(rate / (_ROWS_PER_CUTOFF * cutoff) + 1e-6))
     pieces = [_filtered(recording, rows, rate, cutoff, step) for rows in runs]
     return _joined(model, pieces, 1 / rate, rate / step, cutoff, gaps)
+
+
+def _too_short(t: Array, needed: str) -> InputError:
+    found = f"{np.ptp(t):.2g} s ({len(t)} rows)"
+    return InputError(f"its longest stretch with no gap is {found}, and filtering needs {needed}.\n{LONGER}")
 
 
 def gap_note(gaps: list[tuple[float, float]]) -> str:

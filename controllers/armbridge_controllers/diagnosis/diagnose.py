@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armbridge_controllers.analysis.conditioning import Conditioned
+from armbridge_controllers.analysis.conditioning import LONGER, Conditioned
 from armbridge_controllers.analysis.driving import Driving, Servos
 from armbridge_controllers.analysis.following import Following
 from armbridge_controllers.analysis.recording import Recording
@@ -26,6 +26,7 @@ from armbridge_controllers.dynamics.regressor import parameters
 LOWEST_CUTOFF = 8.0
 
 _FEWEST_WINDOWS, _ENOUGH_WINDOWS = 4, 10
+_TOO_SHORT = f"The log has too little unbroken time with the motors on. {LONGER}."
 
 # Faults that make every other figure doubtful come first, whatever their size.
 _PRECEDENCE = {"sign": 0, "stop": 1, "saturation": 2}
@@ -70,11 +71,12 @@ def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
     logged = np.nan_to_num(evidence.torque[:, NO_LAG])
     # A column of zeros is what many drivers write for an effort that they do not measure.
     scored = (evidence.valid.sum(axis=0) >= _FEWEST_WINDOWS) & logged.any(axis=0)
+    short = (_TOO_SHORT,) if len(evidence.t) < _ENOUGH_WINDOWS else ()
     if not scored.any():
         reason = (
             "No joint has enough of an effort or a command, so masses, friction and zeros cannot be judged."
         )
-        return Diagnosis(_ordered(plain), False, (), (reason,))
+        return Diagnosis(_ordered(plain), False, (), short or (reason,))
     evidence = replace(evidence, valid=evidence.valid & scored)
     period = max(piece.period for piece in pieces)
     balance = Balance(model, evidence)
@@ -88,10 +90,10 @@ def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
     verdict = Verdict(model, evidence, search, best, period, encoder_noise)
     fitted = list(verdict.faults(rivals))
     findings = _ordered([*plain, *verdict.delays(), *fitted, *verdict.gains(plain + fitted)])
-    judged = bool(noise.moving.any()) and len(evidence.t) >= _ENOUGH_WINDOWS
+    judged = bool(noise.moving.any()) and not short
     unexplained = tuple(np.array(model.joint_names)[verdict.unexplained()].tolist())
     unseen = tuple(blind_spots(model, evidence, search, best, tried))
-    return Diagnosis(findings, judged, unexplained, unseen)
+    return Diagnosis(findings, judged, unexplained, short + unseen)
 
 
 def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:

@@ -10,7 +10,7 @@ from math import ceil
 
 import numpy as np
 
-from armbridge_controllers.analysis.conditioning import Conditioned
+from armbridge_controllers.analysis.conditioning import LONGER, Conditioned
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import regressor
@@ -147,9 +147,10 @@ class Samples:
                 "If the servos measure none, `compare` can still check their motion"
             )
         if count < _FEWEST_WINDOWS:
+            seconds = sum(scored(run.signals).any(axis=1).sum() / run.signals.rate for run in self.runs)
             raise InputError(
-                "too little of the log has the motors on and an effort that changes, so it cannot show "
-                "inertia or friction; record 20 s of `run --motion excite`"
+                f"{seconds:.2g} s of it has the motors on and an effort that changes, so it cannot show "
+                f"inertia or friction.\n{LONGER}"
             )
         stride = ceil(count / min(_MOST_WINDOWS, _MOST_ENTRIES / entries))
         return [rows[::stride] for rows in found]
