@@ -38,6 +38,7 @@ def test_a_payload_and_a_locked_joint_are_carried(tmp_path):
         ("[joints.hinje]", "did you mean 'hinge'"),
         ("[paylod]", "did you mean 'payload'"),
         ("[joints.hinge]\neffort = -2", "joints.hinge.effort = -2: it should be greater than 0"),
+        ("[joints.wrist]\nlocked = true", "joints.wrist.locked = True: it takes a value, and not true"),
         ("rate = nan", "rate = nan: it should be a finite number"),
         ("[stop]\npolicy = 'drop'", "stop.policy = drop: it should be 'park'"),
         ("[joints.wrist]\nid = 1", "both have id = 1"),
