@@ -60,6 +60,14 @@ def test_noise_alone_changes_nothing(only):
     assert (found.model.table == real.arm.model.table).all()
 
 
+def test_friction_that_is_already_described_is_left_as_it_is():
+    real = RealArm("bench4", noise=0.002)
+    real.arm = real.arm.changed(
+        joints={name: {"coulomb": 0.1, "friction_speed": 0.004} for name in real.names}
+    )
+    assert (fit(real.arm.model, [real.record(seconds=5)]).model.table == real.arm.model.table).all()
+
+
 def test_an_offset_that_may_be_a_torque_scale_is_warned_of():
     real = RealArm("bench4", scales={"shoulder": 0.8})
     t, q, qd, qdd = real.motion(1, 5, 200, reach=0.05)

@@ -64,7 +64,7 @@ class KickResult:
 
     def as_page(self, arm: Arm) -> str:
         def both(x: tuple[Array, Array], y: tuple[Array, Array]) -> list[Series]:
-            return [Series("measured", x[0], y[0]), Series("predicted", x[1], y[1], "yellow", dashed=True)]
+            return [Series("measured", x[0], y[0]), Series("predicted", x[1], y[1], "yellow")]
 
         angles = [
             time_chart(

@@ -65,7 +65,9 @@ def _drives(samples: Samples, found: Estimate, theta: Array, names: list[str]) -
     if "coulomb" in values:
         dry = samples.moves & np.any([values[name] for name in _DRY_TERMS], axis=0)
         stated = model.drives.friction_speed
-        agrees = (model.drives.coulomb > 0) & (np.maximum(stated, found.widths) < samples.resolution)
+        agrees = (model.drives.coulomb > 0) & (
+            np.abs(found.widths - stated) < _CLEAR_OF_DOUBT * samples.resolution
+        )
         values["friction_speed"] = np.where(dry & ~agrees, found.widths, stated)
     return replace(model.drives, **values)
 
