@@ -3,15 +3,17 @@
 import numpy as np
 import pytest
 
+from armbridge import Fault
 from armbridge.arm.load import load_arm
 from armbridge.comparison.compare import compare
 from armbridge.comparison.live import LiveComparison
 from armbridge.comparison.report import report
 from armbridge.contracts.ticks import Phase, Ticks
+from armbridge.identification.identify import identify
 from armbridge.logs.read import read_log, read_pieces
 from armbridge.loop.controllers import make_controller
 from armbridge.session import Session
-from tests.arms import joint, link, pendulum, robot, saved
+from tests.arms import Returns, joint, link, pendulum, robot, saved
 from tests.commands import cli
 from tests.diagnosis.planted import URDF, named
 
@@ -105,3 +107,23 @@ def test_noise_in_the_speed_of_a_joint_at_rest_is_not_taken_for_friction(tmp_pat
     ticks["phase"][:], ticks["qd"][:] = Phase.RUN, 0.02
     live.add_ticks(ticks)
     assert live.summary().torque_rms == pytest.approx([0.0], abs=1e-9)
+
+
+def test_a_wrong_zero_that_is_not_the_first_finding_is_warned_of_by_identify(tmp_path):
+    twin = {"payload": {"mass": 0.7}, "joints": {"elbow": {"zero": 0.12}}}
+    swept(
+        load_arm("bench4").changed(rate=100, emulator=twin),
+        "emulated",
+        "computed-torque",
+        tmp_path / "a.mcap",
+    )
+    log = read_log(tmp_path / "a.mcap")
+    assert compare(log).findings[0].cause == "payload"
+    assert any("zero of elbow" in each for each in identify([log], only=["payload"]).warnings)
+
+
+def test_a_run_that_tripped_is_not_said_to_have_no_fault(tmp_path):
+    with pytest.raises(Fault), Session("bench4", log=tmp_path / "a.mcap") as bridge:
+        bridge.run(make_controller("computed-torque", bridge.arm), 3.0, motion="sweep")
+        bridge.run(Returns(lambda state, target: None), 1.0)
+    assert compare(read_log(tmp_path / "a.mcap")).verdict.startswith("The run was stopped by a fault")

@@ -9,6 +9,7 @@ from armbridge.arm.load import arm_from_snapshot
 from armbridge.contracts.ticks import Event, Phase
 from armbridge.logs.read import read_log, read_pieces
 from armbridge_urdf.errors import InputError
+from tests.arms import pendulum, saved
 from tests.commands import cli
 from tests.logs.records import random_ticks, write_log
 
@@ -280,3 +281,9 @@ def test_a_joint_named_like_a_formula_stays_text(tmp_path, arm):
     assert cli("export", write_log(tmp_path / "run.mcap", odd, ticks), out).status == 0
     assert f"'{name}.position" in next(csv.reader(out.read_text(encoding="utf-8").splitlines()))
     np.testing.assert_array_equal(read_log(out, odd).recording.q, ticks["q"])
+
+
+def test_export_says_that_its_table_must_not_be_mapped_again(tmp_path):
+    arm = saved(tmp_path, pendulum(), "[import.joints.hinge]\nsign = -1")
+    (table := tmp_path / "theirs.csv").write_text("time,hinge.position\n0,0.1\n0.01,0.2\n")
+    assert "read it without" in cli("export", table, tmp_path / "ours.csv", "--arm", arm).err

@@ -67,6 +67,9 @@ class Comparison(Scores):
             return f"The arm differs from its model. {rest}"
         if self.unlogged and self.judged:
             return f"No fault was found, but the log has no position for {listed(self.unlogged)}."
+        if self.health and self.health.faults:
+            more = "until then the arm behaved as predicted" if self.judged else "the log shows little more"
+            return f"The run was stopped by a fault; {more}."
         if not self.judged:
             return "No fault was found, but this log can show very little."
         return "No fault was found: the arm behaves as its model predicts."

@@ -11,9 +11,9 @@ from armbridge_controllers.identification.holds import mean_efforts, spring_effo
 
 _COMMANDED = "No effort was measured, so the torque commanded was fitted."
 _SPRINGS = (
-    "No effort was measured, so torque was taken from how far each servo lagged its goal, and only payload "
-    "and friction can be fitted. Both rest on servo_stiffness, and viscous friction on servo_damping too: "
-    "weigh the payload to check them."
+    "No effort was measured, so torque was taken from how far each servo lagged its goal, and the links' "
+    "masses were left alone. The fit rests on servo_stiffness, and viscous friction on servo_damping too: "
+    "weigh the payload to check it."
 )
 _LOOPS = (
     "The servos closed their own loops, so each effort was corrected for when in the tick it was read. "

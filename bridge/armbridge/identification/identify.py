@@ -190,9 +190,9 @@ def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[s
             )
     delay = next((mend.edit for mend in comparison.mends if "delay" in mend.edit), {})
     advice = {"sign": _MISWIRED, "zero": _MISWIRED} | ({"torque_scale": _LEFT_ALONE} if only else {})
-    warnings = [
-        f"{each.message} {advice[each.cause]}" for each in comparison.findings[:1] if each.cause in advice
-    ]
+    # Where much is left unexplained, the lesser findings may only stand in for wrong masses.
+    trusted = comparison.findings[: 1 if comparison.unexplained else None]
+    warnings = [f"{each.message} {advice[each.cause]}" for each in trusted if each.cause in advice]
     return {} if only else delay, [unlogged_doubt(comparison.unlogged)] if comparison.unlogged else warnings
 
 

@@ -44,6 +44,10 @@ def export(
         for name, values in _columns(log).items():
             filled[name] = filled.get(name, False) or values is not None
         notes += log.recording.notes
+        if log.timing is None and log.arm.file.imports.model_dump(exclude_defaults=True):
+            notes.append(
+                f"the table is in SI units and joint space, so read it without {log.arm.label}'s [import]"
+            )
         total += len(log.recording.t)
     names = [name for name, has_values in filled.items() if has_values]
     with drafted(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
