@@ -3,10 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from armbridge import load_model
 from armbridge.comparison.compare import compare
 from armbridge.identification.identify import identify
 from armbridge.logs.log import Log
+from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.analysis.spikes import spikes, without_spikes
+from tests.arms import pendulum, saved
 from tests.identification.runs import RealArm
 
 T = np.arange(20_000) / 200
@@ -40,7 +43,7 @@ def test_a_fit_tells_of_it_too(log):
 def test_a_pulse_that_was_both_sent_and_measured_is_kept(log):
     effort = spiked(log, "effort", 10.0).recording.effort
     recording = replace(log.recording, effort=effort, command=np.roll(effort, -1, axis=0))
-    assert without_spikes(log.arm.description, recording) is recording
+    assert without_spikes(log.arm.model, recording) is recording
 
 
 @pytest.mark.parametrize(
@@ -59,3 +62,18 @@ def test_what_real_signals_do_is_no_spike(signal):
 
 def test_a_waypoint_is_no_spike():
     assert not spikes(np.arange(30.0), np.eye(30)[:, [12]], np.array([0.01])).any()
+
+
+def test_a_lone_waypoint_among_dense_rows_is_no_spike():
+    t = np.concatenate([np.arange(50) * 0.02, [3.0], 5 + np.arange(50) * 0.02])
+    assert not spikes(t, np.eye(101)[:, [50]], np.array([0.01])).any()
+
+
+@pytest.mark.parametrize("moves", [True, False])
+def test_a_pulse_of_torque_is_kept_if_the_joint_felt_it(tmp_path, moves):
+    model = load_model(saved(tmp_path, pendulum(axis="0 0 1")))
+    t, effort = np.arange(200) * 0.01, 0.01 * np.random.default_rng(0).normal(size=(200, 1))
+    effort[100:104] += 0.8
+    q = np.cumsum(np.cumsum(effort, axis=0), axis=0) * 0.01**2 / 0.091 * moves
+    recording = Recording(("hinge",), t, q, np.array([True]), effort=effort)
+    assert (without_spikes(model, recording).effort.max() > 0.7) == moves

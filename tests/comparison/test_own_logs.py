@@ -100,13 +100,16 @@ def test_a_zero_that_has_been_mended_is_not_mended_again_from_the_old_log(tmp_pa
     assert "Record again" in mend.advice
 
 
-def test_noise_in_the_speed_of_a_joint_at_rest_is_not_taken_for_friction(tmp_path):
+@pytest.mark.parametrize(("effort", "residual"), [(0.0, 0.0), (0.3, 0.0), (-0.5, 0.2)])
+def test_friction_holds_a_joint_at_rest_within_its_range_whatever_speed_it_reports(
+    tmp_path, effort, residual
+):
     live = LiveComparison(load_arm(saved(tmp_path, pendulum(axis="0 0 1"), "[joints.hinge]\ncoulomb = 0.3")))
     ticks = Ticks(np.zeros((200, Ticks.width(1))))
     ticks["t"][:] = ticks["sent_at"][:] = np.arange(200) * 0.002
-    ticks["phase"][:], ticks["qd"][:] = Phase.RUN, 0.02
+    ticks["phase"][:], ticks["qd"][:], ticks["effort"][:] = Phase.RUN, 0.02, effort
     live.add_ticks(ticks)
-    assert live.summary().torque_rms == pytest.approx([0.0], abs=1e-9)
+    assert live.summary().torque_rms == pytest.approx([residual], abs=1e-9)
 
 
 def test_a_wrong_zero_that_is_not_the_first_finding_is_warned_of_by_identify(tmp_path):

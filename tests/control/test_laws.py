@@ -170,3 +170,10 @@ def test_with_no_i_term_the_torque_of_a_swing_that_was_cut_short_is_not_kept(tmp
         for t in (0.0, 0.3)
     ]
     assert torques == pytest.approx([1.0, -0.3 * G])
+
+
+def test_a_controller_that_takes_over_in_mid_acceleration_makes_no_step():
+    model, target = load_arm("bench4").model, Accelerating(np.zeros(4)).sample(0.1)
+    in_force = model.inverse_dynamics(target.q, target.qd, target.qdd)
+    command = ComputedTorque(model).update(State(0.1, target.q, target.qd, command=in_force), target)
+    assert command.torque == pytest.approx(in_force)

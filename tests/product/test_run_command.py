@@ -34,6 +34,11 @@ class Typed(Idle):
     def __init__(self, count=0, quiet=False): assert (type(count), quiet) == (int, True)
 class Lost(Idle):
     def update(self, state, target): return state.effort * (1 if state.t < 0.15 else np.nan)
+from armbridge import Controller
+class Annotated(Controller):
+    def update(self, state, target): return state.effort.astype(object)
+class Open(Idle):
+    def __init__(self, **settings): pass
 """
 
 
@@ -58,7 +63,7 @@ def test_a_move_ends_at_its_pose():
     assert column(result, "position") == pytest.approx([0.2, np.radians(20), 1, -1], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["Idle", "Modelled"])
+@pytest.mark.parametrize("name", ["Idle", "Modelled", "Annotated", "Open"])
 def test_a_users_controller_is_given_the_model_if_it_wants_one(own, name):
     result = cli("run", "bench4", "--controller", own + name, "--start", "reach", "--seconds", 0.2, "--json")
     assert column(result, "position") == pytest.approx([0, 0.5, 0.7, -0.4])

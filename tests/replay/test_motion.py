@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, Impedance
+from armbridge.arm.load import load_arm
 from armbridge.backends.open import open_backend
 from armbridge.clock import SteppedClock
 from armbridge.contracts.ticks import Event, Phase, Ticks
@@ -9,6 +10,7 @@ from armbridge.logs.motion import read_motion
 from armbridge.logs.read import own_log, read_log
 from armbridge_controllers.motion.glide import Glide
 from armbridge_urdf.errors import InputError
+from tests.arms import pendulum, saved
 from tests.commands import cli
 from tests.logs.records import random_ticks, write_log
 
@@ -194,3 +196,11 @@ def test_a_mirrored_arm_is_only_read_and_its_log_can_be_sent_to_an_arm(tmp_path,
     recording = read_log(path).recording
     assert (len(recording.t), recording.command, recording.powered.any()) == (100, None, False)
     assert cli("replay", path, "--backend", "sim").status == 0
+
+
+@pytest.mark.parametrize(("period", "tap"), [(0.02, 0.0), (0.125, 0.08)])
+def test_a_table_that_stands_still_or_taps_within_the_limits_is_followed(tmp_path, period, tap):
+    rows = "".join(f"{period * k},{0.5 + tap * (k == 20)}\n" for k in range(40))
+    (path := tmp_path / "motion.csv").write_text(f"time,hinge.position\n{rows}")
+    motion = read_motion(path, load_arm(saved(tmp_path, pendulum())))
+    assert motion.q.max() == pytest.approx(0.5 + tap, abs=0.01)

@@ -79,7 +79,7 @@ class _Totals:
         self._refusal = ""
 
     def add(self, log: Log) -> None:
-        log = replace(log, recording=without_spikes(self._model.description, log.recording))
+        log = replace(log, recording=without_spikes(self._model, log.recording))
         self._end = float(log.recording.t[-1])
         self._samples += len(log.recording.t)
         self._notes += log.recording.notes

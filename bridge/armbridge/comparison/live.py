@@ -20,7 +20,7 @@ from armbridge_urdf.errors import InputError
 
 # A reading may be a couple of ticks old, and the commands sent since then act on it.
 _AGED = 3
-_STILL = 0.003  # of a joint's velocity limit
+_STILL = {"rad": 0.002, "m": 0.0004}  # a joint that moves less in a horizon is at rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,9 @@ class LiveComparison:
         check_horizon(horizon)
         self._model, self._horizon, self._delay = arm.model, horizon, arm.file.delay
         self._torque, self._position = Tally(self._model.n), Tally(self._model.n)
-        self._least_move = _STILL * arm.limits.velocity * horizon
+        self._least_move = np.array([_STILL[joint.unit] for joint in arm.description.independent])
+        drives = arm.model.drives
+        self._grip = (drives.coulomb + drives.joint_coulomb) / drives.torque_scale
         self._batches: list[Array] = []
         self._start: float | None = None
         self.latest: Difference | None = None
@@ -100,13 +102,16 @@ class LiveComparison:
         try:
             predicted = rollout(self._model, q[0], qd[0], dt, **commands)[0][-1]
             # The speed that a joint reports at rest is noise, and must not switch its friction on.
-            speeds = qd[:-1] * (np.ptp(q, axis=0) > self._least_move)
-            expected = self._model.expected_effort(q[:-1], speeds, np.diff(qd, axis=0) / np.diff(t)[:, None])
+            still = np.ptp(q, axis=0) < self._least_move
+            expected = self._model.expected_effort(
+                q[:-1], qd[:-1] * ~still, np.diff(qd, axis=0) / np.diff(t)[:, None]
+            )
         except InputError:
             # A reading or a command was missing. The guard deals with that; here it only leaves a hole.
             return
         # Averaged over the horizon, the noisy differences of velocity cancel but for the two at its ends.
         torque = (ticks["effort"][1:] - expected).mean(axis=0)
+        torque -= still * torque.clip(-self._grip, self._grip)  # at rest, friction is anywhere in its range
         self._torque.add(torque[None])
         self._position.add((q[-1] - predicted)[None])
         self.latest = Difference(float(t[-1]), torque, q[-1] - predicted)

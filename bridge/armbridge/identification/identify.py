@@ -104,7 +104,7 @@ def _culprits(model: Model, logs: Sequence[Log]) -> list[Log]:
 
 
 def _efforts(log: Log, servos: Servos) -> Recording:
-    recording = efforts_to_fit(without_spikes(log.arm.description, log.recording), servos)
+    recording = efforts_to_fit(without_spikes(log.arm.model, log.recording), servos)
     if recording.effort is None and log.timing is not None:
         raise InputError(
             f"{_names([log])}: the servos measured no effort and followed no goals with a known "
@@ -190,8 +190,9 @@ def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[s
             )
     delay = next((mend.edit for mend in comparison.mends if "delay" in mend.edit), {})
     advice = {"sign": _MISWIRED, "zero": _MISWIRED} | ({"torque_scale": _LEFT_ALONE} if only else {})
-    # Where much is left unexplained, the lesser findings may only stand in for wrong masses.
-    trusted = comparison.findings[: 1 if comparison.unexplained else None]
+    # A lesser finding that has rivals, or leaves much unexplained, may only stand in for wrong masses.
+    lesser = [] if comparison.unexplained else comparison.findings[1:]
+    trusted = [*comparison.findings[:1], *(each for each in lesser if not each.rivals)]
     warnings = [f"{each.message} {advice[each.cause]}" for each in trusted if each.cause in advice]
     return {} if only else delay, [unlogged_doubt(comparison.unlogged)] if comparison.unlogged else warnings
 

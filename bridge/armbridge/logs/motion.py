@@ -45,7 +45,7 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
     """
     arm, source = log.arm, log.path or "the log"
     positions = replace(log.recording, effort=None, command=None, target=None)
-    log = replace(log, recording=without_spikes(arm.description, positions))
+    log = replace(log, recording=without_spikes(arm.model, positions, arm.limits.velocity))
     for note in log.recording.notes:
         if not note.startswith("no effort"):
             _logger.warning("%s: %s", source, note)
@@ -123,9 +123,8 @@ def _smoothed(arm: Arm, t: Array, q: Array) -> SampledMotion:
     curve = PchipInterpolator(t, q)
     step = float(np.median(np.diff(t)))
     own_times = np.linspace(0.0, t[-1], min(round(t[-1] / step), 4 * len(t)) + 1)
-    cutoff = (
-        _HIGHEST_CUTOFF if step > 0.05 else min(choose_cutoff(curve(own_times), 1 / step), _HIGHEST_CUTOFF)
-    )
+    cutoff = _HIGHEST_CUTOFF if step > 0.05 else choose_cutoff(curve(own_times), 1 / step)
+    cutoff = min(cutoff, _HIGHEST_CUTOFF) or _HIGHEST_CUTOFF  # a still motion has no spectrum
     grid = np.linspace(0.0, t[-1], max(round(t[-1] * _RATE), 8) + 1)
     rough, rate = curve(grid), 1 / grid[1]
     # An end that is all but at rest is mirrored, which makes it quite so. A moving one keeps its slope.

@@ -71,11 +71,17 @@ def _constructed(kind: type, arm: Arm, settings: dict[str, Any], where: str) -> 
         parameters = inspect.Signature().parameters
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         refuse_unknown("setting", settings, [key for key in parameters if key != "model"], where)
-    required = [key for key, each in parameters.items() if each.default is each.empty and key not in settings]
+    # A class that only names `Controller` as its base shows a placeholder's *args, and takes nothing.
+    is_bare = getattr(inspect.getattr_static(kind, "__init__"), "__module__", None) == "typing"
+    required = [
+        key
+        for key, each in parameters.items()
+        if each.default is each.empty and each.kind is not each.VAR_KEYWORD and key not in settings
+    ]
     try:
         if "model" in parameters:
             return kind(model=arm.model, **settings)
-        return kind(*[arm.model][: len(required)], **settings)
+        return kind(arm.model, **settings) if required and not is_bare else kind(**settings)
     except Exception as error:
         raise InputError(f"{where} cannot be made: {type(error).__name__}: {error}") from error
 

@@ -20,8 +20,7 @@ def fill_request(result: Any, target: Target, out: Array) -> None:
         command = result if isinstance(result, Command) else Command(result)
         out[POSITION] = target.q if command.position is None else command.position
         out[VELOCITY] = target.qd if command.velocity is None else command.velocity
-        out[KP], out[KD] = command.kp, command.kd
-        np.copyto(out[TORQUE], command.torque)  # which, unlike assignment, drops no imaginary part
+        out[KP], out[KD], out[TORQUE] = command.kp, command.kd, _real(command.torque)
     except (TypeError, ValueError) as error:
         n = out.shape[1]
         if isinstance(result, Command):
@@ -32,11 +31,18 @@ def fill_request(result: Any, target: Target, out: Array) -> None:
         raise Fault(message, cause="command") from error
 
 
+def _real(value: Any) -> Any:
+    """Assignment would take None for NaN, and drop an imaginary part."""
+    if value is None or np.iscomplexobj(value):
+        raise TypeError
+    return value
+
+
 def _unfit_field(command: Command, joints: int) -> str:
     for name in COMMAND_ROWS:
         try:
             if (value := getattr(command, name)) is not None or name == "torque":
-                np.copyto(np.empty(joints), value)
+                np.empty(joints)[:] = _real(value)
         except (TypeError, ValueError):
             return f"a Command whose {name} is {_described(value)}"
     return "a Command that cannot be used"

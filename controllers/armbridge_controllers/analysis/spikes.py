@@ -13,7 +13,7 @@ from scipy import ndimage
 from armbridge_controllers.analysis.filtering import widened
 from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.arrays import Array, Mask
-from armbridge_urdf.description import Description
+from armbridge_controllers.dynamics.model import Model
 
 _MOST_ROWS, _LONGEST_SECONDS = 5, 0.1
 # Rows further apart than this are waypoints, each of which may be anywhere.
@@ -25,12 +25,18 @@ _TIMES_USUAL_TORQUE = 2.0
 # A controller may kick so briefly that no effort shows it, so a wild command is this much larger again.
 _KICK = 5.0
 _ROWS_TO_ANSWER = 3
+_FELT = 0.25  # the least share of an impulse that must show as momentum
 
 
-def without_spikes(description: Description, recording: Recording) -> Recording:
-    """The recording with its spikes bridged, and a note for each signal that had any."""
-    t, joints = recording.t, description.independent
+def without_spikes(model: Model, recording: Recording, speeds: Array | None = None) -> Recording:
+    """The recording with its spikes bridged, and a note for each signal that had any.
+
+    A position that the joint can reach in one row at these `speeds` (n,) is taken to be meant.
+    """
+    t, joints = recording.t, model.description.independent
     least = np.array([_LEAST_POSITION[joint.unit] for joint in joints])
+    if speeds is not None and len(t) > 1:
+        least = np.maximum(least, speeds * np.median(np.diff(t)))
     wild = {}
     for name in ("q", "target", "effort", "command"):
         if (values := getattr(recording, name)) is not None:
@@ -41,6 +47,8 @@ def without_spikes(description: Description, recording: Recording) -> Recording:
         wild["effort"], wild["command"] = wild["effort"] & ~sent, wild["command"] & ~measured
     if (command := recording.command) is not None:
         wild["command"] &= np.abs(command) > _KICK * _least_torque(command)
+    for name in wild.keys() & {"effort", "command"}:
+        wild[name] &= ~_felt(model, recording, getattr(recording, name), wild[name])
     for name, mask in wild.items():
         if not mask.any() or (recording.drive is not None and name in ("target", "command")):
             continue
@@ -73,8 +81,28 @@ def spikes(t: Array, values: Array, least: Array) -> Mask:
         # The largest steps nearby may be the spike's own, so the next largest is the usual one.
         around = min(_ROWS_AROUND, len(steps) // 2)
         usual = ndimage.rank_filter(steps, -2 - _MOST_ROWS, 2 * around + 1, mode="mirror")
-        wild[rows, j] = excess > least[j] + _TIMES_USUAL_STEP * np.append(usual, usual[-1])
+        is_far = np.diff(t[rows]) > _SLOWEST_PERIOD
+        is_waypoint = np.append(is_far, False) | np.append(False, is_far)
+        wild[rows, j] = (excess > least[j] + _TIMES_USUAL_STEP * np.append(usual, usual[-1])) & ~is_waypoint
     return wild
+
+
+def _felt(model: Model, recording: Recording, torques: Array, wild: Mask) -> Mask:
+    """Those `wild` torques across which the joint's speed changed about as their impulse would have it."""
+    t, q, felt = recording.t, recording.q, np.zeros_like(wild)
+    for j in np.flatnonzero(wild.any(axis=0)):
+        for (rows,) in ndimage.find_objects(ndimage.label(wild[:, j])[0]):
+            before, after = rows.start - 1, rows.stop
+            first, last = before - _ROWS_TO_ANSWER, after + _ROWS_TO_ANSWER
+            if first < 0 or last >= len(t):
+                continue
+            change = (q[last, j] - q[after, j]) / (t[last] - t[after])
+            change -= (q[before, j] - q[first, j]) / (t[before] - t[first])
+            excess = torques[rows, j] - torques[[before, after], j].mean()
+            impulse = float(excess @ np.diff(t[rows.start : after + 1]))
+            momentum = change * model.mass_matrix(q[before])[j, j]
+            felt[rows, j] = _FELT * impulse**2 < momentum * impulse < impulse**2 / _FELT
+    return felt
 
 
 def _least_torque(torques: Array) -> Array:

@@ -15,6 +15,7 @@ from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError
 
 _HANDOVER_SECONDS = 0.25
+_AT_REST = 1e-6  # rad/s
 _CREEP = 0.05  # rad/s below which friction compensation from a measured speed fades out
 
 
@@ -57,8 +58,9 @@ class Law:
         if not self._has_started:
             self.reset(state)
         if self._inherited is not None:
-            # A motion that starts by accelerating needs that torque at once, so it is no part of the step.
-            steady = Target(target.q, target.qd, np.zeros(self.model.n))
+            # A motion that starts from rest needs its acceleration at once, so that is no part of the step.
+            # In one that is under way, the torque in force has it already.
+            steady = target if np.abs(target.qd).max() > _AT_REST else Target.at_rest(target.q)
             self._step = self._inherited - whole_torque(self._command(state, steady), state, steady)
             self._inherited, self._since = None, state.t
         command = self._command(state, target)
