@@ -20,6 +20,7 @@ from armbridge.arm.runnable import repairs, runnable
 from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
 from armbridge.contracts.backend import Backend
+from armbridge.errors import told
 from armbridge.loop.connection import Connection
 from armbridge.loop.controllers import accepts, check_controller
 from armbridge.loop.interrupts import Interrupts
@@ -232,7 +233,7 @@ class Bridge:
         except ArmbridgeError as error:
             if not quietly:
                 raise
-            _log.error("%s", error)
+            _log.error("%s", told(error))
 
     def _open_connection(self) -> Connection:
         if self._connection is None:

@@ -23,3 +23,9 @@ class Fault(ArmbridgeError):
         self.cause = cause
         self.joint = joint
         self.ticks: Ticks | None = None
+
+
+def told(error: BaseException) -> str:
+    """Its message, and the notes that say what became of the arm."""
+    message = str(error) if isinstance(error, ArmbridgeError) else f"{type(error).__name__}: {error}"
+    return "\n".join([message, *getattr(error, "__notes__", [])])

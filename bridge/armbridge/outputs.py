@@ -21,7 +21,7 @@ def refuse_overwrite(path: Path, force: bool, *, suffix: str | None = None, how:
     `suffix` is that of the kind of file that will be written, and `how` is what the user sets `force` with.
     """
     if suffix and path.suffix.lower() in _KINDS - {suffix}:
-        raise InputError(f"{path}: what is written here is a {suffix} file; name it {path.stem}{suffix}")
+        raise InputError(f"{path}: what is written here is a {suffix} file; end its name in {suffix}")
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
     if path.exists() and not force:

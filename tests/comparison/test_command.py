@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.planted_arms import Run
+from tests import arms
 from tests.commands import cli
 from tests.diagnosis.planted import ELBOW, URDF, motion, run_of, saved
 
@@ -114,3 +115,14 @@ def test_the_report_is_self_contained_with_the_verdict_first_and_is_not_overwrit
     assert html.count("<svg") == 4 * 4 + 3
     assert not re.search(r"https?:|<script|<link|src=|href=", html)
     assert compare(log, "--report", path).status == 2 and path.read_text(encoding="utf-8") == html
+
+
+def test_a_residual_that_is_only_vibration_in_the_positions_is_called_so(tmp_path):
+    t = np.arange(4000) * 0.002
+    q = 0.5 * np.sin(6 * t)
+    shaken = q + 0.001 * np.sin(2 * np.pi * 14 * t) + 1e-7 * np.random.default_rng(0).normal(size=len(t))
+    table, header = np.column_stack([t, shaken, -36 * 0.091 * q]), "time,hinge.position,hinge.effort"
+    np.savetxt(tmp_path / "a.csv", table, delimiter=",", header=header, comments="")
+    arm = arms.saved(tmp_path, arms.pendulum(axis="0 0 1"))
+    result = cli("compare", tmp_path / "a.csv", "--arm", arm, "--json")
+    assert any("vibration or noise" in note for note in result.json["notes"])

@@ -120,3 +120,9 @@ def test_published_descriptions_have_no_slips():
 def test_a_misspelt_driver_is_found_before_a_bus_is_opened(tmp_path):
     result = cli("check", saved(tmp_path, pendulum(), "bus.driver = 'dynamixl'"))
     assert re.search("arm.toml: .*did you mean 'dynamixel'", result.err)
+
+
+def test_the_greatest_holding_torque_is_that_of_the_arm_held_level():
+    joints = cli("check", "bench4", "--json").json["joints"]
+    found = [each["gravity"] for each in joints.values()]
+    assert found == pytest.approx([0, 4.5555228, 1.6050695, 0.2205391], abs=1e-3)

@@ -287,3 +287,18 @@ def test_export_says_that_its_table_must_not_be_mapped_again(tmp_path):
     arm = saved(tmp_path, pendulum(), "[import.joints.hinge]\nsign = -1")
     (table := tmp_path / "theirs.csv").write_text("time,hinge.position\n0,0.1\n0.01,0.2\n")
     assert "read it without" in cli("export", table, tmp_path / "ours.csv", "--arm", arm).err
+
+
+def test_times_that_a_spreadsheet_has_rounded_are_named_as_the_cause(tmp_path):
+    rows = "".join(f"{k // 50}.0,{k / 1000}\n" for k in range(200))
+    (table := tmp_path / "rounded.csv").write_text(f"time,hinge.position\n{rows}")
+    arm = saved(tmp_path, pendulum())
+    with pytest.raises(InputError, match="times are too coarse: 196 of 200"):
+        read_log(table, arm)
+    assert len(read_log(table, arm, mapping=["time=", "period=0.02"]).recording.t) == 200
+
+
+def test_the_measured_torque_is_offered_and_not_the_controllers(tmp_path):
+    (table := tmp_path / "a.csv").write_text("time,hinge.position,tau_con1,tau_meas1\n0,0,0,0\n0.01,0,0,0\n")
+    notes = read_log(table, saved(tmp_path, pendulum())).recording.notes
+    assert any("effort=tau_meas{n}" in note for note in notes)

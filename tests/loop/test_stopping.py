@@ -241,3 +241,12 @@ def test_an_emulated_arm_is_caught_where_it_last_lay_run_after_run():
         stand.update(~off, np.ones(1), np.zeros(1), 1.0)
         stand.update(off, np.full(1, lies_at), np.zeros(1), 0.001)
         assert stand.under.all() == is_caught
+
+
+def test_ctrl_c_during_the_stop_does_not_hide_the_fault_that_caused_it(caplog):
+    bridge, _ = raised_arm()
+    with pytest.raises(KeyboardInterrupt), bridge:
+        Impatient(bridge)
+        bridge.run(Returns(lambda state, target: state.q * np.nan), 1)
+    assert "Values must be finite" in caplog.text
+    assert "The arm was parked and released." in caplog.text

@@ -1,5 +1,7 @@
 """`armbridge plan`."""
 
+import tomllib
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,10 @@ def test_names_stay_text_in_the_report_and_the_table(tmp_path):
 def test_what_cannot_be_planned_is_explained_and_writes_nothing(tmp_path, arguments, words):
     result = cli("plan", "elevator", *arguments, "--out", tmp_path / "move.csv")
     assert result.status == 2 and words in result.err and not list(tmp_path.iterdir())
+
+
+def test_obstacles_that_a_run_would_not_know_are_printed_for_the_arm_file(tmp_path):
+    ends = "--from=-1,0.9,1,0.3", "--to=-0.9,0.9,1,0.3"
+    result = cli("plan", "bench4", *ends, "--box", "0.4,0.3,0.2,0.1,0.1,0.4", "--out", tmp_path / "move.csv")
+    scene = tomllib.loads(result.err.partition("\n\n")[2])["scene"]
+    assert scene["obstacles"] == {"box1": {"xyz": [0.4, 0.3, 0.2], "box": [0.1, 0.1, 0.4]}}

@@ -45,3 +45,14 @@ def test_progress_is_a_bar_on_a_terminal_and_nothing_in_a_pipe(capsys, monkeypat
     on_a_terminal = shown()
     assert "Fitting [a]" in on_a_terminal
     assert "75%" in on_a_terminal
+
+
+def test_a_table_that_is_too_wide_comes_in_parts_that_each_name_the_rows(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    table(["joint", *"abcdef"], [["shoulder", *(f"{k}.234 +/- 0.005" for k in range(6))]])
+    rows = [line for line in capsys.readouterr().out.splitlines() if "+/-" in line]
+    assert [(row.split()[0], row.count(".234 +/- 0.005")) for row in rows] == [
+        ("shoulder", 4),
+        ("shoulder", 2),
+    ]

@@ -39,6 +39,10 @@ class Annotated(Controller):
     def update(self, state, target): return state.effort.astype(object)
 class Open(Idle):
     def __init__(self, **settings): pass
+class Interrupted(Idle):
+    def update(self, state, target):
+        if state.t > 0.099: raise KeyboardInterrupt
+        return state.effort
 """
 
 
@@ -177,7 +181,7 @@ def test_a_file_of_another_kind_is_not_overwritten_even_when_forced(tmp_path, ar
     (other := tmp_path / "arm.toml").write_text("precious")
     result = cli(*arguments, other, "--force")
     assert (result.status, other.read_text()) == (2, "precious")
-    assert "name it arm." in result.err
+    assert "end its name in ." in result.err
 
 
 def test_the_settings_of_a_users_controller_are_logged_and_used_again(tmp_path, own):
@@ -240,3 +244,14 @@ def test_a_step_that_was_cut_short_or_never_begun_passes_nothing(tmp_path, own):
     result = cli("run", "bench4", "--test", tmp_path / "test.toml", "--json")
     checks = [(each["passed"], each["value"] is None, each["unit"]) for each in result.json["checks"]]
     assert checks == [(True, False, "rad"), (False, True, "rad"), (False, True, "rad")]
+
+
+def test_an_interrupted_run_still_gives_its_summary_and_its_log(tmp_path, own):
+    result = cli("run", "bench4", "--controller", own + "Interrupted", "--log", tmp_path / "a.mcap", "--json")
+    assert (result.status, result.json["ok"], result.json["ticks"]) == (130, False, 50)
+
+
+def test_final_is_measured_from_the_pose_even_if_the_seconds_end_first(tmp_path):
+    (tmp_path / "test.toml").write_text('[[steps]]\nto = "level"\nseconds = 0.1\nfinal = 0.05')
+    result = cli("run", "bench4", "--test", tmp_path / "test.toml", "--json")
+    assert (result.status, result.json["checks"][0]["value"]) == (1, pytest.approx(2.05, abs=0.05))

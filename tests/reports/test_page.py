@@ -39,3 +39,7 @@ def test_flat_and_absent_values_still_draw():
         assert "nan" not in time_chart("t", [Series("s", x, y)], "m") + path_chart(
             "t", [Series("s", y, y)], "x", "y"
         )
+
+
+def test_words_in_backticks_are_set_as_code_and_stay_text():
+    assert paragraph("Set `<b>` or ` it") == "<p>Set <code>&lt;b&gt;</code> or ` it</p>"

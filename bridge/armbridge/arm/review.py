@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from armbridge.arm.arm import Arm
 from armbridge.arm.limits import travel, written_efforts
-from armbridge_controllers.control.survey import survey
+from armbridge_controllers.control.survey import greatest_gravity
 from armbridge_urdf.check import credible_effort, find_flaws
 from armbridge_urdf.description import Flaw
 from armbridge_urdf.slips import in_degrees, looks_like_degrees
@@ -36,7 +36,7 @@ def _degrees(arm: Arm) -> Iterator[Flaw]:
 def _weak_joints(arm: Arm) -> Iterator[Flaw]:
     efforts = written_efforts(arm.model, arm.joints)
     for joint, gravity, effort in zip(
-        arm.description.independent, survey(arm.model).gravity, efforts, strict=True
+        arm.description.independent, greatest_gravity(arm.model), efforts, strict=True
     ):
         if effort is None and credible_effort(joint.effort):
             problem = f"has the effort limit {joint.effort:g}, as all do, which is too little to be real"

@@ -45,12 +45,16 @@ class RunScore:
 
 
 class Scoreboard:
-    """A Sink. `runs` is complete once the bridge has closed; `latest` holds the newest batch of ticks."""
+    """A Sink. `runs` is complete once the bridge has closed; `latest` holds the newest batch of ticks.
+
+    `outcomes` says, for each backend, what last became of the arm, and `trouble` why it is being stopped.
+    """
 
     def __init__(self, arm: Arm) -> None:
         self.runs: list[RunScore] = []
         self.latest: Ticks | None = None
-        self.backend, self.outcome = "", ""
+        self.backend = self.trouble = ""
+        self.outcomes: dict[str, str] = {}
         self.ticks = self.late_ticks = 0
         self._arm = arm
         LiveComparison(arm)  # loads its kernels now, and not beside a running loop
@@ -68,7 +72,9 @@ class Scoreboard:
         elif event.kind == "backend":
             self.backend = event.details["name"]
         elif event.kind == "stop":
-            self.outcome = event.details["outcome"]
+            self.outcomes[self.backend] = event.details["outcome"]
+        elif event.kind == "fault":
+            self.trouble = event.details["message"]
 
     def close(self) -> None:
         self.latest = None

@@ -88,17 +88,20 @@ def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[Jo
     """`scores` are those of the steps that were finished. A figure that could not be measured fails."""
     for step, score in zip_longest(steps, scores):
         for figure, bounds in step.bounds.items():
-            if score is None:
-                values = np.full(len(joints), np.nan)
-            else:
-                values = (
-                    score.comparison.summary().torque_rms if figure == "residual" else getattr(score, figure)
-                )
+            values = _figure(figure, step, score) if score and score.last else np.full(len(joints), np.nan)
             shares = np.where(np.isinf(bounds), -1.0, np.nan_to_num(values / bounds, nan=np.inf))
             j = int(np.argmax(shares))
             unit = joints[j].unit if figure in _DISTANCES else joints[j].effort_unit
             value, bound = float(values[j]), float(bounds[j])
             yield Check(step.name, figure, joints[j].name, value, bound, unit, bool(shares[j] <= 1))
+
+
+def _figure(name: str, step: Step, score: RunScore) -> Array:
+    if name == "residual":
+        return score.comparison.summary().torque_rms
+    if name == "final" and step.to is not None and score.last:  # `seconds` may end before the target arrives
+        return np.asarray(np.abs(score.last["q"][0] - step.to))
+    return np.asarray(getattr(score, name))
 
 
 def _resolve(step: _StepSection, name: str, path: Path, arm: Arm, controller: str) -> Step:

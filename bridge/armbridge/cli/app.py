@@ -30,7 +30,8 @@ _INTERRUPTED = _SIGNALLED + 2
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warn(record.getMessage())
+        lead = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        warn(lead + record.getMessage())
 
 
 class _BareFlags:

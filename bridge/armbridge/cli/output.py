@@ -70,7 +70,7 @@ def make_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Tab
             Text(plain(header)),
             justify="right" if numeric else "left",
             overflow="fold",
-            width=max(map(len, [*header.split(), *values, ""])) if numeric and is_tight else None,
+            width=_least_width([header, *values]) - 2 if numeric and is_tight else None,
         )
     for row in cells:
         made.add_row(*map(Text, row))
@@ -78,11 +78,29 @@ def make_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Tab
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """One that is too wide is printed in parts, each led by the first column."""
     from rich.console import Console
 
     if title:
         say(title)
-    Console(width=_table_width()).print(make_table(headers, rows))
+    columns = [[str(each) for each in column] for column in zip(headers, *rows, strict=True)]
+    parts: list[list[list[str]]] = [columns[:1]]
+    for column in columns[1:]:
+        if len(parts[-1]) > 1 and sum(map(_least_width, [*parts[-1], column])) > _table_width():
+            parts.append(columns[:1])
+        parts[-1].append(column)
+    for number, part in enumerate(parts):
+        names, *cells = zip(*part, strict=True)
+        if number:
+            say()
+        Console(width=_table_width()).print(make_table(names, cells))
+
+
+def _least_width(column: Sequence[str]) -> int:
+    """With its margins. Words may wrap, but not a number from its unit."""
+    header, *values = column
+    unbroken = values if all(map(_NUMBER.fullmatch, values)) else " ".join(values).split()
+    return 2 + max(map(len, [*header.split(), *unbroken, ""]))
 
 
 def _table_width() -> int:

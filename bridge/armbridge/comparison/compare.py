@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from armbridge.arm.runnable import runnable
+from armbridge.comparison.caveats import runaway_notes, vibration_notes
 from armbridge.comparison.health import LoopHealth
 from armbridge.comparison.mends import Mend, mends_of
 from armbridge.comparison.result import Comparison
@@ -103,6 +104,7 @@ class _Totals:
             raise InputError(f"{self._path}: {self._refusal}" if self._path else self._refusal)
         names, diagnosis = np.array(self._model.joint_names), diagnose(self._model, self._clues)
         notes = [gap_note(self._gaps)] if self._gaps else []
+        notes += runaway_notes(self._model, self._sources, self._position.rms)
         if any(self._sources) and np.isnan(self._position.rms).all():
             notes.append(f"No powered stretch of the log is as long as the horizon, {self._horizon:g} s.")
         mends = mends_of(
@@ -134,6 +136,7 @@ class _Totals:
         self._cutoff = max(self._cutoff, signals.cutoff)
         self._notes += signals.omissions
         expected = expected_efforts(self._model, signals)
+        self._notes += vibration_notes(self._model, signals, expected)
         self._effort.add(np.where(signals.usable, signals.effort, np.nan))
         self._torque.add(np.where(signals.usable, signals.effort - expected, np.nan))
         if self._traces:

@@ -215,5 +215,5 @@ class Connection:
                 error.add_note(f"The arm was {outcome.removesuffix('.')}.")
             elif not done:
                 self._unreported = Fault(f"the arm was {outcome}", cause="stop")
-            elif error is not None:
+            elif error is not None or loop.interrupts.pending:
                 _log.info("Interrupted. The arm was %s.", outcome)

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+from armbridge.errors import told
+
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 _ECHO_SECONDS = 1.0  # a signal this soon after another is the same impatience
 
@@ -63,6 +65,10 @@ class Interrupts:
             yield
         except (KeyboardInterrupt, SystemExit):
             self.pending = None  # the program is on its way out already
+            raise
+        except Exception as error:
+            if self.pending is not None and self._deferring == 1:  # the signal is about to take its place
+                _log.error("%s", told(error))
             raise
         finally:
             self._deferring -= 1

@@ -48,6 +48,8 @@ def check_run(
     if to is not None:
         arm.pose(to)
     if isinstance(motion, str | Path):
+        if ".py:" in str(motion):
+            raise InputError(f"{motion}: a motion of your own runs from Python, as bridge.run(motion=...)")
         if motion not in MOTIONS and not Path(motion).expanduser().exists():
             raise InputError(unknown("motion", str(motion), MOTIONS) + " (nor is there such a file)")
     elif motion is not None:

@@ -66,7 +66,8 @@ def joint_space(workspace: Workspace, plan: Plan, plane: Plane) -> bytes:
         plane.edges[1] * scale[1], plane.edges[0] * scale[0], plane.free, cmap=colours, vmin=0, vmax=1
     )
     route, move = ((q[:, plane.joints] * scale)[:, ::-1] for q in (plan.path, _poses(plan)))
-    axes.plot(*route.T, "--", color=_ROUTE, linewidth=1.2, label="shortened route")
+    if plane.exact:  # in a slice along the move, the route would seem to cross what is blocked
+        axes.plot(*route.T, "--", color=_ROUTE, linewidth=1.2, label="shortened route")
     _draw_move(axes, move)
     return _png(axes, [Patch(color=_FREE, label="free"), Patch(color=_BLOCKED, label="blocked")])
 

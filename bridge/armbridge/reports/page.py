@@ -3,6 +3,7 @@
 Every function escapes the text that it is given. Only what is already `Html` passes through unchanged.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
@@ -44,11 +45,11 @@ def section(title: str, *blocks: Html) -> Html:
 
 
 def paragraph(text: str) -> Html:
-    return element("p", text)
+    return element("p", *_with_code(text))
 
 
 def bullets(items: Iterable[str]) -> Html:
-    return element("ul", *(element("li", item) for item in items))
+    return element("ul", *(element("li", *_with_code(item)) for item in items))
 
 
 def code(text: str) -> Html:
@@ -75,6 +76,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
     head = element("tr", *(element("th", each) for each in headers))
     body = (element("tr", *(element("td", cell) for cell in row)) for row in rows)
     return element("div", element("table", element("thead", head), element("tbody", *body)), class_="table")
+
+
+def _with_code(text: str) -> list[str]:
+    """What stands between backticks is set as code."""
+    return [element("code", part) if k % 2 else part for k, part in enumerate(re.split("`([^`]+)`", text))]
 
 
 def _text(value: object) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 
-_POSES = 64
+_POSES, _TRIES = 64, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,26 @@ class Survey:
 @lru_cache(maxsize=16)
 def survey(model: Model) -> Survey:
     """Made once for a model, which never changes."""
+    poses = np.random.default_rng(0).uniform(*_range(model), (_POSES, model.n))
+    masses, gravity = model.mass_matrix(poses), np.abs(model.gravity_torques(poses)).max(axis=0)
+    return Survey(gravity, np.abs(masses).max(axis=0), masses)
+
+
+def greatest_gravity(model: Model) -> Array:
+    """(n,): each joint's largest holding torque, by ever narrower searches about its worst pose so far."""
+    (lower, upper), random = _range(model), np.random.default_rng(0)
+    worst = np.tile((lower + upper) / 2, (model.n, 1))
+    for reach in 0.5 ** np.arange(1, 11):
+        steps = random.uniform(-reach, reach, (model.n, _TRIES, model.n)) * (upper - lower)
+        poses = np.vstack([worst, *np.clip(worst[:, None] + steps, lower, upper)])
+        torques = np.abs(model.gravity_torques(poses))
+        worst = poses[torques.argmax(axis=0)]
+    return np.asarray(torques.max(axis=0))
+
+
+def _range(model: Model) -> tuple[Array, Array]:
+    """The joints' limits, cut to one turn."""
     joints = model.description.independent
     lower = np.array([max(joint.lower, min(joint.upper, np.pi) - 2 * np.pi) for joint in joints])
     upper = np.array([min(joint.upper, max(joint.lower, -np.pi) + 2 * np.pi) for joint in joints])
-    poses = np.random.default_rng(0).uniform(lower, upper, (_POSES, len(joints)))
-    masses, gravity = model.mass_matrix(poses), np.abs(model.gravity_torques(poses)).max(axis=0)
-    return Survey(gravity, np.abs(masses).max(axis=0), masses)
+    return lower, upper

@@ -49,7 +49,7 @@ def finding_of(model: Model, fitted: Fitted, encoder_noise: Array) -> Finding | 
         return _scale(blank, suspect.form)
     assert j is not None
     joint = model.description.independent[j]
-    amount, effort_unit = figure(blank.value), joint.effort_unit
+    effort_unit = joint.effort_unit
     match suspect.cause:
         case "sign":
             return sign_finding(joint.name, suspect.form)
@@ -66,7 +66,8 @@ def finding_of(model: Model, fitted: Fitted, encoder_noise: Array) -> Finding | 
             level = suspect.level + float(fitted.values[1])
             return saturation_finding(joint.name, level, effort_unit, suspect.form, fitted.weight)
         case "offset":
-            message = f"{name} reports {amount} {effort_unit} too much, or a spring or cable pulls on it."
+            how = f"{figure(abs(blank.value))} {effort_unit} too {'much' if blank.value > 0 else 'little'}"
+            message = f"{name} reports {how}, or a spring or cable pulls on it."
             return replace(blank, unit=effort_unit, message=message)
         case "rotor_inertia":
             unit = "kg m^2" if joint.unit == "rad" else "kg"

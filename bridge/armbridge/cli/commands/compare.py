@@ -78,7 +78,7 @@ def command(
         if out:
             say(f"\nWrote {out}, with the edits of {edits} of {len(comparison.mends)} findings.")
         elif edits:
-            say("\nTo have these edits made for you, add --arm ARM --out FILE.toml.")
+            say(f"\nTo have these edits made for you, add {'' if arm else '--arm ARM '}--out FILE.toml.")
         if report:
             say(f"\nWrote {report}")
     for sentence in breaches:

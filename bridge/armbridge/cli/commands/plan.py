@@ -86,6 +86,8 @@ def command(
 
             write_text(report, plan_report(workspace, plan, summary), force=force)
 
+    if out and (box or floor is not None):
+        _warn_of_unsaved(loaded)
     if as_json:
         emit_json(asdict(summary) | {"rate": loaded.rate, "out": out, "report": report})
         return
@@ -95,6 +97,17 @@ def command(
         say(line)
     for path in filter(None, (out, report)):
         say(f"Wrote {path}")
+
+
+def _warn_of_unsaved(arm: "Arm") -> None:
+    import tomlkit
+
+    assert arm.file.scene is not None
+    scene = tomlkit.dumps({"scene": arm.file.scene.model_dump(exclude_defaults=True, exclude_none=True)})
+    warn(
+        "warning: `run` knows only the arm file's obstacles, so it would approach this move and park "
+        f"straight through the others. Put this in the arm file first:\n\n{scene}"
+    )
 
 
 def _in_scene(arm: "Arm", boxes: list[str], ignore: list[str], **values: float | None) -> "Arm":

@@ -96,6 +96,7 @@ def command(
     check_run(loaded, seconds, to, motion)
 
     board, fault, window, driving = Scoreboard(loaded), None, None, None
+    interrupted = False
     try:
         with ExitStack() as stack:
             if view:
@@ -123,22 +124,26 @@ def command(
                 driving.drive(seconds, to, motion)
     except Fault as error:
         fault = error
+    except KeyboardInterrupt:
+        interrupted = True
 
-    summary = summarise(loaded, board, kicked=motion == "kick" and fault is None)
+    summary = summarise(loaded, board, kicked=motion == "kick" and fault is None and not interrupted)
     finished = board.runs[: driving.finished_steps if driving else 0]
     checks = list(judge(steps, finished, loaded.description.independent))
-    passed = fault is None and all(check.passed for check in checks)
+    passed = fault is None and not interrupted and all(check.passed for check in checks)
     if as_json:
         trouble = fault and {"cause": fault.cause, "joint": fault.joint, "message": str(fault)}
         emit_json({"ok": passed, **summary, "fault": trouble, "checks": checks, "log": log})
     else:
         show_checks(checks) if test else show_summary(summary)
-        if board.outcome and not hasattr(fault, "__notes__") and board.backend != "sim":
-            say(f"The arm was {board.outcome}.")
+        for where, outcome in board.outcomes.items():
+            is_told = where == board.backend and (interrupted or hasattr(fault, "__notes__"))
+            if where != "sim" and not is_told:
+                say(f"The {'arm' if where == board.backend else f'arm on {where}'} was {outcome}.")
         for path in filter(None, (log, video) if board.ticks else ()):
             say(f"Wrote {path}")
-    if fault:
-        raise fault
+    if fault or interrupted:
+        raise fault or KeyboardInterrupt
     if not passed:
         raise typer.Exit(1)
 

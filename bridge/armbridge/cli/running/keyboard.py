@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+ESCAPE = "\x1b"
+
 
 @contextmanager
 def key_presses(allowed: list[str]) -> Iterator[deque[str]]:
@@ -44,7 +46,7 @@ def _typed(finished: threading.Event) -> str:
         typed = ""
     if not typed:  # the terminal has gone
         finished.set()
-    return "" if "\x1b" in typed else typed  # the Home key sends an escape and an H
+    return "" if ESCAPE in typed and typed != ESCAPE else typed  # the Home key sends an escape and an H
 
 
 @contextmanager
@@ -57,6 +59,9 @@ def _unbuffered_terminal() -> Iterator[None]:
 
     saved = termios.tcgetattr(sys.stdin)
     tty.setcbreak(sys.stdin)
+    mode = termios.tcgetattr(sys.stdin)
+    mode[0] &= ~termios.IXON  # or Ctrl-S would freeze the view of a moving arm
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
     try:
         yield
     finally:

@@ -13,14 +13,14 @@ from armbridge.arm.arm import Arm
 from armbridge.backends.wiring import takes_torque
 from armbridge.bench.scoring import Scoreboard
 from armbridge.cli.output import cell, make_table, plain
-from armbridge.cli.running.keyboard import key_presses
+from armbridge.cli.running.keyboard import ESCAPE, key_presses
 from armbridge.contracts.ticks import Phase
 from armbridge_controllers.control.laws import BUILT_IN
 
 CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "impedance", "o": "position"}
 # Powering a real arm takes the shift key, so that it is not done by a slip.
 BACKEND_KEYS = {"s": "sim", "e": "emulated", "H": "hardware"}
-STOP_KEYS = ("q", " ")
+STOP_KEYS = ("q", "Q", " ", ESCAPE)
 
 _DOING = {Phase.WATCH: "watching", Phase.RAMP: "ramping", Phase.HOLD: "holding", Phase.STOP: "stopping"}
 
@@ -71,7 +71,8 @@ def live_view(arm: Arm, board: Scoreboard, switches: str = "") -> Iterator[deque
             for j, name in enumerate(arm.joint_names)
         ]
         headers = ["joint (SI)", "position", "target", "torque", "measured", "residual", "deg C"]
-        return Group(Text(plain(status), style="bold"), make_table(headers, rows), keys)
+        foot = Text(plain(board.trouble), style="red") if phase == Phase.STOP or board.trouble else keys
+        return Group(Text(plain(status), style="bold"), make_table(headers, rows), foot)
 
     view = Live(console=Console(), get_renderable=render, refresh_per_second=5, transient=True)
     with key_presses(allowed) as pressed, view:

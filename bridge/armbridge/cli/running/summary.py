@@ -1,6 +1,7 @@
 """What `run` prints when it has finished."""
 
 from collections.abc import Sequence
+from math import floor, log10
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from armbridge.cli.output import cell, say, table
 def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
     """The figures of the last run, as `--json` prints them."""
     summary: dict[str, Any] = {"arm": arm.name, "backend": board.backend, "rate": arm.rate}
-    summary |= {"stop": board.outcome or None, "late_ticks": board.late_ticks, "joints": {}}
+    summary |= {"stop": board.outcomes.get(board.backend), "late_ticks": board.late_ticks, "joints": {}}
     if (run := next((run for run in reversed(board.runs) if run.last), None)) and run.last:
         scores = run.comparison.summary()
         columns = {
@@ -63,8 +64,20 @@ def show_summary(summary: dict[str, Any]) -> None:
 
 
 def show_checks(checks: Sequence[Check]) -> None:
+    if not checks:
+        say("The file gives no tolerance, so only a fault could fail it.")
+        return
+    places = max(4, 1 - floor(log10(min(check.tolerance for check in checks))))
     rows = [
-        [c.step, c.figure, c.joint, cell(c.value), cell(c.tolerance), c.unit, "pass" if c.passed else "FAIL"]
+        [
+            c.step,
+            c.figure,
+            c.joint,
+            cell(c.value, places),
+            cell(c.tolerance, places),
+            c.unit,
+            "pass" if c.passed else "FAIL",
+        ]
         for c in checks
     ]
     table(["step", "figure", "worst joint", "value", "tolerance", "unit", "result"], rows)

@@ -79,6 +79,8 @@ def find_header(path: Path, lines: Sequence[str], wanted: Callable[[Header], int
             _as_header(path, line, delimiter, number + 1) for delimiter in _DELIMITERS if delimiter in line
         ]
         ways = [way for way in ways if way.names and not _mostly_numbers(way.names)]
+        if any(way.delimiter != " " and len(way.names) > 2 for way in ways):  # then blanks lie within names
+            ways = [way for way in ways if way.delimiter != " "]
         if ways and not (_NUMBER.match(line) and not any(map(wanted, ways))):
             candidates += ways
     if not candidates:

@@ -26,6 +26,7 @@ SIGNALS = ("position", "velocity", "effort", "command", "target", "request")
 
 _TURN = 2 * np.pi
 _CLOSE_SECONDS = 0.1
+_MOST_SHARING = 0.7  # of the rows: beyond it, a spreadsheet has rounded the times
 # Efforts this many times what the arm could need are in some other unit.
 _IMPLAUSIBLE = 30.0
 
@@ -149,6 +150,12 @@ def _sound_rows(series: Series, positions: Array, after: float, notes: list[str]
         notes.append(f"{lacking} of {len(positions)} samples lack a position and are left out")
     fresh = np.diff(series.t[rows], prepend=after) > 0
     if repeated := np.count_nonzero(~fresh):
+        moved = np.count_nonzero(~fresh[1:] & np.diff(positions[rows], axis=0).any(axis=1))
+        if moved > _MOST_SHARING * len(rows):
+            raise InputError(
+                f"{series.path}: its times are too coarse: {moved} of {len(rows)} samples moved with no time "
+                "passing.\nSave the time with more digits, or use --map time= --map period=SECONDS"
+            )
         notes.append(f"{repeated} of {len(positions)} samples repeat the time before and are left out")
     if not fresh.any():
         raise InputError(f"{series.path}: no sample has the positions of all its joints")
