@@ -120,7 +120,7 @@ def test_the_report_is_self_contained_with_the_verdict_first_and_is_not_overwrit
 def test_a_residual_that_is_only_vibration_in_the_positions_is_called_so(tmp_path):
     t = np.arange(4000) * 0.002
     q = 0.5 * np.sin(6 * t)
-    shaken = q + 0.001 * np.sin(2 * np.pi * 14 * t) + 1e-7 * np.random.default_rng(0).normal(size=len(t))
+    shaken = q + 0.0007 * np.sin(2 * np.pi * 14 * t) + 1e-7 * np.random.default_rng(0).normal(size=len(t))
     table, header = np.column_stack([t, shaken, -36 * 0.091 * q]), "time,hinge.position,hinge.effort"
     np.savetxt(tmp_path / "a.csv", table, delimiter=",", header=header, comments="")
     arm = arms.saved(tmp_path, arms.pendulum(axis="0 0 1"))
