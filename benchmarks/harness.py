@@ -16,13 +16,17 @@ class Row:
     met: bool
 
 
-def best_times(*works: Callable[[], object], rounds: int = 7) -> list[float]:
-    """The least seconds that each took. They take turns, so that a busy spell hits them alike."""
+def best_times(*works: Callable[[], object], rounds: int = 7, rest: float = 0.0) -> list[float]:
+    """The least seconds that each took. They take turns, so that a busy spell hits them alike.
+
+    Each waits `rest` seconds first, for a library whose threads spin on after its work is done.
+    """
     best = [float("inf")] * len(works)
     for work in works:
         work()
     for _ in range(rounds):
         for index, work in enumerate(works):
+            time.sleep(rest)
             start = time.perf_counter()
             work()
             best[index] = min(best[index], time.perf_counter() - start)

@@ -63,6 +63,7 @@ def _many_states(model: Model, peer: pin.Model, count: int = 100_000) -> Row:
         lambda: model.inverse_dynamics(*states),
         lambda: pin.rneaInParallel(threads, pool, *columns),
         rounds=15,
+        rest=0.1,  # OpenMP's
     )
     ours, theirs = (1e9 * each / count for each in times)
     factor = 10 if WIDTH == 8 else 6
