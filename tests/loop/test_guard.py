@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from armbridge import Command, Fault, GravityCompensation, Impedance, InputError
+from armbridge import Command, ComputedTorque, Fault, GravityCompensation, Impedance, InputError
 from armbridge.arm.load import load_arm
 from armbridge.backends.emulated import open_emulated
 from armbridge.clock import SteppedClock
@@ -157,3 +157,23 @@ def test_a_move_beyond_a_servos_own_range_is_refused_before_anything_is_powered(
     ):
         bridge.run(Impedance(bridge.model), to="2.5,0.5,0.7,-0.4")
     assert not backend.plant.drives[5].any()
+
+
+@pytest.mark.parametrize("law", [Impedance, ComputedTorque])
+def test_after_a_stall_the_motion_goes_on_from_where_the_arm_has_come(law):
+    clock, stalls = SteppedClock(), [0.15]
+
+    def stall_once():
+        if stalls and bridge.state.t > 0.6:
+            clock.sleep_until(clock.now() + stalls.pop())
+        return False
+
+    with Session("bench4", clock=clock) as bridge:
+        kept = Kept(bridge)
+        state = bridge.run(law(bridge.model), to="level", until=stall_once)
+    ticks = kept.run
+    after = int(np.diff(ticks["t"]).argmax()) + 1
+    leap = 0.15 * np.abs(ticks["target_qd"][after - 1]).max()
+    assert leap > 0.2
+    assert np.abs(ticks["target_q"] - ticks["q"])[after].max() < leap / 2
+    assert state.q == pytest.approx(bridge.pose("level"), abs=0.01)

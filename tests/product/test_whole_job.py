@@ -40,9 +40,9 @@ def published(request, tmp_path):
     return arm
 
 
-def sweep(arm, *backend):
+def sweep(arm, controller, *backend):
     log = arm.with_name("run.mcap")
-    motion = ("--controller", "computed-torque", "--motion", "sweep", "--seconds", 2)
+    motion = ("--controller", controller, "--motion", "sweep", "--seconds", 2)
     ran = cli("run", arm, "--backend", *backend, *motion, "--log", log, "--json")
     assert ran.status == 0, ran.err
     assert ran.json["stop"] == "parked and released"
@@ -51,8 +51,9 @@ def sweep(arm, *backend):
 
 @pytest.mark.realtime
 def test_a_published_arm_goes_from_init_to_compare_through_a_port(published):
+    """With the loop in the drives: a torque alone is held through each stall of this machine, and trips."""
     with emulating(published) as port:
-        summary, log = sweep(published, "hardware", "--port", port)
+        summary, log = sweep(published, "impedance", "hardware", "--port", port)
     assert max(joint["command_peak"] for joint in summary["joints"].values()) > 0.5
     compared = cli("compare", log, "--json")
     assert compared.status == 0
@@ -61,7 +62,7 @@ def test_a_published_arm_goes_from_init_to_compare_through_a_port(published):
 
 def test_a_published_arm_tracks_and_is_predicted_over_the_same_bytes(published):
     """On a stepped clock, since a stall of this machine would count as an error of the arm."""
-    summary, log = sweep(published, "emulated", "--clock", "stepped")
+    summary, log = sweep(published, "computed-torque", "emulated", "--clock", "stepped")
     assert max(joint["tracking_rms"] for joint in summary["joints"].values()) < 0.005
     compared = cli("compare", log, "--tolerance", 0.005, "--json")
     assert (compared.status, compared.json["findings"]) == (0, [])

@@ -24,6 +24,8 @@ from armbridge_controllers.motion.base import Motion
 
 _T, _SENT_AT, _PHASE, _LATE, _BUS_ERRORS = range(len(SCALARS))
 
+_STALL_SECONDS = 0.03
+
 Result = TypeVar("Result")
 
 
@@ -49,6 +51,7 @@ class Loop:
         self.arm, self.backend, self.clock, self.guard = arm, backend, clock, guard
         self.recorder, self.interrupts = recorder, interrupts
         self.dt = 1 / arm.rate
+        self._stall = max(_STALL_SECONDS, 4 * self.dt)
         self.thinking = self._calls = 0
         self.cancelled = False
         self._seized: Fault | None = None
@@ -143,7 +146,10 @@ class Loop:
                 self._sense(phase, stopping)
                 self.guard.check_reading(self.reading, all_trips=not stopping)
                 t = self.t
-                begun = t if begun is None else begun
+                if begun is None:
+                    begun = t
+                elif t - before > self._stall:
+                    begun += self._time_lost(t - before)
                 target = sample(t - begun)
                 self._target[0], self._target[1], self._target[2] = target.q, target.qd, target.qdd
                 if watches_surroundings:
@@ -187,6 +193,17 @@ class Loop:
             if seized:
                 raise seized
 
+    def _time_lost(self, seconds: float) -> float:
+        """How much of a stall the arm did not spend going on along its motion.
+
+        The motion waits for that long, or its target would leap and be chased with the whole effort.
+        """
+        speed = self._target[1] / self.arm.limits.velocity
+        if not speed.any():
+            return 0.0
+        moved = (self.reading[Q] - Ticks(self._finished_row[None])["q"][0]) / self.arm.limits.velocity
+        return seconds - float(np.clip(moved @ speed / (speed @ speed), self.dt, seconds))
+
     def _finished(
         self, begun: float | None, seconds: float, until: Callable[[], bool] | None, stopping: bool
     ) -> bool:
@@ -208,7 +225,10 @@ class Loop:
         skipped = int(late / self.dt)
         self._deadline += (skipped + 1) * self.dt
         try:
+            asked = clock.now()
             self.backend.read(self.reading)
+            if clock.now() - asked > self._stall:  # what was read is from before the stall
+                self.backend.read(self.reading)
         except Fault:
             if not stopping:  # a servo that fails while the arm stops shows in its tracking
                 raise
