@@ -73,7 +73,7 @@ def test_a_brief_jam_is_counted_and_a_long_one_is_a_latched_fault(driver):
         assert bench.backend.health.dropped > 0
 
         bench.backend.emulator.inject("jam@0-2")
-        with pytest.raises(Fault, match="not answered") as first:
+        with pytest.raises(Fault, match="and every other servo have not answered") as first:
             bridge.run(Position(bridge.model), seconds=3)
         bench.wait(3)
         with pytest.raises(Fault) as second:

@@ -67,7 +67,9 @@ def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:
     """The arm that `Arm.snapshot` wrote. No file is opened, whatever the text names, so it has no meshes."""
     file = _checked(portable(parse_toml(arm_toml, "the log's arm file")), "the log's arm file")
     # Parsing comes first, since it is what refuses entities and oversized text.
-    description = parse_urdf(without_places(parse_urdf(urdf_xml, source="the log's URDF").xml))
+    description = parse_urdf(urdf_xml, source="the log's URDF")
+    if (placeless := without_places(description.xml)) != description.xml:
+        description = parse_urdf(placeless)
     name = PureWindowsPath(file.urdf).stem
     return Arm(name, file.model_copy(update={"urdf": f"{name}.urdf"}), description)
 

@@ -88,7 +88,7 @@ def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[Jo
     """`scores` are those of the steps that were finished. A figure that could not be measured fails."""
     for step, score in zip_longest(steps, scores):
         for figure, bounds in step.bounds.items():
-            values = _figure(figure, step, score) if score and score.last else np.full(len(joints), np.nan)
+            values = _figure(figure, step, score)
             shares = np.where(np.isinf(bounds), -1.0, np.nan_to_num(values / bounds, nan=np.inf))
             j = int(np.argmax(shares))
             unit = joints[j].unit if figure in _DISTANCES else joints[j].effort_unit
@@ -96,10 +96,12 @@ def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[Jo
             yield Check(step.name, figure, joints[j].name, value, bound, unit, bool(shares[j] <= 1))
 
 
-def _figure(name: str, step: Step, score: RunScore) -> Array:
+def _figure(name: str, step: Step, score: RunScore | None) -> Array:
+    if score is None or score.last is None:
+        return np.full_like(step.bounds[name], np.nan)
     if name == "residual":
         return score.comparison.summary().torque_rms
-    if name == "final" and step.to is not None and score.last:  # `seconds` may end before the target arrives
+    if name == "final" and step.to is not None:  # `seconds` may end before the target arrives
         return np.asarray(np.abs(score.last["q"][0] - step.to))
     return np.asarray(getattr(score, name))
 

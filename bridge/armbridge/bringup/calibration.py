@@ -104,8 +104,8 @@ class Calibration:
         target = pose.copy()
         target[index] += amount
         alone = " Keep every other joint as it is in that pose." if arm.coupled[index] else ""
-        text, trouble = f"From that pose, {describe_move(arm, pose, index, amount)}.{alone}", ""
-        text = f"Joint {index + 1} of {len(pose)}. {text}"
+        move, trouble = describe_move(arm, pose, index, amount), ""
+        text = f"Joint {index + 1} of {len(pose)}. From that pose, {move}.{alone}"
         before = self._read_motors()
         for _ in range(_TRIES):
             after = self._do(Step(f"{trouble}{text}", target))

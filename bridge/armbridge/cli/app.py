@@ -123,9 +123,8 @@ def _dispatch(arguments: Sequence[str]) -> tuple[int, str]:
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED, ""
     except Exception as error:
-        if explain := getattr(
-            error, "format_message", None
-        ):  # a usage error, whose class typer keeps private
+        # A usage error, whose class typer keeps private.
+        if explain := getattr(error, "format_message", None):
             return 2, f"{explain()}\n`{' '.join(['armbridge', *known])} --help` says more."
         if len(words) < len(arguments):
             raise

@@ -15,8 +15,6 @@ from armbridge_controllers.control.laws import BUILT_IN, Law, setting_names, set
 from armbridge_controllers.control.signals import Controller
 from armbridge_urdf.errors import InputError, refuse_unknown, unknown
 
-_METHODS = {"reset": ("state",), "update": ("state", "target")}
-
 
 def make_controller(
     name: str, arm: Arm, changes: Changes | None = None, *, logged: Mapping[str, Any] | None = None
@@ -92,10 +90,10 @@ def check_controller(controller: object, arm: Arm) -> None:
     if inspect.isclass(controller):
         raise InputError(f"give a controller and not its class, as in {controller.__name__}(bridge.model)")
     kind, needs = type(controller).__name__, "a controller needs reset(state) and update(state, target)"
-    for name, arguments in _METHODS.items():
+    for name, count in (("reset", 1), ("update", 2)):
         if not callable(method := getattr(controller, name, None)):
             raise InputError(f"{kind} has no {name}(); {needs}")
-        if not accepts(method, len(arguments)):
+        if not accepts(method, count):
             raise InputError(f"{kind}.{name} takes {inspect.signature(method)}; {needs}, after self")
 
 

@@ -201,7 +201,7 @@ class Loop:
         speed = self._target[1] / self.arm.limits.velocity
         if not speed.any():
             return 0.0
-        moved = (self.reading[Q] - Ticks(self._finished_row[None])["q"][0]) / self.arm.limits.velocity
+        moved = (self.reading[Q] - self.state().q) / self.arm.limits.velocity
         return seconds - float(np.clip(moved @ speed / (speed @ speed), self.dt, seconds))
 
     def _finished(
@@ -221,13 +221,13 @@ class Loop:
             self._deadline = clock.now()
         clock.sleep_until(self._deadline)
         row[_PHASE] = phase
-        row[_LATE] = late = clock.now() - self._deadline
+        woke = clock.now()
+        row[_LATE] = late = woke - self._deadline
         skipped = int(late / self.dt)
         self._deadline += (skipped + 1) * self.dt
         try:
-            asked = clock.now()
             self.backend.read(self.reading)
-            if clock.now() - asked > self._stall:  # what was read is from before the stall
+            if clock.now() - woke > self._stall:  # what was read is from before the stall
                 self.backend.read(self.reading)
         except Fault:
             if not stopping:  # a servo that fails while the arm stops shows in its tracking

@@ -107,17 +107,16 @@ class Recorder:
     def _drain(self) -> None:
         with self._serving:
             items = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            for each in items:
-                if isinstance(each, Event) and each.kind == "backend":
-                    self._backend = each
-            for are_events, group in groupby(
-                items if self._sinks else (), lambda item: isinstance(item, Event)
-            ):
-                batch = list(group)
-                for item in batch if are_events else [Ticks(np.array(batch))]:
-                    self._deliver(item)
+            for are_events, group in groupby(items, lambda item: isinstance(item, Event)):
+                if are_events:
+                    for event in group:
+                        self._deliver(event)
+                elif self._sinks:
+                    self._deliver(Ticks(np.array(list(group))))
 
     def _deliver(self, item: object) -> None:
+        if isinstance(item, Event) and item.kind == "backend":
+            self._backend = item
         for sink in self._sinks:
             try:
                 if isinstance(item, Event):

@@ -37,20 +37,25 @@ def without_spikes(model: Model, recording: Recording, speeds: Array | None = No
     least = np.array([_LEAST_POSITION[joint.unit] for joint in joints])
     if speeds is not None and len(t) > 1:
         least = np.maximum(least, speeds * np.median(np.diff(t)))
-    wild = {}
-    for name in ("q", "target", "effort", "command"):
+    # Where the drives' own commands were logged, the target is not wild and the command only vouches.
+    trusted = recording.drive is not None
+    wild, floors = {}, {}
+    for name in ("q", "effort", "command") if trusted else ("q", "target", "effort", "command"):
         if (values := getattr(recording, name)) is not None:
-            wild[name] = spikes(t, values, least if name in ("q", "target") else _least_torque(values))
+            floors[name] = least if name in ("q", "target") else _least_torque(values)
+            wild[name] = spikes(t, values, floors[name])
     if "effort" in wild and "command" in wild:
         # A torque that was both sent and measured was real.
         sent, measured = (widened(wild[name], _ROWS_TO_ANSWER) for name in ("command", "effort"))
         wild["effort"], wild["command"] = wild["effort"] & ~sent, wild["command"] & ~measured
-    if (command := recording.command) is not None:
-        wild["command"] &= np.abs(command) > _KICK * _least_torque(command)
+    if trusted:
+        wild.pop("command", None)
+    elif (command := recording.command) is not None:
+        wild["command"] &= np.abs(command) > _KICK * floors["command"]
     for name in wild.keys() & {"effort", "command"}:
         wild[name] &= ~_felt(model, recording, getattr(recording, name), wild[name])
     for name, mask in wild.items():
-        if not mask.any() or (recording.drive is not None and name in ("target", "command")):
+        if not mask.any():
             continue
         values, (row, j) = getattr(recording, name), np.argwhere(mask)[0]
         unit = joints[j].unit if name in ("q", "target") else joints[j].effort_unit

@@ -41,10 +41,7 @@ class Law:
                 self._setting(name, 0.0)
 
     def _setting(self, name: str, default: float) -> Array:
-        values = chosen(name, given := getattr(self, name), np.full(self.model.n, default))
-        if name == "friction" and values.max() > 1:
-            raise InputError(f"friction = {given!r}; it is the share to cancel, from 0 to 1")
-        return values
+        return chosen(name, getattr(self, name), np.full(self.model.n, default))
 
     def reset(self, state: State) -> None:
         in_force = state.effort if state.command is None else state.command
@@ -101,6 +98,12 @@ class GravityCompensation(Law):
     name = "gravity"
     follows_target = False
     needs_torque = True
+
+    def _setting(self, name: str, default: float) -> Array:
+        values = super()._setting(name, default)
+        if name == "friction" and values.max() > 1:
+            raise InputError(f"friction = {self.friction!r}; it is the share to cancel, from 0 to 1")
+        return values
 
     def _start(self, state: State) -> None:
         self._still = np.zeros(self.model.n)

@@ -31,6 +31,7 @@ def survey(model: Model) -> Survey:
     return Survey(gravity, np.abs(masses).max(axis=0), masses)
 
 
+@lru_cache(maxsize=16)
 def greatest_gravity(model: Model) -> Array:
     """(n,): each joint's largest holding torque, by ever narrower searches about its worst pose so far."""
     (lower, upper), random = _range(model), np.random.default_rng(0)
