@@ -20,15 +20,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from armbridge import Bridge, Impedance, Position
-from armbridge.arm.arm import Arm
-from armbridge.backends.emulated import SteppedEmulation
 from armbridge.clock import SteppedClock
-from armbridge.contracts.ticks import KP, LIMIT, POSITION, TORQUE
-from armbridge.emulation.emulator import Emulator
-from armbridge.emulation.faults import KINDS
+from armbridge.config.arm import Arm
 from armbridge.errors import Fault
-from armbridge.servos.family import CanFamily
-from armbridge.servos.registry import DRIVERS, family
+from armbridge.hardware.family import CanFamily
+from armbridge.hardware.registry import DRIVERS, family
+from armbridge.logs.ticks import KP, LIMIT, POSITION, TORQUE
+from armbridge.sim.emulated import SteppedEmulation
+from armbridge.sim.emulation.emulator import Emulator
+from armbridge.sim.emulation.faults import KINDS
 from benchmarks.servo_arms import servo_arm
 
 RUNS = 220

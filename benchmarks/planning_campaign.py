@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armbridge.arm.load import load_arm
-from armbridge.planning.workspace import Workspace
+from armbridge.config.load import load_arm
+from armbridge.runtime.planning.workspace import Workspace
 from armbridge_controllers.planning.trajectory import least_time
 from armbridge_urdf.errors import InputError
-from tests.planning import judges
-from tests.planning.arms import BOX_ON_TABLE
-from tests.planning.test_inverse_kinematics import solved_share
+from tests.controllers.kinematics.test_inverse import solved_share
+from tests.controllers.planning import judges
+from tests.controllers.planning.arms import BOX_ON_TABLE
 from tests.shared_files import SHARED
 
 Result = tuple[str, bool]

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from armbridge.comparison.compare import compare
 from armbridge.logs.read import read_log
+from armbridge.workflows.compare.compare import compare
 from benchmarks.planted_arms import STEP, Robot, Run, later, sizes, waves
 from tests.shared_files import SHARED
 

@@ -3,10 +3,10 @@
 from functools import cache
 from pathlib import Path
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.load import arm_from_text, load_arm
-from armbridge.bringup.template import arm_file_text
-from armbridge.servos.registry import family
+from armbridge.config.arm import Arm
+from armbridge.config.load import arm_from_text, load_arm
+from armbridge.hardware.registry import family
+from armbridge.workflows.bringup.template import arm_file_text
 
 _MOTORS = {"dynamixel": ["XM540-W270"], "feetech": ["STS3250"]}
 _POSES = {"home": [0, -0.5, 2, 1], "raised": [0.3, -0.1, 1.6, 0.7]}

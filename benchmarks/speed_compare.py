@@ -18,13 +18,13 @@ from pathlib import Path
 import numpy as np
 
 from armbridge import Impedance
-from armbridge.arm.arm import Arm
-from armbridge.arm.load import load_arm
 from armbridge.clock import RealClock
-from armbridge.comparison.live import LiveComparison
-from armbridge.contracts.ticks import Event, Phase, Ticks
+from armbridge.config.arm import Arm
+from armbridge.config.load import load_arm
+from armbridge.logs.ticks import Event, Phase, Ticks
 from armbridge.logs.writer import LogWriter
-from armbridge.session import Session
+from armbridge.view.live import LiveComparison
+from armbridge.workflows.session import Session
 from benchmarks.harness import Row, report
 from tests.shared_files import SHARED
 

@@ -17,12 +17,12 @@ import pinocchio as pin
 from numpy.testing import assert_allclose
 
 from armbridge import load_model
-from armbridge_controllers.analysis.recording import Recording
 from armbridge_controllers.dynamics.batches import thread_count
 from armbridge_controllers.dynamics.kernels.lanes import WIDTH
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.rollout import rollout
-from armbridge_controllers.identification.fit import fit
+from armbridge_controllers.estimation.fitting.fit import fit
+from armbridge_controllers.estimation.recording import Recording
 from benchmarks.harness import Row, best_times, report
 
 URDF = Path(__file__).resolve().parents[2] / "shared" / "urdf" / "ur5" / "ur5_robot.urdf"

@@ -10,10 +10,10 @@ import numpy as np
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.load import arm_from_snapshot
-from armbridge.contracts.ticks import Phase, Ticks
+from armbridge.config.arm import Arm
+from armbridge.config.load import arm_from_snapshot
 from armbridge.logs.read import read_log
+from armbridge.logs.ticks import Phase, Ticks
 from armbridge.logs.writer import LogWriter
 from benchmarks.harness import Row, best_times, report
 

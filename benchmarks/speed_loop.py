@@ -21,13 +21,13 @@ import pinocchio
 import serial
 
 from armbridge import Bridge, ComputedTorque, Impedance
-from armbridge.arm.arm import Arm
-from armbridge.backends.emulated import open_emulated
-from armbridge.backends.servo import ServoBackend
-from armbridge.backends.wiring import setup_of
 from armbridge.clock import RealClock
-from armbridge.emulation.process import EmulatorProcess
+from armbridge.config.arm import Arm
 from armbridge.errors import BusError
+from armbridge.hardware.servo import ServoBackend
+from armbridge.hardware.wiring import setup_of
+from armbridge.sim.emulated import open_emulated
+from armbridge.sim.emulation.process import EmulatorProcess
 from armbridge_protocol import native
 from armbridge_protocol.native import Kind, Mode, record
 from benchmarks.harness import Row, report

@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 import numpy as np
 
-from armbridge.arm.load import load_arm
-from armbridge.planning.workspace import Workspace
+from armbridge.config.load import load_arm
+from armbridge.runtime.planning.workspace import Workspace
 from benchmarks.harness import Row, best_times, report
-from tests.planning import judges
+from tests.controllers.planning import judges
 
 _PAIRS = 300
 _GRID_SECONDS = 5.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armbridge.contracts.ticks import Phase, Ticks
+from armbridge.logs.ticks import Phase, Ticks
 
 G = 9.81
 

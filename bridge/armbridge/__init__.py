@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from armbridge.arm.load import load_model
     from armbridge.bridge import Bridge
+    from armbridge.config.load import load_model
     from armbridge.errors import BusError, Fault
     from armbridge_controllers.control.laws import (
         PID,
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     )
     from armbridge_controllers.control.signals import Command, Controller, State, Target
     from armbridge_controllers.dynamics.model import Model
-    from armbridge_controllers.motion.base import Motion
+    from armbridge_controllers.trajectories.base import Motion
     from armbridge_urdf.errors import ArmbridgeError, InputError
 
 __all__ = [
@@ -43,7 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "armbridge.arm.load": ("load_model",),
+    "armbridge.config.load": ("load_model",),
     "armbridge.errors": ("BusError", "Fault"),
     "armbridge.bridge": ("Bridge",),
     "armbridge_controllers.control.laws": (
@@ -55,7 +55,7 @@ _HOMES = {
     ),
     "armbridge_controllers.control.signals": ("Command", "Controller", "State", "Target"),
     "armbridge_controllers.dynamics.model": ("Model",),
-    "armbridge_controllers.motion.base": ("Motion",),
+    "armbridge_controllers.trajectories.base": ("Motion",),
     "armbridge_urdf.errors": ("ArmbridgeError", "InputError"),
 }
 

@@ -13,29 +13,29 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.load import load_arm
-from armbridge.arm.poses import PoseLike
-from armbridge.arm.runnable import repairs, runnable
-from armbridge.backends.open import choose_clock, open_backend
 from armbridge.clock import Clock
-from armbridge.contracts.backend import Backend
+from armbridge.config.arm import Arm
+from armbridge.config.load import load_arm
+from armbridge.config.poses import PoseLike
+from armbridge.config.runnable import repairs, runnable
 from armbridge.errors import told
-from armbridge.loop.connection import Connection
-from armbridge.loop.controllers import accepts, check_controller
-from armbridge.loop.interrupts import Interrupts
-from armbridge.loop.motions import check_run, plot_course
-from armbridge.loop.recorder import Recorder
-from armbridge.loop.refusals import refuse_beyond_reach, refuse_unfit
-from armbridge.planning.open_bench import OpenBench
+from armbridge.hardware.backend import Backend
+from armbridge.runtime.backends import choose_clock, open_backend
+from armbridge.runtime.connection import Connection
+from armbridge.runtime.controllers import accepts, check_controller
+from armbridge.runtime.interrupts import Interrupts
+from armbridge.runtime.motions import check_run, plot_course
+from armbridge.runtime.planning.open_bench import OpenBench
+from armbridge.runtime.recorder import Recorder
+from armbridge.runtime.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.dynamics.model import Model, warm_up
-from armbridge_controllers.motion.base import Motion
+from armbridge_controllers.trajectories.base import Motion
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 if TYPE_CHECKING:
-    from armbridge.planning.router import Router
+    from armbridge.runtime.planning.router import Router
     from armbridge.view.window import Window
 
 _log = logging.getLogger("armbridge")
@@ -178,7 +178,7 @@ class Bridge:
             self._recorder.attach(self._window)
         warm_up(arm.model)
         if arm.file.scene is not None:
-            from armbridge.planning.router import Router
+            from armbridge.runtime.planning.router import Router
 
             self._router = Router(arm)
             cleanup.callback(self._router.close)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from armbridge_urdf.errors import ArmbridgeError
 
 if TYPE_CHECKING:
-    from armbridge.contracts.ticks import Ticks
+    from armbridge.logs.ticks import Ticks
 
 # Starts the module name of a user's own file, so that it hides no other and an error in it can be placed.
 USER_MODULE = "armbridge_user_"

@@ -1,6 +1,6 @@
 import pytest
 
-from armbridge.arm.load import load_arm
+from armbridge.config.load import load_arm
 from tests.commands import cli
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from armbridge.arm.schema import ArmFile, BusSection, GuardSection, JointSection
 from armbridge.cli.app import COMMANDS
 from armbridge.clock import SteppedClock
+from armbridge.config.schema import ArmFile, BusSection, GuardSection, JointSection
 from tests.commands import cli
 from tests.product.test_public_surface import flags_of
 
@@ -35,7 +35,7 @@ def test_what_a_page_shows_runs(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     # The same commands, without waiting for the wall clock.
-    monkeypatch.setattr("armbridge.backends.open.RealClock", SteppedClock)
+    monkeypatch.setattr("armbridge.runtime.backends.RealClock", SteppedClock)
     for kind, text in blocks(page):
         if kind == "python":
             exec(text, {})

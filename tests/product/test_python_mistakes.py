@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, Command, Fault, Impedance, InputError, Model, Target, load_model
-from armbridge.session import Session
+from armbridge.workflows.session import Session
 from tests.arms import Kept, Returns
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from armbridge import Impedance
-from armbridge.arm.load import load_arm
 from armbridge.cli.running.driving import Driving
 from armbridge.cli.running.live import switches_for
-from armbridge.session import Session
+from armbridge.config.load import load_arm
+from armbridge.workflows.session import Session
 from tests.arms import Kept
 from tests.commands import cli
 

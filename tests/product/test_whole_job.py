@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from armbridge.arm.load import load_arm
+from armbridge.config.load import load_arm
 from tests.commands import cli
 from tests.shared_files import shared
 

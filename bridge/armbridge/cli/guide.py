@@ -5,11 +5,11 @@ from threading import Thread
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.bringup.calibration import Step
 from armbridge.cli.output import say
+from armbridge.config.arm import Arm
 from armbridge.view.track import Track
 from armbridge.view.window import Window
+from armbridge.workflows.bringup.calibration import Step
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import ArmbridgeError, InputError
 

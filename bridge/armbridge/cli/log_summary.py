@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from armbridge.cli.output import say, table, warn
 
 if TYPE_CHECKING:
-    from armbridge.arm.arm import Arm
-    from armbridge.replay.summary import Summary
+    from armbridge.config.arm import Arm
+    from armbridge.workflows.replay.summary import Summary
 
 _FIGURES = {
     "last": "last",

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 from armbridge.cli.output import progress, table
 
 if TYPE_CHECKING:
-    from armbridge.bringup.scan import Bitrates, Scan
-    from armbridge.servos.family import Found
+    from armbridge.hardware.family import Found
+    from armbridge.workflows.bringup.scan import Bitrates, Scan
 
 
 def scan_port(port: str, driver: str | None, bitrate: int | None, all_ids: bool) -> "Scan":
-    from armbridge.bringup.scan import families_for, scan
     from armbridge.clock import RealClock
-    from armbridge.servos.family import open_link
+    from armbridge.hardware.family import open_link
+    from armbridge.workflows.bringup.scan import families_for, scan
 
     with progress(f"Scanning {port}") as report:
         return scan(
@@ -26,7 +26,7 @@ def scan_port(port: str, driver: str | None, bitrate: int | None, all_ids: bool)
 
 def advice(result: "Scan", port: str, all_ids: bool) -> list[str]:
     """What to do about servos that could not be heard."""
-    from armbridge.bringup.scan import COMMON_IDS
+    from armbridge.workflows.bringup.scan import COMMON_IDS
 
     if result.garbled:
         garbled = f"Garbled replies at {', '.join(map(str, result.garbled))} bit/s"

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from armbridge.arm.arm import Arm
-from armbridge.contracts.ticks import Event
-from armbridge_controllers.analysis.recording import Recording
+from armbridge.config.arm import Arm
+from armbridge.logs.ticks import Event
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.estimation.recording import Recording
 
 
 @dataclass(frozen=True, eq=False)

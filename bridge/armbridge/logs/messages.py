@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from armbridge.contracts.ticks import SCALARS, VECTORS, Event, Ticks
 from armbridge.logs.mcap.output import Bytes
+from armbridge.logs.ticks import SCALARS, VECTORS, Event, Ticks
 from armbridge_controllers.arrays import Array, Indices
 
 FORMAT = 1

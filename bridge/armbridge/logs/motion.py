@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.limits import position_margins
-from armbridge.contracts.ticks import Phase
+from armbridge.config.arm import Arm
+from armbridge.config.limits import position_margins
 from armbridge.logs.log import Log
 from armbridge.logs.read import read_log
-from armbridge_controllers.analysis.filtering import choose_cutoff, low_pass
-from armbridge_controllers.analysis.spikes import without_spikes
+from armbridge.logs.ticks import Phase
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.motion.glide import Glide
-from armbridge_controllers.motion.sampled import SampledMotion
+from armbridge_controllers.estimation.filtering import choose_cutoff, low_pass
+from armbridge_controllers.estimation.spikes import without_spikes
+from armbridge_controllers.trajectories.glide import Glide
+from armbridge_controllers.trajectories.sampled import SampledMotion
 from armbridge_urdf.errors import InputError
 
 LONGEST = 2 * 3600.0

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from mcap import records
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.load import arm_from_snapshot
-from armbridge.contracts.ticks import SCALARS, VECTORS, Event, Ticks
+from armbridge.config.arm import Arm
+from armbridge.config.load import arm_from_snapshot
 from armbridge.logs import messages
 from armbridge.logs.mcap.input import Damage, Messages, Pairs, read_mcap
 from armbridge.logs.mcap.output import Bytes
+from armbridge.logs.ticks import SCALARS, VECTORS, Event, Ticks
 from armbridge_controllers.arrays import Indices
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError, some_of

@@ -4,8 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from armbridge.arm.arm import Arm
-from armbridge.contracts.ticks import Event, Ticks
+from armbridge.config.arm import Arm
+from armbridge.logs.ticks import Event, Ticks
 from armbridge.logs.writer import LogWriter
 from armbridge.outputs import refuse_overwrite
 from armbridge_urdf.errors import InputError

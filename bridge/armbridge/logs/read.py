@@ -7,16 +7,16 @@ from pathlib import Path
 
 from mcap.writer import MCAP0_MAGIC
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.import_section import ImportSection
-from armbridge.arm.load import ARM_SUFFIXES, load_arm
-from armbridge.contracts.ticks import Event
+from armbridge.config.arm import Arm
+from armbridge.config.import_section import ImportSection
+from armbridge.config.load import ARM_SUFFIXES, load_arm
 from armbridge.logs.foreign.mapping import Overrides, mapping_for
 from armbridge.logs.foreign.series import Series, to_logs
 from armbridge.logs.foreign.table import read_table
 from armbridge.logs.log import Log
 from armbridge.logs.own import OwnLog, open_own
 from armbridge.logs.samples import Gatherer, nothing_between
+from armbridge.logs.ticks import Event
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
 

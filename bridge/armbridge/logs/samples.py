@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.contracts.ticks import SCALARS, Event, Phase, Ticks
+from armbridge.config.arm import Arm
 from armbridge.logs.log import Log, Timing
 from armbridge.logs.sent import SENT
-from armbridge_controllers.analysis.recording import DriveCommands, Recording
+from armbridge.logs.ticks import SCALARS, Event, Phase, Ticks
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.estimation.recording import DriveCommands, Recording
 from armbridge_urdf.errors import InputError
 
 _KEPT = (*SCALARS, "q", "qd", "effort", "target_q", "request", "command", *SENT)

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from armbridge.arm.import_section import ImportedJointSection, ImportSection
-from armbridge.contracts.ticks import COMMAND_ROWS, KD, KP, POSITION
-from armbridge_controllers.analysis.recording import DriveCommands, Recording
+from armbridge.config.import_section import ImportedJointSection, ImportSection
+from armbridge.logs.ticks import COMMAND_ROWS, KD, KP, POSITION
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.estimation.recording import DriveCommands, Recording
 
 SENT = tuple(f"sent_{row}" for row in COMMAND_ROWS)
 # The seconds from a row's measurement to its command. Unlike a time, that survives trimming the table.

@@ -8,11 +8,11 @@ import numpy as np
 from mcap import records
 from numpy.typing import NDArray
 
-from armbridge.arm.arm import Arm
-from armbridge.contracts.ticks import Event, Ticks
+from armbridge.config.arm import Arm
 from armbridge.logs import messages
 from armbridge.logs.mcap.output import McapOutput
 from armbridge.logs.samples import measured_times
+from armbridge.logs.ticks import Event, Ticks
 from armbridge.outputs import refuse_overwrite
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import ArmbridgeError, InputError

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from armbridge.physics.bullet import Client, Robot
+from armbridge.sim.bullet import Client, Robot
 from armbridge.view import appearance
 from armbridge.view.solids import rounded
 from armbridge.view.stage import Stage

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from armbridge.physics.bullet import Client
+from armbridge.sim.bullet import Client
 from armbridge.view.appearance import Colour
 from armbridge.view.camera import Camera
 

@@ -7,7 +7,7 @@ from math import isnan
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from armbridge.arm.arm import Arm
+from armbridge.config.arm import Arm
 from armbridge.view import appearance
 from armbridge.view.appearance import Colour
 from armbridge.view.raster import Layer

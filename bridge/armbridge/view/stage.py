@@ -6,7 +6,7 @@ from math import floor, log10
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
+from armbridge.config.arm import Arm
 from armbridge.view import appearance
 from armbridge.view.camera import Camera
 from armbridge.view.solids import corners

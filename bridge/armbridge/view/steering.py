@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armbridge.physics.bullet import Client
+from armbridge.sim.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.camera import Camera, plane_of
 from armbridge.view.overlay import View

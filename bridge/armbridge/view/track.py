@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.comparison.live import LiveComparison
-from armbridge.comparison.servos import servos_of
-from armbridge.contracts.ticks import Event, Ticks
+from armbridge.config.arm import Arm
+from armbridge.config.servos import servos_of
 from armbridge.logs.log import Log
-from armbridge_controllers.analysis.prediction import predict
+from armbridge.logs.ticks import Event, Ticks
+from armbridge.view.live import LiveComparison
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.estimation.prediction import predict
 from armbridge_urdf.errors import InputError
 
 HORIZON = 0.1

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from armbridge.arm.arm import Arm
-from armbridge.contracts.ticks import Event, Ticks
+from armbridge.config.arm import Arm
 from armbridge.logs.log import Log
 from armbridge.logs.samples import Gatherer
+from armbridge.logs.ticks import Event, Ticks
 from armbridge.outputs import drafted, refuse_overwrite
 from armbridge.view.picture import HEIGHT, WIDTH, Painter
 from armbridge.view.track import track_of

@@ -13,10 +13,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.children import become_child
-from armbridge.contracts.ticks import Event, Ticks
-from armbridge.physics.bullet import Client
+from armbridge.config.arm import Arm
+from armbridge.logs.ticks import Event, Ticks
+from armbridge.runtime.children import become_child
+from armbridge.sim.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.appearance import Colour
 from armbridge.view.bodies import Bodies

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Indices, Mask
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.progress import Progress, unreported
+from armbridge_controllers.trajectories.base import Limits
 
 MOST_JOINTS = 3
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Target
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.space import FreeSpace
+from armbridge_controllers.trajectories.base import Limits
 
 _SLACK = 0.002  # m
 _MOST_PROBES = 40

@@ -9,7 +9,6 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.grid import MOST_JOINTS, Grid
 from armbridge_controllers.planning.sampling import MOST_SAMPLES, sampled_path
 from armbridge_controllers.planning.shortening import shortened, tightened
@@ -17,6 +16,7 @@ from armbridge_controllers.planning.smoothing import smoothed
 from armbridge_controllers.planning.space import TOLERANCE, FreeSpace
 from armbridge_controllers.planning.timing import MOST_LOAD, at_speed, stop_and_go, torques
 from armbridge_controllers.planning.trajectory import Trajectory, braking, least_time, straight
+from armbridge_controllers.trajectories.base import Limits
 from armbridge_urdf.errors import InputError
 
 Method = Literal["direct", "grid", "sampling"]

@@ -16,8 +16,8 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csc_array
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.trajectory import Trajectory
+from armbridge_controllers.trajectories.base import Limits
 
 # Without a price on acceleration, joints with time to spare would thrash about.
 _ACCELERATION_PRICE = 0.002

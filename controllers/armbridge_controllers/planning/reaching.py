@@ -3,7 +3,7 @@
 import numpy as np
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.planning.inverse_kinematics import reach
+from armbridge_controllers.kinematics.inverse import reach
 from armbridge_controllers.planning.planner import Plan, Planner
 from armbridge_controllers.planning.trajectory import least_time
 from armbridge_urdf.errors import InputError

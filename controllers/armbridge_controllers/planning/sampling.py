@@ -6,8 +6,8 @@ Distances are in seconds at full speed. The budget counts samples and not time, 
 import numpy as np
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.space import FreeSpace
+from armbridge_controllers.trajectories.base import Limits
 
 MOST_SAMPLES = 10_000
 

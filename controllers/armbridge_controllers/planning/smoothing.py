@@ -10,12 +10,12 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.program import Demands, Spline, improved
 from armbridge_controllers.planning.shortening import travel_times
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.planning.timing import MOST_LOAD, load, slowed, torques
 from armbridge_controllers.planning.trajectory import Trajectory, braking, joined, straight
+from armbridge_controllers.trajectories.base import Limits
 
 _PIECES = 24
 _MOST_ROUNDS = 20

@@ -17,8 +17,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from armbridge_controllers.arrays import Array, Indices, Mask
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.trajectory import Trajectory
+from armbridge_controllers.trajectories.base import Limits
 
 TOLERANCE = 1e-6  # m by which a distance may fall short of the clearance: the measurement's own error
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.motion.base import Limits
 from armbridge_controllers.planning.trajectory import Trajectory, joined, straight
+from armbridge_controllers.trajectories.base import Limits
 
 MOST_LOAD = 0.995  # of a torque limit at the instants checked; the rest covers those in between
 

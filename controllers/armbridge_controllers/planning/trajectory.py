@@ -7,7 +7,7 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Target
-from armbridge_controllers.motion.base import Limits
+from armbridge_controllers.trajectories.base import Limits
 
 _NO_TIME = 1e-12  # s
 

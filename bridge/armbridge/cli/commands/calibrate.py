@@ -12,8 +12,8 @@ from armbridge.cli.options import ForceOption, JsonOption, PortOption
 from armbridge.cli.output import say, table
 
 if TYPE_CHECKING:
-    from armbridge.arm.arm import Arm
-    from armbridge.bringup.keys import Keys
+    from armbridge.config.arm import Arm
+    from armbridge.workflows.bringup.keys import Keys
 
 _POSE_HELP = "The pose to put the arm in, if another is easier to hit exactly. Default: the URDF's zero."
 _LEROBOT_HELP = "A LeRobot calibration file to take ids and ranges from. With no port, only that is done."
@@ -38,12 +38,12 @@ def command(
     No motor is powered, and nothing is written to the servos. The arm file keeps its comments. For a geared
     or coupled joint, first put the sizes of `gear` and `coupling` in the file; their signs are found.
     """
-    from armbridge.arm.load import load_arm
-    from armbridge.bringup.calibration import Calibration, reference_pose
-    from armbridge.bringup.keys import guessed_wiring, range_keys, wiring_keys
-    from armbridge.bringup.lerobot import read_lerobot
     from armbridge.cli.guide import TerminalGuide
+    from armbridge.config.load import load_arm
     from armbridge.outputs import refuse_overwrite
+    from armbridge.workflows.bringup.calibration import Calibration, reference_pose
+    from armbridge.workflows.bringup.keys import guessed_wiring, range_keys, wiring_keys
+    from armbridge.workflows.bringup.lerobot import read_lerobot
     from armbridge_urdf.errors import InputError
     from armbridge_urdf.read import built_in_arms
 
@@ -68,8 +68,8 @@ def command(
     else:
         from contextlib import closing
 
-        from armbridge.backends.servo import open_hardware
         from armbridge.clock import RealClock
+        from armbridge.hardware.servo import open_hardware
 
         with closing(open_hardware(loaded, RealClock(), port)) as backend, closing(terminal):
             if view:
@@ -91,8 +91,8 @@ def command(
 
 
 def _save(arm: "Arm", changes: "list[Keys]", notes: list[str], out: Path | None, force: bool) -> None:
-    from armbridge.arm.document import ArmDocument
-    from armbridge.arm.load import arm_from_text
+    from armbridge.config.document import ArmDocument
+    from armbridge.config.load import arm_from_text
     from armbridge.outputs import write_text
 
     document, path = ArmDocument.of(arm), out or Path(arm.label)

@@ -16,10 +16,10 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
 
     Exits with 1 if a flaw makes the arm unfit to run.
     """
-    from armbridge.arm.limits import written_efforts
-    from armbridge.arm.load import load_arm
-    from armbridge.arm.review import review
-    from armbridge.backends.wiring import setup_of
+    from armbridge.config.limits import written_efforts
+    from armbridge.config.load import load_arm
+    from armbridge.config.review import review
+    from armbridge.hardware.wiring import setup_of
     from armbridge_controllers.control.survey import greatest_gravity
 
     loaded = load_arm(arm)

@@ -19,7 +19,7 @@ from armbridge.cli.options import (
 from armbridge.cli.output import paragraph, progress, say, table, warn
 
 if TYPE_CHECKING:
-    from armbridge.comparison.result import Comparison
+    from armbridge.workflows.compare.result import Comparison
 
 
 def command(
@@ -48,12 +48,12 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Compare a log with the arm's model, and name the likely causes of the difference."""
-    from armbridge.comparison.compare import PIECE_ROWS, compare
-    from armbridge.comparison.mends import mended_file
-    from armbridge.comparison.report import report as as_page
-    from armbridge.comparison.tolerance import Tolerance
     from armbridge.logs.read import read_pieces
     from armbridge.outputs import refuse_overwrite, write_text
+    from armbridge.workflows.compare.compare import PIECE_ROWS, compare
+    from armbridge.workflows.compare.mends import mended_file
+    from armbridge.workflows.compare.report import report as as_page
+    from armbridge.workflows.compare.tolerance import Tolerance
     from armbridge_urdf.errors import InputError
 
     bounds = [Tolerance.parse(written) for written in tolerance or []]

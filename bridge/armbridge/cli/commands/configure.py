@@ -43,10 +43,10 @@ def command(
     """
     from contextlib import closing
 
-    from armbridge.bringup.configure import choose, store
     from armbridge.clock import RealClock
     from armbridge.errors import BusError
-    from armbridge.servos.family import CanFamily, Settings, open_link
+    from armbridge.hardware.family import CanFamily, Settings, open_link
+    from armbridge.workflows.bringup.configure import choose, store
     from armbridge_urdf.errors import InputError
 
     asked = {"id": new_id, "bit rate": new_bitrate, "return delay": return_delay, "reply id": new_reply_id}

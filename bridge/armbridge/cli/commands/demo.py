@@ -11,7 +11,7 @@ from armbridge.cli.options import ForceOption, JsonOption
 from armbridge.cli.output import progress, say, table, warn
 
 if TYPE_CHECKING:
-    from armbridge.bench.demo import Demo, FirstRun
+    from armbridge.workflows.bench.demo import Demo, FirstRun
 
 _MOST_DRIFT, _MOST_KICK_ERROR, _LEAST_IMPROVEMENT = 1.0, 0.5, 5.0
 
@@ -27,8 +27,8 @@ def command(
     """The whole job on an emulated arm: test, compare, diagnose, correct. Needs no hardware or display."""
     import numpy as np
 
-    from armbridge.bench.demo import Demo, pooled_error
     from armbridge.cli.commands.compare import show
+    from armbridge.workflows.bench.demo import Demo, pooled_error
 
     folders = (Path(f"armbridge-demo-{number}" if number > 1 else "armbridge-demo") for number in count(1))
     folder = out.expanduser() if out else next(each for each in folders if not each.exists())

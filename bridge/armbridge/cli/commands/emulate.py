@@ -13,7 +13,7 @@ from armbridge.cli.options import ArmArgument, JsonOption
 from armbridge.cli.output import say
 
 if TYPE_CHECKING:
-    from armbridge.arm.arm import Arm
+    from armbridge.config.arm import Arm
 
 _FAULT_HELP = (
     "KIND[=VALUE][@START[-END]], in seconds from the first byte received; may be repeated. "
@@ -42,9 +42,9 @@ def command(
     """
     from math import inf
 
-    from armbridge.arm.load import load_arm
-    from armbridge.emulation.body import EmulatedArm
-    from armbridge.emulation.pty_server import PtyServer
+    from armbridge.config.load import load_arm
+    from armbridge.sim.emulation.body import EmulatedArm
+    from armbridge.sim.emulation.pty_server import PtyServer
     from armbridge_urdf.errors import InputError
 
     if every is not None and not 0.001 <= every < inf:

@@ -13,7 +13,7 @@ from armbridge.cli.output import paragraph, progress, say, table, warn
 from armbridge_urdf.errors import InputError, refuse_unknown
 
 if TYPE_CHECKING:
-    from armbridge.identification.result import Identification
+    from armbridge.workflows.identify.result import Identification
 
 
 def command(
@@ -50,10 +50,10 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Fit an arm's inertias, friction and drives to logs, and write the corrected files."""
-    from armbridge.identification.files import output_paths, write
-    from armbridge.identification.identify import identify
     from armbridge.logs.read import read_log
-    from armbridge_controllers.identification.fit import Only
+    from armbridge.workflows.identify.files import output_paths, write
+    from armbridge.workflows.identify.identify import identify
+    from armbridge_controllers.estimation.fitting.fit import Only
 
     refuse_unknown("part", only or (), get_args(Only), "--only")
     if (loaded is None) != (mass is None) or (mass is not None and not 0 < mass < float("inf")):

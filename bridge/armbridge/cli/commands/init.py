@@ -27,11 +27,11 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Write a commented arm file for a URDF and a family of servos."""
-    from armbridge.arm.load import arm_from_text, load_arm
-    from armbridge.arm.review import review
-    from armbridge.bringup.template import arm_file_text
+    from armbridge.config.load import arm_from_text, load_arm
+    from armbridge.config.review import review
+    from armbridge.hardware.registry import family
     from armbridge.outputs import refuse_overwrite, write_text
-    from armbridge.servos.registry import family
+    from armbridge.workflows.bringup.template import arm_file_text
     from armbridge_urdf.errors import InputError
 
     out = out.expanduser()

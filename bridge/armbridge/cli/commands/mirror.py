@@ -31,11 +31,11 @@ def command(
     """Show the measured arm in a window and the terminal. Only reads are sent, so move it by hand."""
     from contextlib import ExitStack, suppress
 
-    from armbridge.bench.scoring import Scoreboard
     from armbridge.cli.running.live import is_interactive, live_view
-    from armbridge.replay.summary import Summariser
-    from armbridge.session import Session
     from armbridge.view.window import has_display
+    from armbridge.workflows.bench.scoring import Scoreboard
+    from armbridge.workflows.replay.summary import Summariser
+    from armbridge.workflows.session import Session
 
     if backend not in ("hardware", "emulated"):
         raise InputError(f"--backend {backend}: a mirror reads a bus, so give hardware or emulated")

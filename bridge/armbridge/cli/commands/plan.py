@@ -11,7 +11,7 @@ from armbridge.cli.output import progress, say, table, warn
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
-    from armbridge.arm.arm import Arm
+    from armbridge.config.arm import Arm
 
 _SLOWEST = 0.01
 _LARGEST = 1e6
@@ -48,10 +48,10 @@ def command(
 
     import numpy as np
 
-    from armbridge.arm.load import load_arm
+    from armbridge.config.load import load_arm
     from armbridge.outputs import refuse_overwrite, write_text
-    from armbridge.planning.result import as_csv, summarise
-    from armbridge.planning.workspace import Workspace
+    from armbridge.runtime.planning.workspace import Workspace
+    from armbridge.workflows.plan.result import as_csv, summarise
     from armbridge_controllers.planning.reaching import plan_to_point
     from armbridge_urdf.frames import pose
 
@@ -82,7 +82,7 @@ def command(
         if out:
             write_text(out, as_csv(loaded, plan.move), force=force)
         if report:
-            from armbridge.planning.report import plan_report
+            from armbridge.workflows.plan.report import plan_report
 
             write_text(report, plan_report(workspace, plan, summary), force=force)
 
@@ -130,7 +130,7 @@ def _in_scene(arm: "Arm", boxes: list[str], ignore: list[str], **values: float |
 
 
 def _numbers(option: str, text: str, form: str, unit: str = "m") -> list[float]:
-    from armbridge.arm.quantities import quantity
+    from armbridge.config.quantities import quantity
 
     parts = [quantity(part, unit) for part in text.split(",")]
     values = [each for each in parts if each is not None and abs(each) < _LARGEST]

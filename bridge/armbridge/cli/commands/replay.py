@@ -28,8 +28,8 @@ from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
     from armbridge.logs.log import Log
-    from armbridge.replay.summary import Summary
-    from armbridge.replay.verify import Verdict
+    from armbridge.workflows.replay.summary import Summary
+    from armbridge.workflows.replay.verify import Verdict
 
 _VERIFY, _SEND = "Run the controller again", "Send the motion to an arm"
 
@@ -91,8 +91,8 @@ def command(
     if verify:
         showing = {"--map": mapping, "--from": start, "--to": end, "--view": view or None, "--video": video}
         _refuse({"--backend": backend, **sending, **showing}, "cannot be used with --verify")
-        from armbridge.replay.verify import TOLERANCE
-        from armbridge.replay.verify import verify as run_again
+        from armbridge.workflows.replay.verify import TOLERANCE
+        from armbridge.workflows.replay.verify import verify as run_again
 
         allowed = TOLERANCE if tolerance is None else tolerance
         with progress("Verifying") as shown:
@@ -142,10 +142,10 @@ def _play(
     pieces: Iterator["Log"], start: float, speed: float, view: bool | None, video: Path | None, force: bool
 ) -> "Summary":
     from armbridge.clock import RealClock
-    from armbridge.replay.play import play
-    from armbridge.replay.summary import Summary
     from armbridge.view.video import check_video, render
     from armbridge.view.window import Window, has_display
+    from armbridge.workflows.replay.play import play
+    from armbridge.workflows.replay.summary import Summary
 
     if video:
         check_video(video, force)
@@ -190,11 +190,11 @@ def _send(
     options: dict[str, Any],
 ) -> "Summary":
     from armbridge.logs.motion import motion_of
-    from armbridge.loop.controllers import make_controller
-    from armbridge.loop.settings import parse_settings
-    from armbridge.replay.summary import Summariser
-    from armbridge.session import Session
+    from armbridge.runtime.controllers import make_controller
+    from armbridge.runtime.settings import parse_settings
     from armbridge.view.video import Video
+    from armbridge.workflows.replay.summary import Summariser
+    from armbridge.workflows.session import Session
 
     film = Video(video, log.arm, overwrite=options["overwrite"]) if video else None
     if film or options["view"]:

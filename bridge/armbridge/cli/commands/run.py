@@ -13,8 +13,8 @@ from armbridge.cli.output import say
 from armbridge.cli.running.filming import filming
 
 if TYPE_CHECKING:
-    from armbridge.arm.arm import Arm
-    from armbridge.contracts.ticks import Sink
+    from armbridge.config.arm import Arm
+    from armbridge.logs.ticks import Sink
 
 _HOLD_SECONDS = 5.0
 _CONTROLLERS = "gravity, pid, computed-torque, impedance, position or file.py:Class. Default: one to suit."
@@ -61,19 +61,19 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Run a controller on the arm: in simulation, on an emulated bus, or for real."""
-    from armbridge.arm.load import load_arm
-    from armbridge.arm.runnable import runnable
-    from armbridge.backends.open import choose_clock
-    from armbridge.bench.scoring import Scoreboard
-    from armbridge.bench.script import judge, read_script
     from armbridge.cli.running.driving import Driving
     from armbridge.cli.running.live import is_interactive, live_view, switches_for
     from armbridge.cli.running.summary import show_checks, show_summary, summarise
+    from armbridge.config.load import load_arm
+    from armbridge.config.runnable import runnable
     from armbridge.errors import Fault
-    from armbridge.loop.controllers import make_controller
-    from armbridge.loop.motions import check_run
-    from armbridge.loop.settings import parse_settings
-    from armbridge.session import Session
+    from armbridge.runtime.backends import choose_clock
+    from armbridge.runtime.controllers import make_controller
+    from armbridge.runtime.motions import check_run
+    from armbridge.runtime.settings import parse_settings
+    from armbridge.workflows.bench.scoring import Scoreboard
+    from armbridge.workflows.bench.script import judge, read_script
+    from armbridge.workflows.session import Session
     from armbridge_urdf.errors import InputError
 
     written = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
@@ -150,7 +150,7 @@ def command(
 
 def _usual_controller(arm: "Arm", motion: str | None) -> str:
     """A drive's own stiff loop biases the efforts that it reports, so a motion for fitting avoids it."""
-    from armbridge.backends.wiring import takes_torque
+    from armbridge.hardware.wiring import takes_torque
 
     if not takes_torque(arm):
         return "impedance"

@@ -54,7 +54,7 @@ def command(
 
 
 def _list_ports(as_json: bool) -> None:
-    from armbridge.bringup.ports import list_ports
+    from armbridge.workflows.bringup.ports import list_ports
 
     ports = list_ports()
     if as_json:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING
 
-from armbridge.bench.script import Step
 from armbridge.cli.output import warn
 from armbridge.cli.running.live import BACKEND_KEYS, CONTROLLER_KEYS
 from armbridge.errors import Fault
-from armbridge.loop.controllers import make_controller
-from armbridge.loop.settings import Changes
-from armbridge.session import Session
+from armbridge.runtime.controllers import make_controller
+from armbridge.runtime.settings import Changes
+from armbridge.workflows.bench.script import Step
+from armbridge.workflows.session import Session
 from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.control.signals import Controller
 from armbridge_urdf.errors import InputError
@@ -80,7 +80,7 @@ class Driving:
         if self.window is None or to is not None or motion is not None or not follows:
             self.bridge.run(self.controller, seconds, to=to, motion=motion, until=self._finished)
             return
-        from armbridge.planning.navigator import Navigator
+        from armbridge.runtime.planning.navigator import Navigator
 
         self.bridge.run(self.controller, 0.0)  # brings a real arm to its start
         with ExitStack() as cleanup:

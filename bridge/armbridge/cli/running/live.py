@@ -9,12 +9,12 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from armbridge.arm.arm import Arm
-from armbridge.backends.wiring import takes_torque
-from armbridge.bench.scoring import Scoreboard
 from armbridge.cli.output import cell, make_table, plain
 from armbridge.cli.running.keyboard import ESCAPE, key_presses
-from armbridge.contracts.ticks import Phase
+from armbridge.config.arm import Arm
+from armbridge.hardware.wiring import takes_torque
+from armbridge.logs.ticks import Phase
+from armbridge.workflows.bench.scoring import Scoreboard
 from armbridge_controllers.control.laws import BUILT_IN
 
 CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "impedance", "o": "position"}

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.bench.reference import KickResult
-from armbridge.bench.scoring import Scoreboard
-from armbridge.bench.script import Check
 from armbridge.cli.output import cell, say, table
+from armbridge.config.arm import Arm
+from armbridge.workflows.bench.reference import KickResult
+from armbridge.workflows.bench.scoring import Scoreboard
+from armbridge.workflows.bench.script import Check
 
 
 def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:

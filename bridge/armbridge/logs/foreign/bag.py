@@ -19,8 +19,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.import_section import ImportSection
+from armbridge.config.arm import Arm
+from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign.hints import patterns
 from armbridge.logs.foreign.mapping import filled, logged_names
 from armbridge.logs.foreign.series import Column, Series

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from shlex import quote
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.import_section import ImportSection
+from armbridge.config.arm import Arm
+from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign.header import Header, find_header
 from armbridge.logs.foreign.hints import likely_pattern
 from armbridge.logs.foreign.mapping import filled, for_joint, logged_names

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.import_section import ImportedJointSection, ImportSection, SignalsSection
-from armbridge.arm.validation import validate
+from armbridge.config.arm import Arm
+from armbridge.config.import_section import ImportedJointSection, ImportSection, SignalsSection
+from armbridge.config.validation import validate
 from armbridge_urdf.errors import InputError
 
 # Either "key=value" and "joint.key=value" strings, or a table shaped like `[import]`.

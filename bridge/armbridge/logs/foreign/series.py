@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.import_section import ImportSection
+from armbridge.config.arm import Arm
+from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign import units
 from armbridge.logs.foreign.mapping import for_joint
 from armbridge.logs.log import Log
 from armbridge.logs.samples import is_powered, missing_notes, present
 from armbridge.logs.sent import SENT, drive_commands
-from armbridge_controllers.analysis.recording import Recording
-from armbridge_controllers.analysis.spikes import spikes
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.control.survey import survey
+from armbridge_controllers.estimation.recording import Recording
+from armbridge_controllers.estimation.spikes import spikes
 from armbridge_urdf.description import Joint
 from armbridge_urdf.errors import InputError
 

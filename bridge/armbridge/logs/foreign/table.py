@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from armbridge.arm.arm import Arm
-from armbridge.arm.import_section import ImportSection
+from armbridge.config.arm import Arm
+from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign.columns import locate, time_column
 from armbridge.logs.foreign.header import Header
 from armbridge.logs.foreign.rows import read_blocks

@@ -2,7 +2,7 @@
 
 from math import pi
 
-from armbridge.arm.import_section import SignalsSection
+from armbridge.config.import_section import SignalsSection
 
 TIME = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 ANGLES = {"rad": 1.0, "deg": pi / 180, "rev": 2 * pi}

@@ -1,0 +1,224 @@
+"""An arm file and its description, resolved into what the rest of the product reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomlkit
+
+from armbridge.config.drive_section import DriveSection
+from armbridge.config.limits import resolve_limits, travel
+from armbridge.config.portable import portable
+from armbridge.config.poses import PoseLike, parse_pose
+from armbridge.config.schema import FORMAT, ArmFile, JointSection
+from armbridge.config.validation import validate
+from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.dynamics.drives import Drives
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.trajectories.base import Limits
+from armbridge_urdf.description import Description
+from armbridge_urdf.edit import locked, mounted, with_point_mass
+from armbridge_urdf.errors import InputError, refuse_unknown, unknown
+from armbridge_urdf.meshes import leads_elsewhere
+from armbridge_urdf.rewrite import without_places
+
+# A pose typed in degrees may miss a limit written in radians by its rounding.
+_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """`source` is the description as read. `path` is the arm file and `urdf_path` the URDF, if on disk.
+
+    `twin_source` is the description that `emulator.urdf` names.
+    """
+
+    name: str
+    file: ArmFile
+    source: Description
+    path: Path | None = None
+    urdf_path: Path | None = None
+    twin_source: Description | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            self._check_effort_file()
+            self._check_joints()
+            self._check_poses()
+        except InputError as error:
+            raise InputError(f"{self.label}: {error}") from None
+
+    @property
+    def label(self) -> str:
+        """How errors name this arm."""
+        return str(self.path or self.urdf_path or self.name)
+
+    @property
+    def rate(self) -> float:
+        return self.file.rate
+
+    @property
+    def joint_names(self) -> tuple[str, ...]:
+        return self.description.joint_names
+
+    @property
+    def pose_names(self) -> tuple[str, ...]:
+        return tuple(self.file.poses)
+
+    @cached_property
+    def _tool(self) -> str:
+        return self.file.tool or Model(self.source).tool
+
+    @cached_property
+    def description(self) -> Description:
+        """The robot as it stands on the bench: mounted, with joints locked, and carrying its payload."""
+        file, payload = self.file, self.file.payload
+        held = {name: joint.locked for name, joint in file.joints.items() if joint.locked is not None}
+        description = locked(mounted(self.source, file.mounting.xyz, file.mounting.rpy), held)
+        if payload.mass > 0:
+            description = with_point_mass(description, payload.link or self._tool, payload.mass, payload.com)
+        return description
+
+    @cached_property
+    def joints(self) -> tuple[JointSection, ...]:
+        """Each driven joint's table. Ids that the file leaves out count from 1 in joint order."""
+        sections = [self.file.joints.get(name, JointSection()) for name in self.joint_names]
+        return tuple(
+            section.model_copy(update={"id": number}) if section.id is None else section
+            for number, section in enumerate(sections, start=1)
+        )
+
+    @cached_property
+    def gears(self) -> Array:
+        """G (n, n) in `motor = G q + zeros`."""
+        gears = np.diag([float(joint.sign * joint.gear) for joint in self.joints])
+        for row, joint in enumerate(self.joints):
+            for other, ratio in joint.coupling.items():
+                gears[row, self.joint_names.index(other)] += ratio
+        return gears
+
+    @cached_property
+    def coupled(self) -> Mask:
+        """The joints that share a motor with another, through a belt or a differential."""
+        return np.asarray(np.count_nonzero(self.gears, axis=0) + np.count_nonzero(self.gears, axis=1) > 2)
+
+    @cached_property
+    def zeros(self) -> Array:
+        return np.array([joint.zero for joint in self.joints])
+
+    @cached_property
+    def model(self) -> Model:
+        drives = Drives.from_urdf(self.description)
+        for key in DriveSection.model_fields:
+            for index, joint in enumerate(self.joints):
+                if (value := getattr(joint, key)) is not None:
+                    getattr(drives, key)[index] = value
+        drives = replace(drives, coupling=self.gears / np.diag(self.gears)[:, None])
+        return Model(self.description, drives, tool=self._tool)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return resolve_limits(self.model, self.joints)
+
+    @cached_property
+    def home(self) -> Array:
+        """The pose named home; without one, zero, moved a little inside any limit that it is at or past."""
+        return self.pose("home") if "home" in self.file.poses else self._near_zero()
+
+    def pose(self, written: PoseLike) -> Array:
+        """A named pose, or values as `poses.py` reads them, which must lie within the limits."""
+        if isinstance(written, str) and written in self.file.poses:
+            written = self.file.poses[written]
+        elif isinstance(written, str) and written[:1].isalpha() and not {",", "="} & set(written):
+            if written == "home":
+                return self._near_zero()
+            raise InputError(unknown("pose", written, dict.fromkeys(("home", *self.pose_names))))
+        joints = self.description.independent
+        pose = parse_pose(written, self.description, self._near_zero())
+        lower, upper = travel(joints, self.joints)
+        for joint, value, low, high in zip(joints, pose, lower, upper, strict=True):
+            if not low - _ROUNDING <= value <= high + _ROUNDING:
+                hint = f"; for degrees, write {value:g}deg" if joint.unit == "rad" and abs(value) > 7 else ""
+                limits = f"its limits, {low:.4g} to {high:.4g}"
+                raise InputError(f"{joint.name} = {value:g} {joint.unit} is outside {limits}{hint}")
+        return np.clip(pose, lower, upper)
+
+    def changed(self, **keys: Any) -> "Arm":
+        """This arm with these keys of its file changed. Tables are merged with the file's."""
+        return replace(self, file=validate(ArmFile, _merged(self._written(), keys), self.name))
+
+    def twin(self) -> "Arm":
+        """The arm behind the emulator: this one, with the differences that `[emulator]` lists."""
+        differences = self.file.emulator.model_dump(exclude_unset=True, include={"payload", "joints"})
+        for joint in differences.get("joints", {}).values():
+            joint.pop("backlash", None)
+        return replace(self.changed(**differences), source=self.twin_source or self.source)
+
+    def snapshot(self) -> tuple[str, str]:
+        """The URDF and the arm file as text, for a log. They name no folder of this machine."""
+        written = portable(self._written() | {"format": FORMAT, "urdf": f"{self.name}.urdf"})
+        return without_places(self.source.xml), tomlkit.dumps(written)
+
+    def _written(self) -> dict[str, Any]:
+        return self.file.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+
+    def _near_zero(self) -> Array:
+        lower, upper = travel(self.description.independent, self.joints)
+        inset = 0.1 * np.minimum(upper - lower, np.pi)
+        return np.asarray(np.clip(0.0, lower + inset, upper - inset))
+
+    def _check_effort_file(self) -> None:
+        if (name := self.file.imports.effort_file) and leads_elsewhere(name):
+            raise InputError(
+                f"import.effort_file = {name!r} leads out of the log's folder; "
+                "put the file beside the log, or name it with --map effort_file=PATH"
+            )
+
+    def _check_joints(self) -> None:
+        self.source.refuse_undriven(self.file.joints, "joints")
+        self.source.refuse_undriven(self.file.emulator.joints, "emulator.joints")
+        self.source.refuse_undriven(self.file.imports.joints, "import.joints")
+        for key, link in (("tool", self.file.tool), ("payload.link", self.file.payload.link)):
+            refuse_unknown("link", [] if link is None else [link], self.source.links, key)
+        if not self.source.joint_names or not self.joint_names:
+            raise InputError("has no joint that moves; an arm needs a revolute, continuous or prismatic one")
+        if self.twin_source and self.twin_source.joint_names != self.source.joint_names:
+            raise InputError("emulator.urdf must have the same joints as urdf")
+        if (kick := self.file.kick) is not None and len(kick) != len(self.joint_names):
+            raise InputError(
+                f"kick has {len(kick)} torques; give one for each of {', '.join(self.joint_names)}"
+            )
+        owners: dict[int | None, str] = {}
+        lower, upper = travel(self.description.independent, self.joints)
+        for name, joint, low, high in zip(self.joint_names, self.joints, lower, upper, strict=True):
+            if owners.setdefault(joint.id, name) != name:
+                raise InputError(f"{owners[joint.id]} and {name} both have id = {joint.id}; ids must differ")
+            if low > high:
+                raise InputError(f"joints.{name}: lower = {low:g} is above upper = {high:g}; swap them")
+            self.description.refuse_undriven(joint.coupling, f"joints.{name}.coupling")
+            if name in joint.coupling:
+                raise InputError(f"joints.{name}.coupling names the joint itself; give that ratio as `gear`")
+        if np.linalg.cond(self.gears / np.diag(self.gears)[:, None]) > 1e6:
+            raise InputError(
+                "the couplings make the motors' positions ambiguous; check each `coupling` and `sign`"
+            )
+
+    def _check_poses(self) -> None:
+        poses = {f"poses.{name}": pose for name, pose in self.file.poses.items()}
+        for key, pose in (poses | {"stop.pose": self.file.stop.pose}).items():
+            try:
+                if pose is not None:
+                    self.pose(pose)
+            except InputError as error:
+                raise InputError(f"{key}: {error}") from None
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merged(base[key], value) if nested else value
+    return merged

@@ -1,0 +1,66 @@
+"""Each joint's limits: the arm file's, else the URDF's where credible, else ones that suit the model."""
+
+import numpy as np
+
+from armbridge.config.schema import JointSection
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.survey import survey
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.trajectories.base import Limits
+from armbridge_urdf.check import credible_effort, credible_velocity
+from armbridge_urdf.description import Joint
+
+_DEFAULT_VELOCITY = {"rad": 2.0, "m": 0.25}
+_POSITION_MARGIN = {"rad": 0.05, "m": 0.01}
+_SECONDS_TO_FULL_SPEED = 0.25
+
+
+def position_margins(joints: tuple[Joint, ...]) -> Array:
+    """How far past its limits each joint may stray before the guard trips."""
+    return np.array([_POSITION_MARGIN[joint.unit] for joint in joints])
+
+
+def travel(joints: tuple[Joint, ...], sections: tuple[JointSection, ...]) -> tuple[Array, Array]:
+    pairs = list(zip(joints, sections, strict=True))
+    return (
+        np.array([joint.lower if section.lower is None else section.lower for joint, section in pairs]),
+        np.array([joint.upper if section.upper is None else section.upper for joint, section in pairs]),
+    )
+
+
+def written_efforts(model: Model, sections: tuple[JointSection, ...]) -> list[float | None]:
+    """Each joint's effort limit from the arm file or the URDF, or None if neither has one to believe.
+
+    One value for every joint of an arm that it cannot even hold up is an exporter's default.
+    """
+    values = [
+        joint.effort if credible_effort(joint.effort) else None for joint in model.description.independent
+    ]
+    if len(values) > 2 and len(set(values)) == 1 and (values[0] or np.inf) < survey(model).gravity.max():
+        values = [None] * len(values)
+    return [section.effort or value for section, value in zip(sections, values, strict=True)]
+
+
+def resolve_limits(model: Model, sections: tuple[JointSection, ...]) -> Limits:
+    joints, drives = model.description.independent, model.drives
+    pairs = list(zip(joints, sections, strict=True))
+    velocity = np.array(
+        [
+            section.velocity
+            or (joint.velocity if credible_velocity(joint.velocity) else _DEFAULT_VELOCITY[joint.unit])
+            for joint, section in pairs
+        ]
+    )
+    loads = survey(model)
+    steady = loads.gravity + drives.coulomb
+    brisk = velocity / _SECONDS_TO_FULL_SPEED
+    ample = np.maximum(2 * (steady + drives.viscous * velocity + loads.coupling @ brisk), 0.1)
+    effort = np.array(
+        [given or need for given, need in zip(written_efforts(model, sections), ample, strict=True)]
+    )
+    spare = np.maximum(effort - steady, 0.2 * effort)
+    affordable = np.minimum(brisk, spare / np.maximum(np.diag(loads.coupling), 1e-12))
+    acceleration = np.array(
+        [each.acceleration or most for each, most in zip(sections, affordable, strict=True)]
+    )
+    return Limits(*travel(joints, sections), velocity, acceleration, effort)

@@ -1,0 +1,50 @@
+"""The flaws of a whole arm: its description's, less those that the arm file mends, and its own."""
+
+from collections.abc import Iterator
+
+from armbridge.config.arm import Arm
+from armbridge.config.limits import travel, written_efforts
+from armbridge_controllers.control.survey import greatest_gravity
+from armbridge_urdf.check import credible_effort, find_flaws
+from armbridge_urdf.description import Flaw
+from armbridge_urdf.slips import in_degrees, looks_like_degrees
+
+
+def review(arm: Arm) -> list[Flaw]:
+    mended = set()
+    for name, joint in zip(arm.joint_names, arm.joints, strict=True):
+        given = {"effort_limit": joint.effort, "velocity_limit": joint.velocity, "no_travel": joint.upper}
+        mended |= {(code, name) for code, value in given.items() if value is not None}
+    flaws = [flaw for flaw in find_flaws(arm.description) if (flaw.code, flaw.subject) not in mended]
+    return [*flaws, *_degrees(arm), *_weak_joints(arm)]
+
+
+def slips(arm: Arm) -> list[Flaw]:
+    """The flaws by which the arm is likely not the one that its author meant."""
+    return [*(flaw for flaw in arm.source.flaws if flaw.code in ("misspelt", "degrees")), *_degrees(arm)]
+
+
+def _degrees(arm: Arm) -> Iterator[Flaw]:
+    joints = arm.description.independent
+    for joint, lower, upper in zip(joints, *travel(joints, arm.joints), strict=True):
+        if joint.unit == "rad" and looks_like_degrees((lower, upper)):
+            yield in_degrees(joint.name, f"a range of {lower:g} to {upper:g}")
+    if looks_like_degrees(arm.file.mounting.rpy):
+        yield in_degrees("mounting", f"rpy = {list(arm.file.mounting.rpy)}")
+
+
+def _weak_joints(arm: Arm) -> Iterator[Flaw]:
+    efforts = written_efforts(arm.model, arm.joints)
+    for joint, gravity, effort in zip(
+        arm.description.independent, greatest_gravity(arm.model), efforts, strict=True
+    ):
+        if effort is None and credible_effort(joint.effort):
+            problem = f"has the effort limit {joint.effort:g}, as all do, which is too little to be real"
+            yield Flaw(
+                "warning", "effort_limit", joint.name, problem, "Write each motor's real limit in <limit>."
+            )
+        elif effort is not None and gravity > effort:
+            need = f"{gravity:.3g} {joint.effort_unit}"
+            problem = f"needs up to {need} against gravity, over its effort limit of {effort:.3g}"
+            mend = "Check the masses and the effort limit, or keep the arm out of such poses."
+            yield Flaw("warning", "weak_joint", joint.name, problem, mend)

@@ -1,0 +1,126 @@
+"""The arm file as users write it. `docs/arm-file.md` explains each key."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from armbridge.config.drive_section import DriveSection
+from armbridge.config.import_section import ImportSection
+from armbridge.config.scene_section import SceneSection
+from armbridge.config.section import NonNegative, Positive, Section, Triple
+
+FORMAT = 1
+MOST_RATE = 10_000.0
+
+StopPolicy = Literal["park", "hold", "damp", "release"]
+Trip = Literal["velocity", "tracking", "collision"]
+Pose = str | tuple[float | str, ...] | dict[str, float | str]
+
+
+class MountingSection(Section):
+    """The pose of the URDF's root link in the world."""
+
+    xyz: Triple = (0.0, 0.0, 0.0)
+    rpy: Triple = (0.0, 0.0, 0.0)
+
+
+class PayloadSection(Section):
+    """A point mass at `com` in the frame of `link`, which is the tool link unless given."""
+
+    mass: NonNegative = 0.0
+    com: Triple = (0.0, 0.0, 0.0)
+    link: str | None = None
+
+
+class BusSection(Section):
+    """`bitrate` defaults to the family's; `interface` is python-can's; `data_bitrate` selects CAN FD."""
+
+    driver: str = "native"
+    port: str | None = None
+    bitrate: Annotated[int, Field(gt=0)] | None = None
+    interface: str | None = None
+    data_bitrate: Annotated[int, Field(gt=0)] | None = None
+    watchdog: Annotated[float, Field(ge=0.02, le=2.5)] = 0.3
+
+
+class WiringSection(DriveSection):
+    """`motor = sign * gear * q + sum(coupling[other] * q[other]) + zero`, at the servo's output shaft."""
+
+    sign: Literal[1, -1] = 1
+    gear: Positive = 1.0
+    zero: float = 0.0
+    coupling: dict[str, float] = {}
+
+
+class JointSection(WiringSection):
+    locked: float | None = None
+
+    id: Annotated[int, Field(ge=0)] | None = None
+    reply_id: Annotated[int, Field(ge=0)] | None = None
+    motor: str | None = None
+    mode: Literal["torque", "position"] | None = None
+    calibrated: bool = False
+    servo_stiffness: Positive | None = None
+    servo_damping: NonNegative | None = None
+
+    lower: float | None = None
+    upper: float | None = None
+    velocity: Positive | None = None
+    acceleration: Positive | None = None
+    effort: Positive | None = None
+    effort_rate: Positive | None = None
+    tracking: Positive | None = None
+    residual: Positive | None = None
+
+    kp: NonNegative | None = None
+    ki: NonNegative | None = None
+    kd: NonNegative | None = None
+
+
+class StopSection(Section):
+    """With no `pose`, an arm parks where it lay when it was enabled."""
+
+    policy: StopPolicy = "park"
+    pose: Pose | None = None
+
+
+class GuardSection(Section):
+    temperature: Positive = 70.0
+    voltage: tuple[NonNegative, Positive] | None = None
+    sample_age: Positive = 0.15
+    off: tuple[Trip, ...] = ()
+
+
+class EmulatedJointSection(WiringSection):
+    backlash: NonNegative = 0.0
+
+
+class EmulatorSection(Section):
+    """How the emulated arm differs from the model. Only the keys given differ."""
+
+    urdf: str | None = None
+    payload: PayloadSection | None = None
+    delay: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    seed: Annotated[int, Field(ge=0)] = 0
+    joints: dict[str, EmulatedJointSection] = {}
+
+
+class ArmFile(Section):
+    format: int = FORMAT
+    urdf: str
+    packages: dict[str, str] = {}
+    xacro: dict[str, str | bool | int | float] = {}
+    tool: str | None = None
+    rate: Annotated[float, Field(ge=1, le=MOST_RATE)] = 500.0
+    delay: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    kick: tuple[float, ...] | None = None
+    mounting: MountingSection = MountingSection()
+    payload: PayloadSection = PayloadSection()
+    bus: BusSection = BusSection()
+    joints: dict[str, JointSection] = {}
+    poses: dict[str, Pose] = {}
+    stop: StopSection = StopSection()
+    guard: GuardSection = GuardSection()
+    scene: SceneSection | None = None
+    emulator: EmulatorSection = EmulatorSection()
+    imports: ImportSection = Field(default=ImportSection(), alias="import")

@@ -1,1 +1,0 @@
-"""What the loop has agreed with the backends below it and the sinks beside it."""

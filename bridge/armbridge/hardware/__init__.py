@@ -1,0 +1,1 @@
+"""Real servos: their buses, motor space, and the driver of each family."""

@@ -1,0 +1,164 @@
+"""The part of a driver that is the same for every chain of servos: who is there, and sampling them.
+
+Each tick reads only motion. Torque switch, temperature and voltage lie elsewhere in the table, and are
+read in turn every few ticks. A servo is also checked at once whenever something may have happened to it:
+it has been silent, its flags have changed, or the host has been away.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from math import inf, tau
+from typing import ClassVar
+
+import numpy as np
+
+from armbridge.errors import BusError
+from armbridge.hardware.backend import Modes, Parting
+from armbridge.hardware.chain.bus import Answer, Chain
+from armbridge.hardware.family import Feedback, Setup
+from armbridge.logs.ticks import AGE, TEMPERATURE, VOLTAGE
+from armbridge_controllers.arrays import Array
+from armbridge_protocol.control_table import Item, span
+
+_TICKS_PER_CHORE = 6
+_SECONDS_PER_CHORE = 0.04
+_LONG_ABSENCE = 0.1
+_COMMON_IDS = range(21)
+_VOLTS_PER_COUNT = 0.1
+
+
+def default_rate(joints: int) -> float:
+    """Hz at which a chain at 1 Mbit/s is about a third busy."""
+    return float(1200 // max(6, joints))
+
+
+class ChainDriver(ABC):
+    """Subclasses name the items to read. `check` starts with the torque switch and holds any faults.
+
+    `_live` holds the ids that this driver has enabled and that have not been found off since.
+    """
+
+    motion: ClassVar[Item]
+    switch: ClassVar[Item]
+    check: ClassVar[Item]
+    voltage: ClassVar[Item]
+    temperature: ClassVar[Item]
+
+    def __init__(self, chain: Chain, setup: Setup) -> None:
+        self._chain = chain
+        self._setup = setup
+        self._motors = {motor.id: motor for motor in setup.motors}
+        self._ids = list(self._motors)
+        self._index = {servo: index for index, servo in enumerate(self._ids)}
+        self._fast = False
+        self._live: set[int] = set()
+        self._unchecked: set[int] = set()
+        self._flags = dict.fromkeys(self._ids, 0)
+        self._switches = dict.fromkeys(self._ids, 0)
+        self._ticks_since_chore = 0
+        self._heats_turn = False
+        self._last_read = self._last_chore = -inf
+
+    @abstractmethod
+    def _take_motion(self, answer: Answer, column: Array) -> None:
+        """Put a reply to a read of `motion` into a servo's column of `Feedback.values`."""
+
+    @abstractmethod
+    def _condition(self, answer: Answer) -> tuple[bool, str | None]:
+        """From a reply to a read of `check`: whether the servo gives torque, and what is wrong with it."""
+
+    @property
+    def modes(self) -> Modes:
+        position_only = np.array([motor.position_only for motor in self._setup.motors])
+        unaided: list[Parting] = ["hold", "release"] if position_only.all() else ["release"]
+        return Modes(position_only, np.zeros(len(self._ids)), np.zeros(len(self._ids)), frozenset(unaided))
+
+    @property
+    def turns(self) -> Array:
+        return np.full(len(self._ids), tau)
+
+    def roll_call(self) -> set[int]:
+        heard = set(self._chain.sweep(self.switch, sorted({*_COMMON_IDS, *self._ids})))
+        return heard.union(self._chain.gather(self.switch, [i for i in self._ids if i not in heard]))
+
+    def read(self, feedback: Feedback, patience: float) -> None:
+        chain, asked_at = self._chain, self._chain.link.clock.now()
+        was_away = asked_at - self._last_read > min(_LONG_ABSENCE, self._setup.watchdog / 2)
+        answers = chain.poll(self.motion, self._ids, patience, fast=self._fast)
+        for servo, answer in answers.items():
+            column = feedback.values[:, self._index[servo]]
+            self._take_motion(answer, column)
+            column[AGE] = asked_at
+            if was_away or answer.flags != self._flags[servo]:
+                self._flags[servo] = answer.flags
+                self._unchecked.add(servo)
+        self._unchecked |= chain.missed
+        if present := [servo for servo in self._ids if servo in answers]:
+            self._ticks_since_chore += 1
+            if was_away:
+                self._read_heat(present, feedback, patience)
+            elif (
+                self._ticks_since_chore >= _TICKS_PER_CHORE
+                and asked_at - self._last_chore > _SECONDS_PER_CHORE
+            ):
+                self._ticks_since_chore, self._last_chore = 0, asked_at
+                self._heats_turn = not self._heats_turn
+                if self._heats_turn:
+                    self._read_heat(present, feedback, patience)
+                else:
+                    self._read_switches(present, patience)
+            if due := [servo for servo in present if servo in self._unchecked]:
+                self._read_conditions(due, feedback, patience)
+        self._last_read = chain.link.clock.now()
+
+    def set_fallback(self, hold: Array) -> None:  # noqa: B027
+        """These servos have no command to fall back on."""
+
+    def stop(self, parting: Parting, hold: Array) -> None:
+        """To hold is to leave the last goal, which already carries the arm. A torque cannot be left on."""
+        self._live.clear()
+        holding = [s for s in self._ids if parting == "hold" and self._motors[s].position_only]
+        self._release([servo for servo in self._ids if servo not in holding])
+        if holding and (off := [s for s, on in self._chain.get(self.switch, holding).items() if not on]):
+            raise BusError(f"{', '.join(str(self._motors[s]) for s in off)} cannot hold: its torque is off")
+
+    def _release(self, ids: Sequence[int]) -> None:
+        self._unchecked.update(ids)
+        self._chain.put(self.switch, dict.fromkeys(ids, 0), "that its torque is off")
+
+    @contextmanager
+    def _powering(self, off: Sequence[int]) -> Iterator[None]:
+        """If anything goes wrong inside, those that were `off` are switched off again."""
+        try:
+            yield
+        except BaseException:
+            with suppress(BusError):
+                self._release(off)
+            raise
+        self._live = set(self._ids)
+        self._unchecked.update(self._ids)
+
+    def _read_heat(self, ids: Sequence[int], feedback: Feedback, patience: float) -> None:
+        block = span(self.voltage, self.temperature)
+        for servo, answer in self._chain.poll(block, ids, patience, fast=self._fast).items():
+            column = feedback.values[:, self._index[servo]]
+            column[VOLTAGE] = self.voltage.decode(answer.data, block.address) * _VOLTS_PER_COUNT
+            column[TEMPERATURE] = self.temperature.decode(answer.data, block.address)
+
+    def _read_switches(self, ids: Sequence[int], patience: float) -> None:
+        answers = self._chain.poll(self.switch, ids, patience, fast=self._fast)
+        self._unchecked.update(s for s, answer in answers.items() if answer.data[0] != self._switches[s])
+
+    def _read_conditions(self, ids: Sequence[int], feedback: Feedback, patience: float) -> None:
+        for servo, answer in self._chain.poll(self.check, ids, patience).items():
+            index = self._index[servo]
+            self._unchecked.discard(servo)
+            self._switches[servo] = answer.data[0]
+            feedback.powered[index], error = self._condition(answer)
+            if error:
+                feedback.errors[index] = error
+            else:
+                feedback.errors.pop(index, None)
+            if not feedback.powered[index]:
+                self._live.discard(servo)

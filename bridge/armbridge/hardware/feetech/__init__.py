@@ -1,0 +1,24 @@
+"""Feetech STS servos, as in the SO-100 and SO-101."""
+
+from armbridge.hardware.chain.driver import default_rate
+from armbridge.hardware.family import SerialFamily
+from armbridge.hardware.feetech.bus import configure, find
+from armbridge.hardware.feetech.driver import FeetechDriver
+from armbridge.hardware.feetech.models import MODELS
+from armbridge.sim.devices.feetech import FeetechDevice
+from armbridge_protocol.feetech.packets import IDS
+from armbridge_protocol.feetech.table import BITRATES
+
+FAMILY = SerialFamily(
+    name="feetech",
+    motors={name: model.as_motor() for name, model in MODELS.items()},
+    default_motor="STS3215",
+    bitrate=1_000_000,
+    bitrates=BITRATES,
+    ids=IDS,
+    default_rate=lambda joints: default_rate(joints) / 2,  # room for a return delay on every reply
+    driver=FeetechDriver,
+    find=find,
+    configure=configure,
+    device=FeetechDevice,
+)

@@ -1,0 +1,51 @@
+"""A chain of Feetech servos: finding them, and storing their bus settings."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from armbridge.hardware.buses.links import SerialLink
+from armbridge.hardware.chain.bus import Answer, Chain
+from armbridge.hardware.chain.settings import store_settings
+from armbridge.hardware.family import Found, Settings
+from armbridge.hardware.feetech.models import model_name
+from armbridge_protocol.control_table import Item, span
+from armbridge_protocol.feetech import packets, table
+
+WHOLE_TABLE = span(table.FIRMWARE_MAJOR, table.VOLTAGE)
+
+
+class FeetechChain(Chain):
+    reply_overhead = packets.OVERHEAD
+
+    def __init__(self, link: SerialLink, names: Mapping[int, str]) -> None:
+        super().__init__(link, packets.Decoder(), names)
+
+    def _sync_read(self, ids: Sequence[int], item: Item, *, fast: bool) -> bytes:
+        return packets.sync_read(ids, item)
+
+    def _sync_write(self, item: Item, values: Mapping[int, int]) -> bytes:
+        return packets.sync_write(item, values)
+
+    def _answers(self, heard: Iterable[packets.Packet], size: int) -> Iterator[Answer]:
+        return (Answer(*packet) for packet in heard if packet.id != packets.BROADCAST)
+
+
+def model_in(memory: bytes) -> str:
+    return model_name(table.MODEL_NUMBER.decode(memory), table.VOLTAGE.decode(memory) * table.VOLTS_PER_COUNT)
+
+
+def find(link: SerialLink, ids: Sequence[int]) -> list[Found]:
+    chain = FeetechChain(link, {})
+    return [
+        Found(
+            servo,
+            model_in(memory),
+            f"{table.FIRMWARE_MAJOR.decode(memory)}.{table.FIRMWARE_MINOR.decode(memory)}",
+            return_delay=table.RETURN_DELAY.decode(memory) * table.RETURN_DELAY_STEP,
+        )
+        for servo, memory in sorted(chain.gather(WHOLE_TABLE, chain.sweep(table.ID, ids)).items())
+    ]
+
+
+def configure(link: SerialLink, servo: Found, settings: Settings) -> None:
+    chain = FeetechChain(link, {})
+    store_settings(chain, servo, settings, table, table.BITRATES, table.TORQUE_SWITCH, table.LOCK)

@@ -1,0 +1,177 @@
+"""The Feetech driver. The servos have a position loop and no torque mode.
+
+Invariants: nothing is written that outlasts a power cycle, and the stored calibration (homing offset and
+position limits) is never written at all. A goal switches the torque on, so none goes to a servo unless it
+is known to be still enabled. "Load" is the drive's duty and not a torque, so no effort is reported.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from armbridge.hardware.backend import Modes
+from armbridge.hardware.buses.links import SerialLink
+from armbridge.hardware.chain.bus import Answer
+from armbridge.hardware.chain.driver import ChainDriver
+from armbridge.hardware.family import Setup
+from armbridge.hardware.feetech.bus import WHOLE_TABLE, FeetechChain, model_in
+from armbridge.hardware.feetech.models import MODELS, P_GAIN
+from armbridge.logs.ticks import POSITION, QD, Q
+from armbridge_controllers.arrays import Array
+from armbridge_protocol.control_table import Item, span
+from armbridge_protocol.feetech import table
+from armbridge_protocol.feetech.table import Health, Mode, Phase, Switch
+from armbridge_urdf.errors import InputError
+
+# A shaft that overshoots from count 4095 to 0 is driven the long way round, so goals keep clear of both.
+_WRAP_MARGIN_COUNTS = 24
+_SLACK_COUNTS = 48
+# Far above the no-load speed. A goal speed of 0 is not used, as it may mean either "fastest" or "stop".
+_NO_SPEED_CAP = 16_000
+_ERRORS = {
+    Health.VOLTAGE: "has a supply voltage out of range",
+    Health.ENCODER: "has an encoder fault",
+    Health.OVERHEATING: "is overheated",
+    Health.CURRENT: "draws too much current",
+    Health.OVERLOAD: "is overloaded, and has cut its output",
+}
+
+
+class FeetechDriver(ChainDriver):
+    motion = span(table.PRESENT_POSITION, table.PRESENT_SPEED)
+    switch = table.TORQUE_SWITCH
+    check = span(table.TORQUE_SWITCH, table.ACCELERATION)
+    voltage = table.VOLTAGE
+    temperature = table.TEMPERATURE
+
+    def __init__(self, link: SerialLink, setup: Setup) -> None:
+        super().__init__(FeetechChain(link, {motor.id: str(motor) for motor in setup.motors}), setup)
+        self._memory: dict[int, bytes] = {}
+        self._speed_unit: dict[int, int] = {}
+        self._goal_range: dict[int, tuple[int, int]] = {}
+        self._out_of_range: set[int] = set()
+
+    @property
+    def modes(self) -> Modes:
+        ranges = np.array([self._stored_range(servo) for servo in self._ids]).T
+        return replace(super().modes, reach=(ranges - table.CENTRE_COUNTS) * table.RAD_PER_COUNT)
+
+    @property
+    def write_time(self) -> float:
+        return self._chain.write_time(table.GOAL_POSITION, self._ids)
+
+    def connect(self) -> None:
+        self._memory = self._chain.fetch(WHOLE_TABLE, self._ids)
+        for servo, motor in self._motors.items():
+            model, volts = MODELS[motor.model], self._stored(servo, table.VOLTAGE) * table.VOLTS_PER_COUNT
+            if self._stored(servo, table.MODEL_NUMBER) != model.number or not model.takes(volts):
+                raise InputError(
+                    f"{motor} is an {model_in(self._memory[servo])} on {volts:.1f} V, not an {motor.model} "
+                    f"on {model.volts:g} V; set joints.{motor.joint}.motor in the arm file"
+                )
+            if not motor.position_only:
+                raise InputError(
+                    f'{motor} is an {motor.model}, which has no torque mode; set mode = "position"'
+                )
+            fine = self._stored(servo, table.PHASE) & Phase.FINE_SPEED_UNIT
+            self._speed_unit[servo] = 1 if fine else table.SPEED_STEP_COUNTS
+        delays = (self._stored(servo, table.RETURN_DELAY) for servo in self._ids)
+        self._chain.return_delay = max(delays) * table.RETURN_DELAY_STEP
+
+    def enable(self, hold: Array, travel: Array) -> None:
+        chain = self._chain
+        self._memory = chain.fetch(WHOLE_TABLE, self._ids)
+        off = [servo for servo in self._ids if self._stored(servo, table.TORQUE_SWITCH) != Switch.ON]
+        for servo in self._ids:
+            self._goal_range[servo] = self._stored_range(servo)
+            self._refuse_unfit(servo, powered=servo not in off)
+        self._out_of_range.clear()
+
+        chain.put(table.LOCK, dict.fromkeys(self._ids, 1), "that its memory is locked")
+        for item, value in (table.MODE, Mode.POSITION), (table.POSITION_P, P_GAIN), (table.POSITION_I, 0):
+            changes = {servo: value for servo in off if self._stored(servo, item) != value}
+            chain.put(item, changes, "its mode and gains")
+        self._set_limits()
+        here = self._goals_at_rest(off)
+        with self._powering(off):
+            chain.put(table.GOAL_POSITION, here, "a goal where it stands")
+            chain.put(table.TORQUE_SWITCH, dict.fromkeys(off, Switch.ON), "that its torque is on")
+
+    def write(self, command: Array) -> None:
+        goals = {}
+        for servo, position in zip(self._ids, command[POSITION].tolist(), strict=True):
+            if servo in self._live and servo not in self._chain.missed:
+                counts = position / table.RAD_PER_COUNT + table.CENTRE_COUNTS
+                goals[servo] = self._within_range(servo, counts)
+                if (abs(counts - goals[servo]) > _SLACK_COUNTS) != (servo in self._out_of_range):
+                    self._out_of_range ^= {servo}
+                    self._unchecked.add(servo)
+        self._chain.send((table.GOAL_POSITION, goals))
+
+    def _take_motion(self, answer: Answer, column: Array) -> None:
+        position = table.PRESENT_POSITION.decode(answer.data, self.motion.address)
+        speed = table.PRESENT_SPEED.decode(answer.data, self.motion.address)
+        column[Q] = (position - table.CENTRE_COUNTS) * table.RAD_PER_COUNT
+        column[QD] = speed * self._speed_unit[answer.id] * table.RAD_PER_COUNT
+
+    def _condition(self, answer: Answer) -> tuple[bool, str | None]:
+        errors = [words for bit, words in _ERRORS.items() if answer.flags & bit]
+        if answer.id in self._out_of_range and answer.id in self._live:
+            errors.append(
+                f"was sent beyond {self._range_in_words(answer.id)}; narrow the joint's lower and upper"
+            )
+        return answer.data[0] == Switch.ON, " and ".join(errors) or None
+
+    def _stored(self, servo: int, item: Item) -> int:
+        return item.decode(self._memory[servo])
+
+    def _stored_range(self, servo: int) -> tuple[int, int]:
+        low, high = self._stored(servo, table.MIN_POSITION), self._stored(servo, table.MAX_POSITION)
+        return max(low, _WRAP_MARGIN_COUNTS), min(high, table.COUNTS_PER_TURN - 1 - _WRAP_MARGIN_COUNTS)
+
+    def _within_range(self, servo: int, counts: float) -> int:
+        low, high = self._goal_range[servo]
+        return round(min(max(counts, low), high))
+
+    def _range_in_words(self, servo: int) -> str:
+        low, high = self._goal_range[servo]
+        return f"the counts {low} to {high} that its stored limits allow"
+
+    def _refuse_unfit(self, servo: int, *, powered: bool) -> None:
+        motor, mode = self._motors[servo], self._stored(servo, table.MODE)
+        if powered and mode != Mode.POSITION:
+            raise InputError(
+                f"{motor} is powered in mode {mode}, and to change that would drop the arm; "
+                "support the arm and cycle its power first"
+            )
+        low, high = self._goal_range[servo]
+        if low >= high:
+            raise InputError(
+                f"{motor} stores no position limits, as for multi-turn use; set them to 0 and 4095"
+            )
+        position = self._stored(servo, table.PRESENT_POSITION)
+        if abs(position - self._within_range(servo, position)) > _SLACK_COUNTS:
+            raise InputError(
+                f"{motor} is at count {position}, outside {self._range_in_words(servo)}, "
+                "and would jump there; move it by hand first"
+            )
+
+    def _set_limits(self) -> None:
+        """Cap the output at the joint's effort, and leave speed and acceleration to the host."""
+        caps = {
+            servo: min(
+                round(table.FULL_OUTPUT * motor.effort / MODELS[motor.model].stall_torque),
+                self._stored(servo, table.MAX_OUTPUT),
+            )
+            for servo, motor in self._motors.items()
+        }
+        speeds = {servo: _NO_SPEED_CAP // unit for servo, unit in self._speed_unit.items()}
+        self._chain.put(table.OUTPUT_LIMIT, caps, "its output limit")
+        self._chain.put(table.GOAL_SPEED, speeds, "its speed limit")
+        for item in table.ACCELERATION, table.GOAL_PWM:
+            self._chain.put(item, dict.fromkeys(self._ids, 0), "its profile")
+
+    def _goals_at_rest(self, ids: Sequence[int]) -> dict[int, int]:
+        positions = self._chain.get(table.PRESENT_POSITION, ids)
+        return {servo: self._within_range(servo, counts) for servo, counts in positions.items()}

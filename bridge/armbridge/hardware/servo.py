@@ -1,0 +1,224 @@
+"""The backend for real servos, over any family's driver."""
+
+from contextlib import ExitStack
+from math import inf
+from statistics import median
+from typing import Self
+
+import numpy as np
+
+from armbridge.clock import Clock
+from armbridge.config.arm import Arm
+from armbridge.errors import BusError, Fault
+from armbridge.hardware import readiness
+from armbridge.hardware.backend import Backend, Modes, Parting
+from armbridge.hardware.buses.links import Link
+from armbridge.hardware.family import Feedback, open_link
+from armbridge.hardware.holding import holding_gains
+from armbridge.hardware.motor_space import MotorSpace
+from armbridge.hardware.wiring import family_of, setup_of
+from armbridge.logs.ticks import AGE, KD, KP, POSITION, TORQUE, Q
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.errors import InputError
+
+_FIRST_PATIENCE = 0.25
+_SPARE_PATIENCE = 0.008
+_READS_TIMED = 15
+_TIMINGS = 4
+_LONGEST_TIMING = 1.0
+_FALLBACK_PERIOD = 0.05
+_DEAD_BUS = 0.02
+
+
+def open_hardware(arm: Arm, clock: Clock, port: str | None = None) -> Backend:
+    bus = arm.file.bus
+    setup = setup_of(arm)
+    if not (port := port or bus.port):
+        raise InputError(f"{arm.label}: no port; give --port, or set bus.port (`armbridge scan` lists them)")
+    if not clock.real:
+        raise InputError("real servos need the real clock; leave out --clock, or use the emulated backend")
+    link = open_link(
+        family_of(arm),
+        port,
+        clock,
+        bitrate=setup.bitrate,
+        data_bitrate=bus.data_bitrate,
+        interface=bus.interface,
+    )
+    with ExitStack() as undo:
+        undo.callback(link.close)
+        backend = ServoBackend(arm, link)
+        undo.pop_all()
+    return backend
+
+
+class ServoBackend:
+    """Connects over `link`, which it then owns, and only reads until it is enabled.
+
+    An emulated arm passes `emulated_at`, the pose that it was put in. Nothing can break there, so it needs
+    neither calibration nor trustworthy effort limits.
+    """
+
+    is_simulation = False
+
+    def __init__(self, arm: Arm, link: Link, *, emulated_at: Array | None = None) -> None:
+        setup = setup_of(arm)
+        self._arm, self._link, self._clock, self._motors = arm, link, link.clock, setup.motors
+        self._is_emulated = emulated_at is not None
+        self._driver = family_of(arm).driver(link, setup)
+        self.health = link.health
+        readiness.check_roll(arm, self._motors, self._driver.roll_call(), link)
+        self._driver.connect()
+
+        n = len(self._motors)
+        self._space = MotorSpace(arm.gears, arm.zeros, self._driver.turns)
+        self._feedback = Feedback(n)
+        self._counted = self._feedback.values[Q]
+        self._command = np.full((5, n), np.nan)
+        self._gains = np.zeros((2, n))
+        self._enabled = False
+        self._reported: set[tuple[int, str]] = set()
+        self._fallback_due = inf
+        self._last_heard = -inf
+        self._is_dead = False
+        self._patience = self._usual_patience = _FIRST_PATIENCE
+        self._most_patience = min(arm.file.guard.sample_age, setup.watchdog) / 3
+
+        self._time_reads()
+        if emulated_at is None:
+            readiness.choose_turns(arm, self._space, self._counted)
+        else:
+            self._space.turn_towards(self._counted, emulated_at)
+        self.modes = self._joint_modes()
+
+    @property
+    def powered(self) -> bool:
+        return any(self._feedback.powered)
+
+    def reachable_rate(self) -> float:
+        """Ticks a second that the bus can carry, measured now with reads alone."""
+        return 1 / (self._time_reads() + self._driver.write_time)
+
+    def enable(self, rate: float) -> None:
+        arm, driver = self._arm, self._driver
+        if not self._is_emulated:
+            readiness.check_file(arm)
+        for _ in range(_TIMINGS):  # a busy spell on this machine is not the bus's fault
+            if ((read_time := self._time_reads()) + driver.write_time) * rate <= 1:
+                break
+        readiness.check_rate(rate, read_time, driver.write_time, self._link)
+        if not self._is_emulated and (objections := readiness.choose_turns(arm, self._space, self._counted)):
+            raise InputError(f"{arm.label}: {objections[0]}")
+
+        kp, kd = holding_gains(arm, self._space.joint_positions(self._counted))
+        self._gains[:] = np.minimum(kp, driver.modes.max_kp), np.minimum(kd, driver.modes.max_kd)
+        self._command.fill(np.nan)
+        driver.enable(self._hold(), self._space.travel(arm.limits.lower, arm.limits.upper))
+        self._enabled = True
+        self._reported.clear()
+        self._fallback_due = self._clock.now()
+        self._sample()  # enabling can make a count jump by a turn, and the first goal must allow for it
+
+    def read(self, reading: Array) -> None:
+        self._sample()
+        feedback = self._feedback
+        self._space.to_reading(feedback.values, self._clock.now(), reading)
+        if self._enabled and (feedback.errors or False in feedback.powered):
+            self._raise_news()
+
+    def write(self, command: Array) -> None:
+        if self._is_dead:  # it might wait in a blocked queue, and arrive stale
+            self.health.dropped += 1
+            return
+        self._space.to_motors(command, self._command)
+        self._driver.write(self._command)
+        if (now := self._clock.now()) >= self._fallback_due:
+            self._fallback_due = now + _FALLBACK_PERIOD
+            self._driver.set_fallback(self._hold())
+
+    def stop(self, parting: Parting) -> None:
+        self._enabled = False
+        self._fallback_due = inf
+        self._driver.stop(parting, self._hold())
+
+    def close(self) -> None:
+        self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _sample(self) -> None:
+        timeouts, began = self.health.timeouts, self._clock.now()
+        self._driver.read(self._feedback, self._patience)
+        self._space.unwrap(self._counted)
+        self._is_dead = False
+        if self.health.timeouts != timeouts:
+            self._note_timeout()
+        elif self._patience > self._usual_patience:
+            ample = 2.5 * (self._clock.now() - began)
+            self._patience = max(self._usual_patience, min(self._patience, ample))
+
+    def _note_timeout(self) -> None:
+        """Reads wait longer while the whole bus is slow, but never for one silent motor among the rest."""
+        sampled_at = self._feedback.values[AGE]
+        if np.ptp(sampled_at) < self._usual_patience:
+            self._patience = max(self._patience, min(2 * self._patience, self._most_patience))
+        else:
+            self._patience = self._usual_patience
+        before, self._last_heard = self._last_heard, float(sampled_at.max())
+        silence = self._clock.now() - self._last_heard
+        self._is_dead = self._last_heard == before and silence > self._usual_patience + _DEAD_BUS
+        if self._is_dead:
+            self._link.discard_unsent()
+
+    def _time_reads(self) -> float:
+        """The median seconds that a read takes, from which follows how long later ones wait."""
+        self._patience = self._usual_patience = _FIRST_PATIENCE
+        began, times = self._clock.now(), []
+        for _ in range(max(_READS_TIMED, len(self._motors))):
+            start = self._clock.now()
+            self._sample()
+            times.append(self._clock.now() - start)
+            if len(times) >= _READS_TIMED // 3 and self._clock.now() - began > _LONGEST_TIMING:
+                break
+        read_time = median(times)
+        self._patience = self._usual_patience = 1.5 * (read_time + self._driver.write_time) + _SPARE_PATIENCE
+        heard = self._feedback.values[AGE] >= began
+        if silent := [
+            str(motor) for motor, is_heard in zip(self._motors, heard, strict=True) if not is_heard
+        ]:
+            raise BusError(
+                f"no position came from {', '.join(silent)} on {self._link.name}; check the cables"
+            )
+        return read_time
+
+    def _joint_modes(self) -> Modes:
+        modes = self._driver.modes
+        scale = np.where(self._space.coupled, 0.0, np.diag(self._arm.gears) ** 2)
+        reach = None
+        if modes.reach is not None:
+            ends = np.sort([self._space.joint_positions(end) for end in modes.reach], axis=0)
+            reach = np.where(self._space.coupled, [[-inf], [inf]], ends)
+        return Modes(modes.position_only, modes.max_kp * scale, modes.max_kd * scale, modes.unaided, reach)
+
+    def _hold(self) -> Array:
+        """A position-only motor keeps its last goal, which already allows for its sag."""
+        hold, q = np.zeros_like(self._command), self._space.joint_positions(self._counted)
+        goal, still = self._command[POSITION], np.zeros_like(q)
+        hold[POSITION] = np.where(self.modes.position_only & np.isfinite(goal), goal, self._counted)
+        hold[[KP, KD]] = self._gains
+        limit = self._arm.limits.effort
+        gravity = np.clip(self._arm.model.expected_effort(q, still, still), -limit, limit)
+        hold[TORQUE] = self._space.motor_torques(gravity)
+        return hold
+
+    def _raise_news(self) -> None:
+        feedback = self._feedback
+        for index, motor in enumerate(self._motors):
+            trouble = feedback.errors.get(index, None if feedback.powered[index] else "has its torque off")
+            if trouble and (index, trouble) not in self._reported:
+                self._reported.add((index, trouble))
+                raise Fault(f"{motor} {trouble}", cause="servo", joint=motor.joint)

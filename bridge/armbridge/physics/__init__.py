@@ -1,1 +1,0 @@
-"""Everything that calls PyBullet without a window."""

@@ -1,0 +1,120 @@
+"""The guard's arithmetic, compiled because it runs on every tick."""
+
+from math import isfinite
+
+from armbridge.logs.ticks import AGE, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, VOLTAGE, Q
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.compiled import compiled
+
+# The rows of the guard's table of bounds, (17, n).
+(
+    LOWER,
+    UPPER,
+    MARGIN,
+    SPEED,
+    SPEED_TRIP,
+    EFFORT,
+    EFFORT_STEP,
+    TRACKING,
+    OLDEST,
+    HOTTEST,
+    LEAST_VOLTS,
+    MOST_VOLTS,
+    POSITION_ONLY,
+    MOST_KP,
+    MOST_KD,
+    SERVO_KP,
+    SERVO_KD,
+) = range(17)
+
+TRIPS = ("", "reading", "stale", "position", "velocity", "temperature", "voltage")
+
+
+@compiled
+def first_trip(reading: Array, bounds: Array, all_trips: bool) -> tuple[int, int]:
+    """The index in TRIPS of what is wrong, and the joint. Without `all_trips`, only blindness counts."""
+    for j in range(reading.shape[1]):
+        if not (isfinite(reading[Q, j]) and isfinite(reading[QD, j])):
+            return 1, j
+        if reading[AGE, j] > bounds[OLDEST, j]:
+            return 2, j
+    for j in range(reading.shape[1] if all_trips else 0):
+        if not bounds[LOWER, j] - bounds[MARGIN, j] <= reading[Q, j] <= bounds[UPPER, j] + bounds[MARGIN, j]:
+            return 3, j
+        if abs(reading[QD, j]) > bounds[SPEED_TRIP, j]:
+            return 4, j
+        if reading[TEMPERATURE, j] > bounds[HOTTEST, j]:
+            return 5, j
+        if reading[VOLTAGE, j] < bounds[LEAST_VOLTS, j] or reading[VOLTAGE, j] > bounds[MOST_VOLTS, j]:
+            return 6, j
+    return 0, 0
+
+
+@compiled
+def first_astray(reading: Array, target: Array, bounds: Array) -> int:
+    """The first joint that is too far from its target, or -1."""
+    for j in range(len(target)):
+        if abs(target[j] - reading[Q, j]) > bounds[TRACKING, j]:
+            return j
+    return -1
+
+
+@compiled
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@compiled
+def clamp(
+    request: Array, push: Array, reading: Array, bounds: Array, dt: float, sent: Array, totals: Array
+) -> int:
+    """Turns `request` (5, n) into `sent`, which the drives can take and which keeps every limit.
+
+    `totals` (2, n) gets the whole torque of each. On entry `sent` and `totals` hold the tick before, or
+    NaN. Returns the first joint whose request is not finite or has a negative gain, with nothing
+    changed, or else -1.
+    """
+    for j in range(request.shape[1]):
+        whole = request[POSITION, j] + request[VELOCITY, j] + request[TORQUE, j] + push[j]
+        if not isfinite(whole + request[KP, j] + request[KD, j]) or min(request[KP, j], request[KD, j]) < 0:
+            return j
+    for j in range(request.shape[1]):
+        q, qd, most = reading[Q, j], reading[QD, j], bounds[EFFORT, j]
+        kp, kd, torque = request[KP, j], request[KD, j], request[TORQUE, j]
+        totals[0, j] = torque + kp * (request[POSITION, j] - q) + kd * (request[VELOCITY, j] - qd)
+        torque += push[j]
+        # A joint that rests just past a limit may be held there, but is never sent further.
+        position = _clip(request[POSITION, j], min(bounds[LOWER, j], q), max(bounds[UPPER, j], q))
+        velocity = _clip(request[VELOCITY, j], -bounds[SPEED, j], bounds[SPEED, j])
+
+        if bounds[POSITION_ONLY, j]:
+            # The servo's loop is a spring, so a torque is a shift of its goal.
+            kp, kd = bounds[SERVO_KP, j], bounds[SERVO_KD, j]
+            goal = position + _clip(torque + kd * velocity, -most, most) / kp
+            goal = _clip(goal, min(bounds[LOWER, j], q), max(bounds[UPPER, j], q))
+            before = sent[POSITION, j] if isfinite(sent[POSITION, j]) else goal
+            goal = _clip(goal, before - 1.2 * bounds[SPEED, j] * dt, before + 1.2 * bounds[SPEED, j] * dt)
+            damping = _clip(kd * qd, -most, most)
+            position = _clip(goal, q + (damping - most) / kp, q + (damping + most) / kp)
+            velocity, torque = 0.0, 0.0
+            total = _clip(kp * (position - q) - kd * qd, -most, most)
+        else:
+            total = _clip(torque + kp * (position - q) + kd * (velocity - qd), -most, most)
+            if isfinite(totals[1, j]):
+                step = bounds[EFFORT_STEP, j] * dt
+                total = _clip(_clip(total, totals[1, j] - step, totals[1, j] + step), -most, most)
+            # The drive keeps as much of the PD loop as it can take; the rest becomes torque. No part
+            # may exceed the limit by itself, or a drive that clips one part would undo the balance.
+            kp, kd = min(kp, bounds[MOST_KP, j]), min(kd, bounds[MOST_KD, j])
+            if kp * abs(position - q) > most:
+                position = q + _clip(position - q, -most / kp, most / kp)
+            if kd * abs(velocity - qd) > most:
+                kd = most / abs(velocity - qd)
+            feedback = kp * (position - q) + kd * (velocity - qd)
+            if abs(total - feedback) > most:
+                share = (total - _clip(total - feedback, -most, most)) / feedback
+                kp, kd, feedback = kp * share, kd * share, feedback * share
+            torque = _clip(total - feedback, -most, most)
+        sent[POSITION, j], sent[VELOCITY, j], sent[TORQUE, j] = position, velocity, torque
+        sent[KP, j], sent[KD, j], totals[1, j] = kp, kd, total
+    return -1

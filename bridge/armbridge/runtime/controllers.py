@@ -1,0 +1,115 @@
+"""Makes a controller from its name or a user's file, and says what one is, for the log."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+from armbridge.config.arm import Arm
+from armbridge.errors import USER_MODULE
+from armbridge.runtime.settings import GAINS, Changes, changed
+from armbridge_controllers.control.laws import BUILT_IN, Law, setting_names, settings_of
+from armbridge_controllers.control.signals import Controller
+from armbridge_urdf.errors import InputError, refuse_unknown, unknown
+
+
+def make_controller(
+    name: str, arm: Arm, changes: Changes | None = None, *, logged: Mapping[str, Any] | None = None
+) -> Controller:
+    """A built-in controller or `file.py:Class`.
+
+    `changes` go on top of the settings that were `logged` for it, or else of the arm file's gains.
+    """
+    if (law := BUILT_IN.get(name)) is None:
+        if ".py" not in name:
+            raise InputError(unknown("controller", name, [*BUILT_IN, "file.py:Class"]))
+        return _from_file(name, arm, changed(logged or {}, changes or {}, arm))
+    keys = setting_names(law)
+    if logged is None:
+        gains = {key: [getattr(joint, key) for joint in arm.joints] for key in GAINS if key in keys}
+        logged = {key: each for key, each in gains.items() if set(each) != {None}}
+    settings = changed(logged, changes or {}, arm)
+    refuse_unknown("setting", settings, keys, name)
+    return law(arm.model, **settings)
+
+
+def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
+    file, _, class_name = name.rpartition(":")
+    path = Path(file).expanduser()
+    if not file.endswith(".py"):
+        raise InputError(f"controller {name!r} needs its class too, as in {name}:MyController")
+    spec = spec_from_file_location(USER_MODULE + path.stem, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{path}: no such file, for the controller {class_name}")
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(path.absolute().parent))  # so that it can import its neighbours
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
+    classes: dict[str, Any] = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
+    if class_name not in classes:
+        raise InputError(f"{path}: {unknown('class', class_name, classes)}")
+    controller = _constructed(classes[class_name], arm, settings, f"{path}: {class_name}")
+    check_controller(controller, arm)
+    with suppress(AttributeError):  # a class with slots cannot be told
+        controller._armbridge_settings = settings
+    made: Controller = controller
+    return made
+
+
+def _constructed(kind: type, arm: Arm, settings: dict[str, Any], where: str) -> Any:
+    """The model goes to a parameter `model`, or else to the first that has no value."""
+    try:
+        parameters = inspect.signature(kind).parameters
+    except ValueError:  # a class that is written in C
+        parameters = inspect.Signature().parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        refuse_unknown("setting", settings, [key for key in parameters if key != "model"], where)
+    # A class that only names `Controller` as its base shows a placeholder's *args, and takes nothing.
+    is_bare = getattr(inspect.getattr_static(kind, "__init__"), "__module__", None) == "typing"
+    required = [
+        key
+        for key, each in parameters.items()
+        if each.default is each.empty and each.kind is not each.VAR_KEYWORD and key not in settings
+    ]
+    try:
+        if "model" in parameters:
+            return kind(model=arm.model, **settings)
+        return kind(arm.model, **settings) if required and not is_bare else kind(**settings)
+    except Exception as error:
+        raise InputError(f"{where} cannot be made: {type(error).__name__}: {error}") from error
+
+
+def check_controller(controller: object, arm: Arm) -> None:
+    if isinstance(controller, Law) and controller.model.joint_names != arm.joint_names:
+        raise InputError(f"the controller has the model of another arm than {arm.name}; give it bridge.model")
+    if inspect.isclass(controller):
+        raise InputError(f"give a controller and not its class, as in {controller.__name__}(bridge.model)")
+    kind, needs = type(controller).__name__, "a controller needs reset(state) and update(state, target)"
+    for name, count in (("reset", 1), ("update", 2)):
+        if not callable(method := getattr(controller, name, None)):
+            raise InputError(f"{kind} has no {name}(); {needs}")
+        if not accepts(method, count):
+            raise InputError(f"{kind}.{name} takes {inspect.signature(method)}; {needs}, after self")
+
+
+def accepts(function: Any, count: int) -> bool:
+    """Whether `function` can be called with this many arguments, as far as can be told without a call."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # it is written in C
+        pass
+    return True
+
+
+def identity(controller: Controller) -> tuple[str, dict[str, Any] | None]:
+    """The name and settings that the log keeps. A subclass of a built-in is the user's own."""
+    if isinstance(controller, Law) and type(controller) in BUILT_IN.values():
+        return controller.name, settings_of(controller)
+    return type(controller).__name__, getattr(controller, "_armbridge_settings", None)

@@ -1,0 +1,173 @@
+"""Checks every reading and limits every command, in simulation too. A trip raises a Fault."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.config.limits import position_margins
+from armbridge.errors import Fault
+from armbridge.hardware.backend import Modes
+from armbridge.hardware.wiring import setup_of
+from armbridge.logs.ticks import AGE, COMMAND_ROWS, EFFORT, QD, TEMPERATURE, VOLTAGE, Q
+from armbridge.runtime import clamps
+from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.control.gains import joint_gains
+from armbridge_controllers.control.signals import Target
+
+_SPEED_MARGIN = 1.3
+_TRACKING = {"rad": 0.5, "m": 0.1}
+_SECONDS_TO_FULL_EFFORT = 0.02
+_RESIDUAL_SECONDS = 0.05  # smooths the differenced velocity, and ignores one bad sample
+
+CollisionAhead = Callable[[Array, Array, Target | None], tuple[str, str] | None]
+
+
+class Guard:
+    def __init__(self, arm: Arm, modes: Modes, collision_ahead: CollisionAhead | None = None) -> None:
+        self._arm, self._joints = arm, arm.description.independent
+        self._full_bounds = _bounds(arm, modes)
+        self._bounds = self._full_bounds.copy()
+        self._collision_ahead = None if "collision" in arm.file.guard.off else collision_ahead
+        self._most_residual = np.array([joint.residual or np.inf for joint in arm.joints])
+        self._watches_residual = bool(np.isfinite(self._most_residual).any())
+        self._residual, self._no_push = np.zeros(len(self._joints)), np.zeros(len(self._joints))
+        self._before: tuple[float, Array] | None = None
+
+    def arm_all(self) -> None:
+        """Restores every trip, and compiles the checks, which must not happen with a motor on."""
+        self._bounds[:] = self._full_bounds
+        n = len(self._joints)
+        reading = np.zeros((6, n))
+        clamps.first_trip(reading, self._bounds, True)
+        clamps.first_astray(reading, np.zeros(n), self._bounds)
+        clamps.clamp(
+            np.zeros((5, n)), self._no_push, reading, self._bounds, 0.0, np.zeros((5, n)), np.zeros((2, n))
+        )
+
+    def allow_start(self, q: Array) -> None:
+        """An arm may lie on its stops, a little past its limits; that is no trip unless it goes further."""
+        past = np.maximum(self._bounds[clamps.LOWER] - q, q - self._bounds[clamps.UPPER])
+        self._bounds[clamps.MARGIN] += np.clip(past, 0.0, 3 * self._bounds[clamps.MARGIN])
+
+    def silent(self, reading: Array, share: float = 1.0) -> Mask:
+        """The joints whose samples have reached this share of the age that trips."""
+        return np.asarray(reading[AGE] > share * self._full_bounds[clamps.OLDEST])
+
+    def give_up_on(self, joints: Mask) -> None:
+        """Stops watching these joints' age and tracking, so that the others can still be brought down."""
+        self._bounds[clamps.OLDEST, joints] = self._bounds[clamps.TRACKING, joints] = np.inf
+
+    def check_reading(self, reading: Array, *, all_trips: bool) -> None:
+        """A stopping arm is let off all but the trips that mean that the loop is blind."""
+        trip, joint = clamps.first_trip(reading, self._bounds, all_trips)
+        if trip:
+            raise self._fault(clamps.TRIPS[trip], joint, self._explain(clamps.TRIPS[trip], joint, reading))
+
+    def check_tracking(self, reading: Array, target: Array) -> None:
+        if (j := clamps.first_astray(reading, target, self._bounds)) >= 0:
+            error, unit = abs(target[j] - reading[Q, j]), self._joints[j].unit
+            raise self._fault(
+                "tracking",
+                j,
+                f"is {error:.3g} {unit} from its target, over its tracking limit of "
+                f"{self._bounds[clamps.TRACKING, j]:.3g}. "
+                "Check for an obstacle, a wrong sign, and gains or an effort limit that are too low.",
+            )
+
+    def check_surroundings(self, t: float, reading: Array, clear_target: Target | None) -> None:
+        """Trips before a known collision, and on a torque that the model cannot explain.
+
+        `clear_target` is this tick's target if its motion is known to keep clear of everything.
+        """
+        if self._collision_ahead and (bodies := self._collision_ahead(reading[Q], reading[QD], clear_target)):
+            raise Fault(
+                f"{bodies[0]} was about to hit {bodies[1]}. Plan a route round it.", cause="collision"
+            )
+        if self._watches_residual:
+            self._check_residual(t, reading)
+
+    def limit(
+        self, request: Array, push: Array | None, reading: Array, dt: float, sent: Array, totals: Array
+    ) -> None:
+        """See `clamps.clamp`."""
+        push = self._no_push if push is None else push
+        if (j := clamps.clamp(request, push, reading, self._bounds, dt, sent, totals)) >= 0:
+            asked = ", ".join(
+                f"{row} {value:g}" for row, value in zip(COMMAND_ROWS, request[:, j], strict=True)
+            )
+            raise self._fault(
+                "command", j, f"was asked for {asked}. Values must be finite, and gains not negative."
+            )
+
+    def _check_residual(self, t: float, reading: Array) -> None:
+        before, self._before = self._before, (t, reading[QD].copy())
+        if before is None or not 0 < (dt := t - before[0]) < 0.5:
+            self._residual[:] = 0.0
+            return
+        expected = self._arm.model.expected_effort(reading[Q], reading[QD], (reading[QD] - before[1]) / dt)
+        residual = np.nan_to_num(reading[EFFORT] - expected)
+        self._residual += min(dt / _RESIDUAL_SECONDS, 0.5) * (residual - self._residual)
+        j = int(np.argmax(np.abs(self._residual) / self._most_residual))
+        if abs(self._residual[j]) > self._most_residual[j]:
+            raise self._fault(
+                "residual",
+                j,
+                f"needs {self._residual[j]:+.3g} {self._joints[j].effort_unit} more than the model expects, "
+                f"over its residual bound of {self._most_residual[j]:.3g}. "
+                "That is a collision or a wrong model; run `compare`.",
+            )
+
+    def _fault(self, cause: str, joint: int, message: str) -> Fault:
+        name = self._joints[joint].name
+        return Fault(f"{name} {message}", cause=cause, joint=name)
+
+    def _explain(self, cause: str, j: int, reading: Array) -> str:
+        q, unit, bounds = reading[Q, j], self._joints[j].unit, self._bounds[:, j]
+        nearest = np.clip(q, bounds[clamps.LOWER], bounds[clamps.UPPER])
+        motor = f"(id {self._arm.joints[j].id})"
+        if cause == "stale" and len(self._joints) > 1 and self.silent(reading, 0.5).all():
+            return (
+                f"and every other servo have not answered for {reading[AGE, j] * 1000:.0f} ms. "
+                "Check the power and the bus's cable."
+            )
+        return {
+            "reading": f"{motor} gave a position or velocity that is not finite. Check its encoder.",
+            "stale": f"{motor} has not answered for {reading[AGE, j] * 1000:.0f} ms. Check its cable.",
+            "position": f"is at {q:.3g} {unit}, past its limit of "
+            f"{nearest:.3g} {unit}. Check the command and its zero.",
+            "velocity": f"reached a velocity of {abs(reading[QD, j]):.3g} {unit}/s, over its limit of "
+            f"{bounds[clamps.SPEED]:.3g}. Check the command, its sign and the model's masses.",
+            "temperature": f"{motor} has a temperature of {reading[TEMPERATURE, j]:.0f} C, over the limit of "
+            f"{bounds[clamps.HOTTEST]:.0f}. Let it cool.",
+            "voltage": f"{motor} has a supply voltage of {reading[VOLTAGE, j]:.1f} V, outside "
+            f"{bounds[clamps.LEAST_VOLTS]:g} to {bounds[clamps.MOST_VOLTS]:g}. Check the power supply.",
+        }[cause]
+
+
+def _bounds(arm: Arm, modes: Modes) -> Array:
+    limits, settings, joints = arm.limits, arm.file.guard, arm.description.independent
+    gains = joint_gains(arm.model, 1 / arm.rate)
+
+    def given(key: str, defaults: Array) -> Array:
+        values = np.array([getattr(joint, key) for joint in arm.joints], dtype=float)
+        return np.where(np.isnan(values), defaults, values)
+
+    bounds = np.empty((17, len(joints)))
+    bounds[clamps.LOWER], bounds[clamps.UPPER] = limits.lower, limits.upper
+    bounds[clamps.MARGIN] = position_margins(joints)
+    bounds[clamps.SPEED], bounds[clamps.EFFORT] = limits.velocity, limits.effort
+    bounds[clamps.SPEED_TRIP] = np.inf if "velocity" in settings.off else _SPEED_MARGIN * limits.velocity
+    bounds[clamps.EFFORT_STEP] = given("effort_rate", limits.effort / _SECONDS_TO_FULL_EFFORT)
+    tracking = given("tracking", np.array([_TRACKING[joint.unit] for joint in joints]))
+    bounds[clamps.TRACKING] = np.inf if "tracking" in settings.off else tracking
+    bounds[clamps.OLDEST] = max(settings.sample_age, 3 / arm.rate)
+    bounds[clamps.HOTTEST] = settings.temperature
+    bounds[clamps.LEAST_VOLTS], bounds[clamps.MOST_VOLTS] = settings.voltage or (0.0, np.inf)
+    bounds[clamps.POSITION_ONLY] = modes.position_only
+    bounds[clamps.MOST_KP], bounds[clamps.MOST_KD] = modes.max_kp, modes.max_kd
+    for j, motor in enumerate(setup_of(arm).motors):
+        squared_gear = arm.gears[j, j] ** 2
+        bounds[clamps.SERVO_KP, j] = motor.stiffness * squared_gear if motor.stiffness else gains.kp[j]
+        bounds[clamps.SERVO_KD, j] = gains.kd[j] if motor.damping is None else motor.damping * squared_gear
+    return bounds

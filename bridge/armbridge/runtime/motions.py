@@ -1,0 +1,133 @@
+"""Turns what a run was asked to do (a pose, a motion's name, a file) into the course that it follows."""
+
+from dataclasses import dataclass
+from math import inf, isfinite
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.config.poses import PoseLike
+from armbridge.runtime.controllers import accepts
+from armbridge.runtime.planning.open_bench import OpenBench
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import Target
+from armbridge_controllers.trajectories.base import Motion
+from armbridge_controllers.trajectories.glide import Glide
+from armbridge_controllers.trajectories.kick import Kick, gentle_kick
+from armbridge_controllers.trajectories.sweep import free_sweep
+from armbridge_urdf.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from armbridge.runtime.planning.router import Router
+
+MOTIONS = ("hold", "kick", "sweep", "excite")
+_USUAL_SECONDS = {"sweep": 8.0, "excite": 20.0}
+_SETTLE_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Course:
+    """No `motion` means holding still. `clear` says that the motion is known to hit nothing."""
+
+    motion: Motion | None
+    seconds: float
+    clear: bool
+
+
+def check_run(
+    arm: Arm, seconds: float | None, to: PoseLike | None, motion: str | Path | Motion | None
+) -> None:
+    """Refuses a run that makes no sense. It is cheap, so it can come before a port or a log is opened."""
+    if to is not None and motion is not None:
+        raise InputError("give a pose to go to or a motion, not both")
+    if seconds is not None and not (isinstance(seconds, Real) and seconds >= 0):
+        raise InputError(f"seconds = {seconds!r}; it must be a number, 0 or more")
+    if to is not None:
+        arm.pose(to)
+    if isinstance(motion, str | Path):
+        if ".py:" in str(motion):
+            raise InputError(f"{motion}: a motion of your own runs from Python, as bridge.run(motion=...)")
+        if motion not in MOTIONS and not Path(motion).expanduser().exists():
+            raise InputError(unknown("motion", str(motion), MOTIONS) + " (nor is there such a file)")
+    elif motion is not None:
+        _check_own_motion(motion, len(arm.joint_names))
+    if seconds is None and to is None and motion in (None, "hold"):
+        raise InputError("a run that holds still has no end; give it seconds")
+
+
+def _check_own_motion(motion: Any, joints: int) -> None:
+    kind, duration = type(motion).__name__, getattr(motion, "duration", None)
+    if not (isinstance(duration, Real) and accepts(getattr(motion, "sample", None), 1)):
+        raise InputError(
+            f"this {kind} is no motion; give {', '.join(MOTIONS)}, a file, or an object with a duration and "
+            "sample(t). For a pose, use `to`"
+        )
+    if not float(duration) >= 0:
+        raise InputError(f"{kind}.duration = {duration!r}; it must be 0 or more seconds")
+    first = motion.sample(0.0)
+    if not isinstance(first, Target):
+        raise InputError(f"{kind}.sample(0) gave a {type(first).__name__}; it must give a Target")
+    for name in ("q", "qd", "qdd"):
+        values = getattr(first, name)
+        if not (isinstance(values, np.ndarray) and values.shape == (joints,) and np.isfinite(values).all()):
+            raise InputError(
+                f"{kind}.sample(0).{name} = {values!r}; it needs {joints} finite numbers, as an array"
+            )
+
+
+def plot_course(
+    arm: Arm,
+    router: "Router | None",
+    bench: OpenBench,
+    here: Array,
+    to: PoseLike | None,
+    motion: str | Path | Motion | None,
+    seconds: float | None,
+) -> Course:
+    """The course from `here`. A run with no `seconds` lasts for the motion and a moment to settle."""
+    start, clear = np.clip(here, arm.limits.lower, arm.limits.upper), False
+    if to is not None and router is not None:
+        motion, clear = router.route(start, arm.pose(to), speed=1.0).result(), True
+    elif to is not None:
+        motion = Glide(here, arm.pose(to), arm.limits)
+    elif isinstance(motion, str | Path):
+        motion = _make_motion(motion, arm, start, seconds, router, bench)
+    if motion is None:
+        return Course(None, inf if seconds is None else seconds, clear=False)
+    is_kick = isinstance(motion, Kick)
+    if router is not None and not clear and not is_kick:
+        from armbridge.runtime.planning.navigator import Navigator
+
+        clear = isinstance(motion, Navigator) or router.keeps_clear(motion)
+    return Course(
+        motion, motion.duration + _SETTLE_SECONDS * (not is_kick) if seconds is None else seconds, clear
+    )
+
+
+def _make_motion(
+    name: str | Path, arm: Arm, start: Array, seconds: float | None, router: "Router | None", bench: OpenBench
+) -> Motion | None:
+    """The motion from `start`, or None for holding wherever the arm is."""
+    if name == "hold":
+        return None
+    if name == "kick":
+        return kick_of(arm, start)
+    if isinstance(name, str) and name in _USUAL_SECONDS:
+        seconds = seconds if seconds and isfinite(seconds) else _USUAL_SECONDS[name]
+        is_free = router.is_free if router else bench.room_about(start)
+        if name == "sweep":
+            return free_sweep(start, arm.limits, seconds, is_free)
+        from armbridge_controllers.trajectories.excitation import excitation
+
+        return excitation(arm.model, arm.limits, start, seconds=seconds, is_free=is_free)
+    from armbridge.logs.motion import read_motion
+
+    return read_motion(Path(name).expanduser(), arm)
+
+
+def kick_of(arm: Arm, start: Array) -> Kick:
+    torque = arm.file.kick
+    return Kick(start, gentle_kick(arm.model, start, arm.limits) if torque is None else np.array(torque))

@@ -1,0 +1,1 @@
+"""Planning for a particular arm: the cached grid and the planning process."""

@@ -1,1 +1,0 @@
-"""Servo families. Each is a driver, an emulated device and a table of motors."""

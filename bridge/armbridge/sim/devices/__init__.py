@@ -1,0 +1,1 @@
+"""Each servo family's firmware, emulated."""

@@ -1,0 +1,72 @@
+"""The simulated arm behind an emulator's rig."""
+
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.hardware.wiring import family_of, setup_of
+from armbridge.logs.ticks import LIMIT
+from armbridge.sim.emulation.device import Rig
+from armbridge.sim.emulation.emulator import Emulator
+from armbridge.sim.plant import Plant
+from armbridge_controllers.arrays import Array
+
+# Frames on a bus come closer together than is worth a step of the physics each.
+_SHORTEST_STEP = 0.0005
+
+
+class EmulatedArm:
+    """The arm's twin, resting at `start`, with the `emulator` that drives it."""
+
+    def __init__(self, arm: Arm, start: Array, faults: Sequence[str] = (), seed: int | None = None) -> None:
+        family, setup, options = family_of(arm), setup_of(arm), arm.file.emulator
+        self.plant = Plant(arm.twin(), start, cradle=True)
+        weakref.finalize(self, self.plant.close)
+        self._rig = Rig(len(start))
+        self._delay = options.delay
+        self._delayed: deque[tuple[float, Array]] = deque()
+        self._time = self._plant_time = 0.0
+        self._measure()
+        seed = options.seed if seed is None else seed
+        self.emulator = Emulator(family, setup, self._rig, physics=self._run_to, faults=faults, seed=seed)
+
+    def state(self) -> dict[str, Any]:
+        """The truth about the arm, whatever its servos say. `torque` is in motor space."""
+        return {
+            "t": self._plant_time,
+            "q": self.plant.q.tolist(),
+            "qd": self.plant.qd.tolist(),
+            "torque": self.plant.motor_torque.tolist(),
+            "powered": (self._rig.drives[LIMIT] > 0).tolist(),
+            "resting": bool(self.plant.resting),
+        }
+
+    def _run_to(self, time: float) -> None:
+        """What the device has written since the last call takes effect `[emulator] delay` after that call."""
+        drives, delayed = self._rig.drives, self._delayed
+        if not self._delay:
+            self.plant.drives[...] = drives
+        elif not np.array_equal(drives, delayed[-1][1] if delayed else self.plant.drives):
+            delayed.append((self._time + self._delay, drives.copy()))
+        while delayed and delayed[0][0] <= time:
+            due, values = delayed.popleft()
+            self._step_to(due)
+            self.plant.drives[...] = values
+        self._step_to(time)
+        self._time = time
+        self._rig.position[:] = self._stepped_position + self._rig.velocity * (time - self._plant_time)
+
+    def _step_to(self, time: float) -> None:
+        if time - self._plant_time >= _SHORTEST_STEP:
+            self.plant.advance(time - self._plant_time)
+            self._plant_time = time
+            self._measure()
+
+    def _measure(self) -> None:
+        self._stepped_position = self._rig.position[:] = self.plant.motor_position.copy()
+        self._rig.velocity[:] = self.plant.motor_velocity
+        self._rig.torque[:] = self.plant.motor_torque

@@ -1,0 +1,156 @@
+"""Writes a first, commented arm file for a description and a family of servos."""
+
+import re
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from armbridge.config.arm import Arm
+from armbridge.config.document import path_from
+from armbridge.config.limits import written_efforts
+from armbridge.config.schema import FORMAT
+from armbridge.hardware.family import Family, MotorModel
+from armbridge_controllers.words import significant
+from armbridge_urdf.check import credible_velocity
+from armbridge_urdf.description import Joint
+from armbridge_urdf.errors import InputError, unknown
+
+_COMMENT_COLUMN = 28
+_PINION_TRAVEL = 3.0  # rad of a servo's shaft for the whole travel of a sliding joint
+_USABLE_SPEED = 0.8  # of a motor's speed with no load
+
+_TAIL = """\
+# [poses]
+# home = {home}
+
+[stop]
+policy = "park"             # park, hold, damp or release
+# pose = "home"             # where it is safe to let go; by default, where the arm lay when enabled
+
+# [payload]
+# mass = 0.1                # kg
+# com = [0, 0, 0.05]        # m, in the tool link's frame
+
+# [mounting]
+# rpy = [3.14159, 0, 0]     # hung from a ceiling
+"""
+
+
+def match_motor(name: str, models: Mapping[str, MotorModel]) -> str:
+    """The table's name for a motor as people type it: in any case, and any part that singles it out."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"[^a-z0-9]", "", text.lower()).replace("dmj", "dm")
+
+    same = [key for key in models if bare(key) == bare(name)]
+    ending = [key for key in models if bare(key).endswith(bare(name))]
+    found = same or ending or [key for key in models if bare(name) in bare(key)]
+    if len(found) != 1:
+        raise InputError(
+            f"motor {name!r} could be {' or '.join(found)}" if found else unknown("motor", name, models)
+        )
+    return found[0]
+
+
+def arm_file_text(
+    arm: Arm, family: Family[Any], motors: Sequence[str], folder: Path, *, calibrated: bool
+) -> str:
+    """The file for `folder`. `motors` names one model for every joint, one for each, or none."""
+    joints = arm.description.independent
+    if len(motors) not in (0, 1, len(joints)):
+        raise InputError(
+            f"give one motor, or one for each of {', '.join(arm.joint_names)}; not {len(motors)}.\n"
+            "For a joint that you do not drive, give any, and then set its `locked` in the arm file."
+        )
+    if len(joints) not in family.ids:
+        raise InputError(
+            f"{arm.label}: has {len(joints)} joints, but {family.name} ids stop at {family.ids[-1]}"
+        )
+    names = [match_motor(name, family.motors) for name in motors] or [family.default_motor]
+    lines = [
+        "# An armbridge arm file, in SI units. The manual's page on the arm file lists every key.",
+        _line("format", FORMAT),
+        _line("urdf", path_from(folder, arm.urdf_path or Path(arm.file.urdf))),
+        _line("tool", arm.model.tool, "the link whose path is drawn, and that carries the payload"),
+        _line(
+            "rate",
+            round(family.default_rate(len(joints))),
+            "Hz; `armbridge scan` measures what the bus can do",
+        ),
+        "\n[bus]",
+        _line("driver", family.name),
+        _line("bitrate", family.bitrate),
+        '# port = "/dev/ttyUSB0"     # or give --port',
+    ]
+    for index, joint in enumerate(joints):
+        name = names[index % len(names)]
+        lines += [
+            f"\n[joints.{tomlkit.key(joint.name).as_string()}]",
+            _line("id", index + 1),
+            _line("motor", name),
+            _line(
+                "calibrated", calibrated, "never enabled until true; `armbridge calibrate` sets sign and zero"
+            ),
+            *_drive_lines(arm, index, family.motors[name], _gear(joint) if family.rotary else 1.0),
+        ]
+    return "\n".join([*lines, "", _TAIL.format(home=[round(float(value), 3) for value in arm.home])])
+
+
+def _gear(joint: Joint) -> float:
+    if joint.kind != "prismatic":
+        return 1.0
+    travel = joint.upper - joint.lower
+    return significant(_PINION_TRAVEL / (travel if isfinite(travel) and travel > 0 else 0.1), 2)
+
+
+def _drive_lines(arm: Arm, index: int, motor: MotorModel, gear: float) -> list[str]:
+    joint = arm.description.independent[index]
+    unit, force = joint.unit, joint.effort_unit
+    lines = [_line("sign", 1, "motor = sign * gear * q + zero"), _line("zero", 0.0)]
+    if gear != 1:
+        lines.append(_line("gear", gear, "rad/m; a guess, so measure it"))
+    if motor.effort is not None:
+        lines.append(_line("effort", motor.effort * gear, f"{force}, from the motor table"))
+    else:
+        source = (
+            "the URDF"
+            if written_efforts(arm.model, arm.joints)[index]
+            else "what the model needs; put the motor's limit here"
+        )
+        lines.append(_line("effort", arm.limits.effort[index], f"{force}, from {source}"))
+    speed = float(arm.limits.velocity[index])
+    if motor.speed is not None:
+        most = _USABLE_SPEED * motor.speed / gear
+        speed = min(speed, most) if credible_velocity(joint.velocity) else most
+    written = arm.model.drives
+    lines += [
+        _line("velocity", speed, f"{unit}/s"),
+        _line(
+            "rotor_inertia",
+            motor.rotor_inertia * gear**2,
+            "this and the friction are first guesses for `identify`",
+        ),
+        _line("coulomb", (motor.effort is None and written.coulomb[index]) or motor.coulomb * gear, force),
+        _line(
+            "viscous",
+            (motor.effort is None and written.viscous[index]) or motor.viscous * gear**2,
+            f"{force} s/{unit}",
+        ),
+    ]
+    if motor.stiffness is not None:
+        other = "this servo has no torque mode" if motor.position_only else 'or "position"'
+        lines += [
+            _line("mode", "position" if motor.position_only else "torque", other),
+            _line("servo_stiffness", motor.stiffness * gear**2, "of the servo's own position loop"),
+            _line("servo_damping", (motor.damping or 0.0) * gear**2),
+        ]
+    return lines
+
+
+def _line(key: str, value: object, comment: str = "") -> str:
+    rounded = significant(value, 4) if isinstance(value, float) else value
+    text = tomlkit.dumps({key: rounded}).strip()
+    return f"{text + ' ':<{_COMMENT_COLUMN}}# {comment}" if comment else text

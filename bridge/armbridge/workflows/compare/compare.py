@@ -1,0 +1,216 @@
+"""Compares a log with its arm's model, a piece at a time so that memory does not grow with its length."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from armbridge.config.runnable import runnable
+from armbridge.config.servos import servos_of, with_fitted_loops
+from armbridge.logs.log import Log
+from armbridge.workflows.compare.caveats import runaway_notes, vibration_notes
+from armbridge.workflows.compare.health import LoopHealth
+from armbridge.workflows.compare.mends import Mend, mends_of
+from armbridge.workflows.compare.result import Comparison
+from armbridge.workflows.compare.scores import Scores, Tally
+from armbridge.workflows.compare.traces import Traces
+from armbridge.workflows.compare.unlogged import unlogged_joints
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.estimation.conditioning import Conditioned, condition, gap_note, unbroken
+from armbridge_controllers.estimation.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
+from armbridge_controllers.estimation.driving import Source, driving, logged
+from armbridge_controllers.estimation.efforts import expected_efforts
+from armbridge_controllers.estimation.following import Following, fit_following
+from armbridge_controllers.estimation.prediction import check_horizon, predict
+from armbridge_controllers.estimation.recording import Recording
+from armbridge_controllers.estimation.spikes import without_spikes
+from armbridge_controllers.words import listed
+from armbridge_urdf.errors import InputError
+
+PIECE_ROWS = 100_000
+
+_MOST_NOTES = 30
+_SECONDS_TO_REFILTER = 1.5
+_ROUGH = 0.4
+_MEND_THE_LOG = Mend("Change nothing until the missing positions are settled.", {})
+
+
+def compare(
+    log: Log | Iterable[Log], *, horizon: float = 0.1, start: float = 0.0, traces: bool = False
+) -> Comparison:
+    """Score and diagnose a log, or the consecutive pieces of one. `traces` keeps the curves for a report.
+
+    Times count from the log's first sample, as `--from` and `--to` do; `start` is how much was skipped.
+    Raises InputError if the log is too short to show anything.
+    """
+    check_horizon(horizon)
+    pieces = iter([log] if isinstance(log, Log) else log)
+    piece = next(pieces, None)
+    if piece is None:
+        raise InputError("there is no log to compare")
+    origin = float(piece.recording.t[0]) - start
+    totals = _Totals(piece, horizon, start, traces)
+    # Reading is mostly decompression, which runs beside the arithmetic on the piece before.
+    with ThreadPoolExecutor(1) as reader:
+        while piece is not None:
+            coming = reader.submit(lambda: next(pieces, None))
+            totals.add(_timed_from(origin, piece))
+            piece = coming.result()
+    return totals.comparison()
+
+
+class _Totals:
+    def __init__(self, first: Log, horizon: float, start: float, traces: bool) -> None:
+        self._arm, self._path, self._horizon = first.arm, first.path, horizon
+        self._model, self._servos = first.arm.model, servos_of(first.arm)
+        self._effort, self._torque, self._position = (Tally(self._model.n) for _ in range(3))
+        self._traces = Traces(self._model) if traces else None
+        self._health = LoopHealth() if first.timing else None
+        self._measured, self._recorded = first.recording.measured, first.recorded
+        self._unlogged = unlogged_joints(self._model, first.recording)
+        self._start = self._end = start
+        self._samples, self._cutoff = 0, 0.0
+        self._sources: list[Source | None] = [None] * self._model.n
+        self._clues: list[Clues] = []
+        self._gaps: list[tuple[float, float]] = []
+        self._notes: list[str] = []
+        self._refusal = ""
+
+    def add(self, log: Log) -> None:
+        log = replace(log, recording=without_spikes(self._model, log.recording))
+        self._end = float(log.recording.t[-1])
+        self._samples += len(log.recording.t)
+        self._notes += log.recording.notes
+        self._gaps += unbroken(log.recording)[1]
+        if self._traces:
+            self._traces.begin(log.recording)
+        if self._health and log.timing:
+            self._health.add(log)
+            if self._traces:
+                self._traces.add_timing(log.timing)
+        for recording in _in_pieces(log.recording):
+            try:
+                signals = _conditioned(self._model, recording)
+            except InputError as error:
+                self._refusal = str(error)
+            else:
+                self._add_signals(recording, signals)
+
+    def comparison(self) -> Comparison:
+        if not self._clues:
+            raise InputError(f"{self._path}: {self._refusal}" if self._path else self._refusal)
+        names, diagnosis = np.array(self._model.joint_names), diagnose(self._model, self._clues)
+        notes = [gap_note(self._gaps)] if self._gaps else []
+        notes += runaway_notes(self._model, self._sources, self._position.rms)
+        if any(self._sources) and np.isnan(self._position.rms).all():
+            notes.append(f"No powered stretch of the log is as long as the horizon, {self._horizon:g} s.")
+        mends = mends_of(
+            diagnosis.findings, self._arm, own_log=self._health is not None, recorded=self._recorded
+        )
+        return Comparison(
+            **vars(Scores.of(self._horizon, self._torque, self._position)),
+            arm=self._arm,
+            path=self._path,
+            seconds=self._end - self._start,
+            samples=self._samples,
+            cutoff=self._cutoff,
+            effort_rms=self._effort.rms,
+            sources=tuple(self._sources),
+            held_at_zero=tuple(names[~self._measured].tolist()),
+            unlogged=self._unlogged,
+            findings=diagnosis.findings,
+            mends=(_MEND_THE_LOG,) * len(mends) if self._unlogged else mends,
+            judged=diagnosis.judged,
+            unexplained=diagnosis.unexplained,
+            blind_spots=diagnosis.blind_spots,
+            gaps=tuple(self._gaps),
+            notes=tuple(dict.fromkeys(notes + self._notes))[:_MOST_NOTES],
+            health=self._health,
+            traces=self._traces,
+        )
+
+    def _add_signals(self, recording: Recording, signals: Conditioned) -> None:
+        self._cutoff = max(self._cutoff, signals.cutoff)
+        self._notes += signals.omissions
+        expected = expected_efforts(self._model, signals)
+        self._notes += vibration_notes(self._model, signals, expected)
+        self._effort.add(np.where(signals.usable, signals.effort, np.nan))
+        self._torque.add(np.where(signals.usable, signals.effort - expected, np.nan))
+        if self._traces:
+            self._traces.add_signals(signals, expected)
+        # In our own logs a joint under a torque command need not follow its target at all.
+        targeted = np.flatnonzero(
+            logged(recording.target, self._model.n) & (recording.drive is None)
+        ).tolist()
+        followings = {j: fit for j in targeted if (fit := fit_following(signals, expected, j))}
+        drive = driving(recording, self._servos)
+        self._clues.append(clues(self._model, recording, signals, drive, self._servos, followings))
+        unknown = {j: fit for j, fit in followings.items() if drive.sources[j] is None}
+        if unknown or any(drive.sources):
+            self._predict(recording, signals, unknown)
+
+    def _predict(
+        self, recording: Recording, signals: Conditioned, unknown_loops: dict[int, Following]
+    ) -> None:
+        servos = with_fitted_loops(self._arm, self._servos, unknown_loops)
+        if unknown_loops:
+            lag = np.median([fit.lag + fit.dead_time for fit in unknown_loops.values()])
+            self._notes.append(
+                f"The servo loops of {listed(self._model.joint_names[j] for j in unknown_loops)} were "
+                f"fitted to this log, in which they trail their targets by {round(1e3 * lag)} ms. Give "
+                "servo_stiffness and servo_damping in the arm file to have their torques judged."
+            )
+        try:
+            model = runnable(self._arm).model
+            prediction = predict(model, recording, horizon=self._horizon, servos=servos, signals=signals)
+        except InputError as error:
+            self._notes.append(f"Positions were not predicted: {error}")
+            return
+        self._sources = [new or old for new, old in zip(prediction.sources, self._sources, strict=True)]
+        self._position.add(prediction.error)
+        if self._traces:
+            self._traces.add_prediction(prediction)
+
+
+def _timed_from(origin: float, log: Log) -> Log:
+    recording, timing = log.recording, log.timing
+    drive = recording.drive and replace(recording.drive, t=recording.drive.t - origin)
+    return replace(
+        log,
+        recording=replace(recording, t=recording.t - origin, drive=drive),
+        timing=timing and replace(timing, t=timing.t - origin),
+        events=tuple(replace(event, t=event.t - origin) for event in log.events),
+    )
+
+
+def _conditioned(model: Model, recording: Recording) -> Conditioned:
+    """At the spectrum's cut-off, or the lowest if that leaves the accelerations rough, as jitter in the
+    timestamps does."""
+    signals = condition(model, recording, lowest=LOWEST_CUTOFF)
+    longest = max(np.ptp(signals.t[piece]) for piece in signals.pieces)
+    if signals.cutoff > LOWEST_CUTOFF and longest > _SECONDS_TO_REFILTER:
+        smooth = signals.smooth(signals.qdd, LOWEST_CUTOFF)[signals.sound]
+        if np.linalg.norm(signals.qdd[signals.sound] - smooth) > _ROUGH * np.linalg.norm(smooth):
+            return condition(model, recording, cutoff=LOWEST_CUTOFF)
+    return signals
+
+
+def _in_pieces(recording: Recording) -> Iterator[Recording]:
+    """Views of equal length, each of no more than one and a half times PIECE_ROWS."""
+    count = max(1, round(len(recording.t) / PIECE_ROWS))
+    for first, last in pairwise(np.linspace(0, len(recording.t), count + 1).astype(int).tolist()):
+        rows = slice(first, last)
+        signals = ("t", "q", "qd", "effort", "command", "target", "powered")
+        cut: dict[str, Any] = {
+            name: x[rows] for name in signals if (x := getattr(recording, name)) is not None
+        }
+        if drive := recording.drive:
+            cut["drive"] = replace(
+                drive, **{each.name: getattr(drive, each.name)[rows] for each in fields(drive)}
+            )
+        yield replace(
+            recording, **cut, breaks=tuple(row - first for row in recording.breaks if first < row < last)
+        )

@@ -1,0 +1,129 @@
+"""The result of comparing a log with its arm's model."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.workflows.compare.health import LoopHealth
+from armbridge.workflows.compare.mends import Mend
+from armbridge.workflows.compare.scores import Scores
+from armbridge.workflows.compare.traces import Traces
+from armbridge.workflows.compare.unlogged import unlogged_doubt
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.estimation.diagnosis.finding import Finding
+from armbridge_controllers.estimation.driving import Source
+from armbridge_controllers.words import figure, listed
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Scores):
+    """Scores, with the `findings` that explain them (the most important first) and one of `mends` each.
+
+    `effort_rms` (n,) is the size of the measured effort, and `sources` what each joint's prediction was
+    driven by. `unexplained` names joints with much left over, and `blind_spots` says what the motion
+    cannot show. `gaps` holds (start, seconds). Only armbridge's own logs have `health`. `unlogged`
+    names those joints `held_at_zero` that put the findings in doubt.
+    """
+
+    arm: Arm
+    path: Path | None
+    seconds: float
+    samples: int
+    cutoff: float
+    effort_rms: Array
+    sources: tuple[Source | None, ...]
+    held_at_zero: tuple[str, ...]
+    unlogged: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    mends: tuple[Mend, ...]
+    judged: bool
+    unexplained: tuple[str, ...]
+    blind_spots: tuple[str, ...]
+    gaps: tuple[tuple[float, float], ...]
+    notes: tuple[str, ...]
+    health: LoopHealth | None
+    traces: Traces | None
+
+    @property
+    def summary(self) -> str:
+        """What was compared, in a line."""
+        source = f"{self.path.name}: " if self.path else ""
+        extent = f"{figure(self.seconds)} s, {self.samples:,} samples"
+        return f"{source}{extent}, against the model of {self.arm.name}"
+
+    @property
+    def verdict(self) -> str:
+        """The result, in a sentence or two."""
+        rest = f"No known cause explains much of the torque at {listed(self.unexplained or [''])}."
+        if self.unlogged and (self.findings or self.unexplained):
+            return unlogged_doubt(self.unlogged)
+        if self.findings:
+            causes = listed(dict.fromkeys(each.cause.replace("_", " ") for each in self.findings))
+            return f"The arm differs from its model: {causes}." + (f" {rest}" if self.unexplained else "")
+        if self.unexplained:
+            return f"The arm differs from its model. {rest}"
+        if self.unlogged and self.judged:
+            return f"No fault was found, but the log has no position for {listed(self.unlogged)}."
+        if self.health and self.health.faults:
+            more = "until then the arm behaved as predicted" if self.judged else "the log shows little more"
+            return f"The run was stopped by a fault; {more}."
+        if not self.judged:
+            return "No fault was found, but this log can show very little."
+        return "No fault was found: the arm behaves as its model predicts."
+
+    def joint_table(self) -> tuple[list[str], list[list[str]]]:
+        """Headers and rows of the scores, as the terminal and the report show them."""
+
+        def shown(value: float, unit: str) -> str:
+            return f"{figure(value)} {unit}" if np.isfinite(value) else "-"
+
+        error = f"error after {self.horizon:g} s"
+        rows = [
+            [
+                joint.name,
+                *(shown(each[j], joint.effort_unit) for each in (self.effort_rms, self.torque_rms)),
+                *(shown(each[j], joint.unit) for each in (self.position_rms, self.position_peak)),
+                self.sources[j] or "-",
+            ]
+            for j, joint in enumerate(self.arm.description.independent)
+        ]
+        return ["joint", "effort", "torque residual", error, "worst error", "predicted from"], rows
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain data, with None for what was not scored."""
+        names = self.arm.joint_names
+        scores = "effort_rms", "torque_rms", "torque_peak", "position_rms", "position_peak"
+        joints = {
+            name: {key: _number(getattr(self, key)[j]) for key in scores}
+            | {"predicted_from": self.sources[j]}
+            for j, name in enumerate(names)
+        }
+        findings = [
+            {key: value for key, value in asdict(finding).items() if key != "weight"}
+            | {"mend": f"{mend.advice}\n{mend.toml}".strip(), "edit": mend.edit}
+            for finding, mend in zip(self.findings, self.mends, strict=True)
+        ]
+        return {
+            "verdict": self.verdict,
+            "findings": findings,
+            "joints": joints,
+            "held_at_zero": list(self.held_at_zero),
+            "not_scored": [name for name in names if joints[name]["torque_rms"] is None],
+            "unexplained": list(self.unexplained),
+            "blind_spots": list(self.blind_spots),
+            "notes": list(self.notes),
+            "gaps": [{"start": start, "seconds": seconds} for start, seconds in self.gaps],
+            "loop": asdict(self.health) if self.health else None,
+            "arm": self.arm.name,
+            "seconds": self.seconds,
+            "samples": self.samples,
+            "horizon": self.horizon,
+            "cutoff": self.cutoff,
+        }
+
+
+def _number(value: float) -> Any:
+    return float(value) if np.isfinite(value) else None

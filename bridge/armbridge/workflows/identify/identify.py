@@ -1,0 +1,210 @@
+"""From logs to a corrected arm."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.config.drive_section import DriveSection
+from armbridge.config.servos import servos_of
+from armbridge.logs.log import Log
+from armbridge.workflows.compare.compare import compare
+from armbridge.workflows.compare.unlogged import unlogged_doubt
+from armbridge.workflows.identify.efforts import efforts_to_fit, rests_on_springs
+from armbridge.workflows.identify.result import Identification
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.estimation.conditioning import condition
+from armbridge_controllers.estimation.driving import Servos
+from armbridge_controllers.estimation.fitting.fit import Fit, Only, fit, with_payload_link
+from armbridge_controllers.estimation.recording import Recording
+from armbridge_controllers.estimation.spikes import without_spikes
+from armbridge_controllers.progress import Progress, unreported
+from armbridge_controllers.words import significant
+from armbridge_urdf.description import Description
+from armbridge_urdf.errors import InputError
+from armbridge_urdf.parse import parse_urdf
+from armbridge_urdf.rewrite import edited_urdf
+
+_NOTABLE_DELAY = 0.003
+_DIGITS = 5
+_MOST_SHARED, _ROWS_COMPARED = 0.5, 5
+_MISWIRED = "No fit can mend that: see `compare`, correct it, and record again."
+_LEFT_ALONE = "--only leaves that alone, so it biases these values; fit without it."
+
+
+def identify(
+    logs: Sequence[Log],
+    *,
+    validation: Log | None = None,
+    only: Collection[Only] = (),
+    masses: Sequence[float] | None = None,
+    progress: Progress = unreported,
+) -> Identification:
+    """Fits the first log's arm to all the logs; `identification.fit.fit` explains the other arguments."""
+    arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
+    _refuse_overlap(logs, validation)
+    model, link = _with_payload(arm)
+    delay, miswired = _diagnosed(logs[0], only)
+    servos = replace(servos_of(arm), **delay)
+    springs = any(rests_on_springs(log.recording) for log in logs)
+    if springs and any(masses or ()):
+        raise InputError(f"{_names(logs)}: no effort was measured, so --loaded has no torque scale to find")
+    # Torques that are only as right as a servo's stiffness must not reshape the links.
+    parts: Collection[Only] = ("payload", "friction") if springs and not only else only
+
+    def fit_to(efforts: Sequence[Recording]) -> Fit:
+        held, fitted = efforts[-1] if validation else None, efforts[: len(logs)]
+        return fit(model, fitted, validation=held, only=parts, payload=link, masses=masses, progress=progress)
+
+    efforts = [_efforts(log, servos) for log in every]
+    try:
+        found = fit_to(efforts)
+        if springs and not only and found.effort_lag < -_NOTABLE_DELAY:
+            # A spring's torque is worked out from its goal, so if it comes early, the goal came late.
+            delay = {"delay": round(servos.delay - found.effort_lag, 4)}
+            efforts = [_efforts(log, replace(servos, **delay)) for log in every]
+            found = fit_to(efforts)
+    except InputError as error:
+        raise InputError(f"{_names(_culprits(model, every) or every)}: {error}") from error
+
+    changes = _drive_changes(model, found.model) | _payload_change(arm, model, found.model, link) | delay
+    warnings = (*miswired, *found.warnings)
+    fitted = replace(arm, source=_fitted_source(arm.source, found.model.description))
+    if arm.file.emulator.joints or arm.file.emulator.payload or arm.twin_source:
+        changes |= _same_twin(arm, changes)
+        if "links" in found.parts:
+            fitted = replace(fitted, twin_source=arm.twin_source or arm.source)
+    fitted = fitted.changed(**changes)
+
+    notes = [
+        f"{_names([log])}: {note}" if len(every) > 1 else note
+        for log, recording, left_out in zip(every, efforts, found.notes, strict=True)
+        for note in (*recording.notes, *left_out)
+    ]
+    paths = tuple(_names([log]) for log in logs)
+    held_out = _names([validation]) if validation else None
+    return Identification(arm, fitted, changes, found, paths, held_out, warnings, tuple(notes))
+
+
+def _names(logs: Sequence[Log]) -> str:
+    return ", ".join(str(log.path or "the log") for log in logs)
+
+
+def _culprits(model: Model, logs: Sequence[Log]) -> list[Log]:
+    """The logs that are too short to use at all."""
+    found = []
+    for log in logs:
+        try:
+            condition(model, log.recording)
+        except InputError:
+            found.append(log)
+    return found
+
+
+def _efforts(log: Log, servos: Servos) -> Recording:
+    recording = efforts_to_fit(without_spikes(log.arm.model, log.recording), servos)
+    if recording.effort is None and log.timing is not None:
+        raise InputError(
+            f"{_names([log])}: the servos measured no effort and followed no goals with a known "
+            "servo_stiffness, so nothing shows a torque. Record `run --motion excite`, or use `compare`"
+        )
+    return recording
+
+
+def _refuse_overlap(logs: Sequence[Log], validation: Log | None) -> None:
+    """Goes by the samples, so that a copy is caught and the untrimmed whole of a trimmed log too."""
+    if validation is None:
+        return
+    held = _samples(validation)
+    for log in logs:
+        fitted = _samples(log)
+        if len(fitted & held) > _MOST_SHARED * min(len(fitted), len(held)):
+            raise InputError(
+                f"--validate {_names([validation])}: holds the samples of {_names([log])}, which are fitted, "
+                "so it is not held out. Give another run, or no --validate to score each fifth unfitted"
+            )
+
+
+def _samples(log: Log) -> set[int]:
+    """Its distinct short stretches, of which two runs share few, even on one path or at rest in one pose."""
+    recording = log.recording
+    signals = [each for each in (recording.q, recording.effort) if each is not None]
+    rows = np.hstack(signals)
+    return {hash(rows[k : k + _ROWS_COMPARED].tobytes()) for k in range(len(rows))}
+
+
+def _with_payload(arm: Arm) -> tuple[Model, str]:
+    """The arm's model, with a link for the payload even if it has none, and that link's name."""
+    payload = arm.file.payload
+    if payload.mass == 0:
+        return with_payload_link(arm.model, payload.link or arm.model.tool, payload.com)
+    description = arm.description
+    (name,) = description.links.keys() - arm.source.links.keys() - {description.root}
+    return arm.model, name
+
+
+def _fitted_source(source: Description, fitted: Description) -> Description:
+    """The description with the fitted inertias in its text too, and rounded as they are there."""
+    inertials = {name: fitted.links[name].inertial for name in source.links}
+    changed = {name: new for name, new in inertials.items() if new is not source.links[name].inertial}
+    xml = edited_urdf(source.xml, changed, {})
+    written = parse_urdf(xml, source="the fitted URDF").links
+    links = {name: replace(link, inertial=written[name].inertial) for name, link in source.links.items()}
+    return replace(source, links=links, xml=xml)
+
+
+def _drive_changes(before: Model, after: Model) -> dict[str, Any]:
+    joints: dict[str, dict[str, float]] = {}
+    for key in DriveSection.model_fields:
+        for name, old, new in zip(
+            before.joint_names, getattr(before.drives, key), getattr(after.drives, key), strict=True
+        ):
+            if new != old:
+                joints.setdefault(name, {})[key] = significant(new, _DIGITS)
+    return {"joints": {name: joints[name] for name in before.joint_names if name in joints}} if joints else {}
+
+
+def _payload_change(arm: Arm, before: Model, after: Model, link: str) -> dict[str, Any]:
+    old, new = (model.description.links[link].inertial for model in (before, after))
+    if new.mass == old.mass and not new.com.any():
+        return {}
+    com = np.round(np.add(arm.file.payload.com, new.com), 6) + 0.0
+    return {"payload": {"mass": significant(new.mass, _DIGITS), "com": com.tolist()}}
+
+
+def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[str]]:
+    """The delay that `compare` finds, as a change; and a warning of a fault that the fit cannot mend.
+
+    Raises InputError if all the efforts are reversed, which only impossible masses could fit.
+    """
+    try:
+        comparison = compare(log)
+    except InputError:
+        return {}, []
+    for finding in comparison.findings:
+        if finding.joint is None and finding.details.get("reversed") == "effort":
+            raise InputError(
+                f"{_names([log])}: {finding.message}\nMake the edit that `compare` gives, and fit again"
+            )
+    delay = next((mend.edit for mend in comparison.mends if "delay" in mend.edit), {})
+    advice = {"sign": _MISWIRED, "zero": _MISWIRED} | ({"torque_scale": _LEFT_ALONE} if only else {})
+    # A lesser finding that has rivals, or leaves much unexplained, may only stand in for wrong masses.
+    lesser = [] if comparison.unexplained else comparison.findings[1:]
+    trusted = [*comparison.findings[:1], *(each for each in lesser if not each.rivals)]
+    warnings = [f"{each.message} {advice[each.cause]}" for each in trusted if each.cause in advice]
+    return {} if only else delay, [unlogged_doubt(comparison.unlogged)] if comparison.unlogged else warnings
+
+
+def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:
+    """`[emulator]` lists differences from the model, so it must grow to keep the emulated arm the same."""
+    twin, kept = arm.twin(), {}
+    drives, payload = twin.model.drives, twin.file.payload
+    if "joints" in changes:
+        kept["joints"] = {
+            name: {key: float(getattr(drives, key)[arm.joint_names.index(name)]) for key in keys}
+            for name, keys in changes["joints"].items()
+        }
+    pinned = {"payload": {"mass": payload.mass, "com": list(payload.com)}} if "payload" in changes else {}
+    return {"emulator": kept | pinned}

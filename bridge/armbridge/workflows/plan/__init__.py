@@ -1,0 +1,1 @@
+"""The `plan` job: its result, pictures and report."""

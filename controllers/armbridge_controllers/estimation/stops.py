@@ -1,0 +1,60 @@
+"""Finds where a joint stands still, and where something other than its motor is what holds it."""
+
+import numpy as np
+from scipy import ndimage
+
+from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.estimation.filtering import widened
+from armbridge_urdf.description import Description
+
+_STILL_SECONDS = 0.2
+_STILL_FRACTION = 0.002
+_NEAR_LIMIT = {"rad": 0.015, "m": 0.002}
+
+# Friction at rest exceeds friction in motion, but not by this factor.
+_BEYOND_FRICTION = 2.0
+
+
+def standing_still(q: Array, noise: Array, rate: float) -> Mask:
+    """Where each joint of filtered q (M, n) stays put for a fifth of a second, as far as noise shows."""
+    half = max(1, round(_STILL_SECONDS * rate / 2))
+    highest = ndimage.maximum_filter1d(q, 2 * half + 1, axis=0)
+    lowest = ndimage.minimum_filter1d(q, 2 * half + 1, axis=0)
+    return widened(
+        highest - lowest <= np.maximum(2 * noise, _STILL_FRACTION * np.ptp(q, axis=0)) + 1e-9, half
+    )
+
+
+def at_limits(description: Description, q: Array, still: Mask) -> Mask:
+    """Where a joint (M, n) rests at an end of its range that it never passes. The stop may carry it."""
+    result = np.zeros_like(still)
+    for index, joint in enumerate(description.independent):
+        near, column = _NEAR_LIMIT[joint.unit], q[:, index]
+        for limit, furthest in ((joint.lower, column.min()), (joint.upper, column.max())):
+            if abs(furthest - limit) < 3 * near:
+                result[:, index] |= still[:, index] & (np.abs(column - limit) < near)
+    return result
+
+
+def pressing(effort: Array, excess: Array, still: Mask, valid: Mask) -> Mask:
+    """Where a still joint's `excess` over the rigid-body torque is far more than it needs in motion.
+
+    Friction and an error in the model show in motion too, so only a stop or an obstacle is left.
+    All arrays are (M, n).
+    """
+    result = np.zeros_like(still)
+    for index in range(still.shape[1]):
+        moving = valid[:, index] & ~still[:, index]
+        if moving.sum() < max(20, 0.05 * valid[:, index].sum()):
+            continue
+        size = np.abs(excess[:, index])
+        usual = np.percentile(size[moving], 90)
+        bound = _BEYOND_FRICTION * usual + 0.1 * np.percentile(np.abs(effort[moving, index]), 90) + 1e-6
+        # A push builds up, so the whole of a standstill goes if a good part of it is beyond the bound.
+        labels, count = ndimage.label(still[:, index] & valid[:, index])
+        side = np.sign(excess[:, index]) * (size > bound)
+        beyond = np.abs(np.bincount(labels, weights=side, minlength=count + 1))
+        pressed = beyond > 0.4 * np.bincount(labels, minlength=count + 1)
+        pressed[0] = False
+        result[:, index] = pressed[labels]
+    return result

@@ -1,0 +1,1 @@
+"""Where the tool is, and which pose puts it there."""

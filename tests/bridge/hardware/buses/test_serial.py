@@ -1,0 +1,68 @@
+"""The serial link, on pseudo-terminals."""
+
+import os
+from contextlib import closing
+
+import pytest
+
+from armbridge.clock import RealClock
+from armbridge.errors import BusError
+from armbridge.hardware.buses.serial_port import open_serial
+from armbridge_urdf.errors import InputError
+
+pytestmark = pytest.mark.realtime
+CLOCK = RealClock()
+
+
+def test_bytes_go_both_ways_and_a_short_reply_is_not_waited_out(pty):
+    far, name = pty
+    with closing(open_serial(name, 2_000_000, CLOCK)) as link:
+        link.send(b"\x00\r\n\xff")
+        assert os.read(far, 99) == b"\x00\r\n\xff"
+        assert link.receive(CLOCK.now() - 1) == b""
+        os.write(far, b"\x03\x11")
+        assert link.receive(CLOCK.now() + 1e4) == b"\x03\x11"
+
+
+def test_a_port_with_no_descriptor_works_through_pyserial_alone():
+    with closing(open_serial("loop://", 1_000_000, CLOCK)) as link:
+        assert link.receive(CLOCK.now() + 0.001) == b""
+        link.send(b"echo")
+        assert link.receive(CLOCK.now() + 1e4) == b"echo"
+
+
+def test_a_second_program_cannot_open_the_port(pty):
+    with closing(open_serial(pty[1], 9600, CLOCK)), pytest.raises(BusError, match="another program"):
+        open_serial(pty[1], 9600, CLOCK)
+
+
+def test_what_is_no_port_is_refused_with_the_reason(tmp_path):
+    with pytest.raises(InputError, match="no such port"):
+        open_serial(str(tmp_path / "ttyUSB9"), 9600, CLOCK)
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="not a usable serial port"):
+        open_serial(str(tmp_path / "file"), 9600, CLOCK)
+
+
+def test_a_peer_that_stops_reading_costs_dropped_packets_and_no_wait(pty):
+    with closing(open_serial(pty[1], 9600, CLOCK)) as link:
+        for _ in range(1000):
+            link.send(bytes(200))
+        assert link.health.dropped > 0
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda link: link.send(b"x"),
+        lambda link: link.receive(CLOCK.now() + 1e4),
+        lambda link: link.discard_unsent(),
+        lambda link: link.set_bitrate(57_600),
+    ],
+)
+def test_every_use_of_a_lost_port_is_a_bus_error(pty, use):
+    far, name = pty
+    with closing(open_serial(name, 9600, CLOCK)) as link:
+        os.close(far)
+        with pytest.raises(BusError, match=name):
+            use(link)

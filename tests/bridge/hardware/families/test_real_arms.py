@@ -1,0 +1,74 @@
+"""Published robot descriptions on each family, with the commands alone, and the example arm files."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from armbridge import Bridge, ComputedTorque, Impedance
+from armbridge.config.load import load_arm
+from armbridge.hardware.wiring import family_of, setup_of
+from tests.bridge.hardware.families.emulate_command import emulate
+from tests.commands import cli
+from tests.shared_files import shared
+
+EXAMPLES = Path(__file__).parents[4] / "examples" / "arms"
+URDFS = {
+    "so101": "so101/so101_new_calib.urdf",
+    "open_manipulator_x": "open_manipulator_x/open_manipulator_x.urdf",
+    "yam": "i2rt_yam/yam.urdf",
+    "openarm": "openarm/openarm.urdf",
+}
+
+
+@pytest.mark.realtime
+@pytest.mark.parametrize(
+    ("name", "driver", "motor", "controller"),
+    [
+        ("so101", "feetech", "sts3215", "impedance"),
+        ("open_manipulator_x", "dynamixel", "XM430-W350", "computed-torque"),
+        ("yam", "damiao", "DM4340", "computed-torque"),
+        ("openarm", "damiao", "dm8009", "computed-torque"),
+    ],
+)
+def test_an_arm_goes_through_init_emulate_run_and_compare(tmp_path, name, driver, motor, controller):
+    arm, log, urdf = tmp_path / "arm.toml", tmp_path / "run.mcap", shared(f"urdf/{URDFS[name]}")
+    assert cli("init", urdf, "--driver", driver, "--motor", motor, "--calibrated", "--out", arm).status == 0
+    home = load_arm(arm).home
+    goal = ",".join(map(str, [home[0] + 0.4, home[1] + 0.15, *home[2:]]))
+    with emulate(arm) as served:
+        options = ("--controller", controller, f"--to={goal}", "--log", log, "--rate", 100)
+        run = cli("run", arm, "--backend", "hardware", "--port", served.port, *options)
+    assert run.status == 0, run.err
+    assert served.state["q"] == pytest.approx(home, abs=0.05)
+    assert not any(served.state["powered"])
+    scores = cli("compare", log, "--json").json["joints"]
+    assert max(score["position_rms"] for score in scores.values()) < 0.03
+
+
+def example(name, urdf, folder):
+    copy = Path(shutil.copy(EXAMPLES / f"{name}.toml", folder))
+    wanted = next(line for line in copy.read_text().splitlines() if line.startswith("urdf = "))
+    shutil.copy(shared(f"urdf/{urdf}"), folder / wanted.split('"')[1])
+    return load_arm(copy)
+
+
+@pytest.mark.parametrize("name", URDFS)
+def test_an_example_arm_file_moves_its_emulated_arm(tmp_path, name):
+    arm = example(name, URDFS[name], tmp_path)
+    law = Impedance if name == "so101" else ComputedTorque
+    with Bridge(arm, "emulated", clock="stepped", log=tmp_path / "run.mcap") as bridge:
+        assert bridge.run(law(bridge.model), to=arm.home + 0.2).q == pytest.approx(arm.home + 0.2, abs=0.03)
+    assert cli("compare", tmp_path / "run.mcap", "--json").json["findings"] == []
+
+
+@pytest.mark.parametrize("name", [*URDFS, "koch"])
+def test_an_example_arm_file_is_uncalibrated_and_agrees_with_the_motor_table(tmp_path, name):
+    arm = example(name, URDFS.get(name, URDFS["so101"]), tmp_path)  # the Koch's joints have the same names
+    for joint, motor in zip(arm.joints, setup_of(arm).motors, strict=True):
+        model = family_of(arm).motors[motor.model]
+        assert not joint.calibrated
+        assert joint.velocity <= model.speed
+        for key in "effort", "rotor_inertia", "coulomb", "viscous":
+            assert getattr(joint, key) == getattr(model, key)
+        assert (motor.stiffness, motor.damping) == (model.stiffness, model.damping)

@@ -1,0 +1,117 @@
+"""Trouble on the bus in mid-move, through the whole loop."""
+
+import numpy as np
+import pytest
+
+from armbridge import Bridge, Position
+from armbridge.errors import Fault
+from armbridge.hardware.registry import DRIVERS
+from armbridge.logs.ticks import AGE, POSITION, Q
+from benchmarks import faults
+from tests.bridge.hardware.bench import Bench
+
+on_servos = pytest.mark.parametrize("driver", DRIVERS)
+on_can = pytest.mark.parametrize("driver", ["native-can", "damiao"])
+
+
+def bridge_on(bench):
+    return Bridge(bench.arm, bench.backend, clock=bench.clock)
+
+
+@on_servos
+def test_corruption_is_counted_and_survived_and_a_silent_motor_then_stops_the_arm(driver):
+    bench = Bench(driver, faults=["corrupt=0.01"])
+    with bridge_on(bench) as bridge:
+        state = bridge.run(Position(bridge.model), to="raised")
+        np.testing.assert_allclose(state.q, bench.arm.pose("raised"), atol=0.05)
+        assert bench.backend.health.errors > 0
+
+        bench.backend.emulator.inject("silent=3@0.1")
+        with pytest.raises(Fault, match=r"elbow \(id 3\) has not answered") as caught:
+            bridge.run(Position(bridge.model), to="home")
+    assert (caught.value.cause, caught.value.joint) == ("stale", "elbow")
+
+
+@on_servos
+def test_a_motor_that_stops_answering_keeps_its_last_value_and_shows_its_age(driver):
+    bench = Bench(driver).raise_arm()
+    bench.backend.emulator.inject("silent=3")
+    bench.glide(bench.arm.home, 0.02)
+    frozen, since = bench.reading[Q].copy(), bench.clock.now()
+    bench.glide(bench.arm.home, 0.1)
+    reading = bench.read()
+    assert reading[Q, 2] == frozen[2]
+    assert reading[Q, 0] != frozen[0]
+    assert reading[AGE, 2] >= bench.clock.now() - since
+    assert (reading[AGE, [0, 1, 3]] < 0.04).all()
+
+
+@on_servos
+def test_reads_wait_longer_for_a_bus_that_turns_slow_but_not_for_one_silent_motor(driver):
+    bench = Bench(driver).raise_arm()
+    backend, raised = bench.backend, bench.arm.pose("raised")
+    backend.emulator.inject("delay=0.016@0-0.7")
+    bench.glide(raised, 0.15)
+    timeouts = backend.health.timeouts
+    bench.glide(raised, 0.1)
+    assert backend.health.timeouts - timeouts <= 1  # of ten reads
+
+    backend.emulator.inject("silent=3")
+    bench.glide(raised, 0.4)
+    began = bench.clock.now()
+    bench.glide(raised, 0.1)
+    assert bench.clock.now() - began < 0.16
+
+
+@on_can
+def test_a_brief_jam_is_counted_and_a_long_one_is_a_latched_fault(driver):
+    bench = Bench(driver)
+    with bridge_on(bench) as bridge:
+        bridge.run(Position(bridge.model), seconds=0.1)
+        bench.backend.emulator.inject("jam@0.1-0.18")
+        bridge.run(Position(bridge.model), seconds=0.4)
+        assert bench.backend.health.dropped > 0
+
+        bench.backend.emulator.inject("jam@0-2")
+        with pytest.raises(Fault, match="and every other servo have not answered") as first:
+            bridge.run(Position(bridge.model), seconds=3)
+        bench.wait(3)
+        with pytest.raises(Fault) as second:
+            bridge.run(Position(bridge.model), seconds=1)
+    assert second.value is first.value
+
+
+@on_can
+def test_commands_from_during_a_jam_are_not_delivered_when_it_clears(driver):
+    bench = Bench(driver).raise_arm()
+    emulator, raised = bench.backend.emulator, bench.arm.pose("raised")
+    goals, receive = [], emulator.device.receive
+
+    def tapped(*frame):
+        replies = receive(*frame)
+        goals.append(emulator.rig.drives[POSITION, 0])
+        return replies
+
+    emulator.device.receive = tapped
+    emulator.inject("jam@0-0.2")
+    began = bench.clock.now()
+    while (elapsed := bench.clock.now() - began) < 0.3:
+        bench.read()
+        bench.backend.write(bench.command(raised + 0.2 * (0.01 < elapsed < 0.15)))
+        bench.wait(0.005)
+    assert len(goals) > 50
+    np.testing.assert_allclose(goals, raised[0], atol=0.001)
+
+
+@pytest.mark.parametrize(
+    ("driver", "kind"),
+    [
+        ("native", "cable"),
+        ("native-can", "reboot"),
+        ("dynamixel", "loss"),
+        ("feetech", "overheat"),
+        ("damiao", "unplug"),
+    ],
+)
+def test_a_seeded_fault_run_ends_safely(driver, kind):
+    assert faults.run(faults.draw(driver, kind, seed=1), seed=1) in faults.OUTCOMES

@@ -1,0 +1,10 @@
+import pytest
+
+from armbridge.config.load import load_arm
+from armbridge.runtime.planning.workspace import Workspace
+
+
+@pytest.fixture(scope="session")
+def elevator():
+    with Workspace(load_arm("elevator")) as workspace:
+        yield workspace

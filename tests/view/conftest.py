@@ -1,8 +1,0 @@
-import pytest
-
-from armbridge.arm.load import load_arm
-
-
-@pytest.fixture(scope="session")
-def arm():
-    return load_arm("bench4")
