@@ -9,7 +9,8 @@ import pytest
 
 from armbridge.cli.app import COMMANDS
 from armbridge.clock import SteppedClock
-from armbridge.config.schema import ArmFile, BusSection, GuardSection, JointSection
+from armbridge.config.joint_section import JointSection
+from armbridge.config.schema import ArmFile, BusSection, GuardSection
 from tests.commands import cli
 from tests.product.test_public_surface import flags_of
 

@@ -10,10 +10,11 @@ import numpy as np
 import tomlkit
 
 from armbridge.config.drive_section import DriveSection
+from armbridge.config.joint_section import JointSection
 from armbridge.config.limits import resolve_limits, travel
 from armbridge.config.portable import portable
 from armbridge.config.poses import PoseLike, parse_pose
-from armbridge.config.schema import FORMAT, ArmFile, JointSection
+from armbridge.config.schema import FORMAT, ArmFile
 from armbridge.config.validation import validate
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.dynamics.drives import Drives

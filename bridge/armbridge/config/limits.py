@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armbridge.config.schema import JointSection
+from armbridge.config.joint_section import JointSection
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.survey import survey
 from armbridge_controllers.dynamics.model import Model

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from armbridge.config.drive_section import DriveSection
 from armbridge.config.import_section import ImportSection
+from armbridge.config.joint_section import EmulatedJointSection, JointSection
 from armbridge.config.scene_section import SceneSection
 from armbridge.config.section import NonNegative, Positive, Section, Triple
 
@@ -43,40 +43,6 @@ class BusSection(Section):
     watchdog: Annotated[float, Field(ge=0.02, le=2.5)] = 0.3
 
 
-class WiringSection(DriveSection):
-    """`motor = sign * gear * q + sum(coupling[other] * q[other]) + zero`, at the servo's output shaft."""
-
-    sign: Literal[1, -1] = 1
-    gear: Positive = 1.0
-    zero: float = 0.0
-    coupling: dict[str, float] = {}
-
-
-class JointSection(WiringSection):
-    locked: float | None = None
-
-    id: Annotated[int, Field(ge=0)] | None = None
-    reply_id: Annotated[int, Field(ge=0)] | None = None
-    motor: str | None = None
-    mode: Literal["torque", "position"] | None = None
-    calibrated: bool = False
-    servo_stiffness: Positive | None = None
-    servo_damping: NonNegative | None = None
-
-    lower: float | None = None
-    upper: float | None = None
-    velocity: Positive | None = None
-    acceleration: Positive | None = None
-    effort: Positive | None = None
-    effort_rate: Positive | None = None
-    tracking: Positive | None = None
-    residual: Positive | None = None
-
-    kp: NonNegative | None = None
-    ki: NonNegative | None = None
-    kd: NonNegative | None = None
-
-
 class StopSection(Section):
     """With no `pose`, an arm parks where it lay when it was enabled."""
 
@@ -89,10 +55,6 @@ class GuardSection(Section):
     voltage: tuple[NonNegative, Positive] | None = None
     sample_age: Positive = 0.15
     off: tuple[Trip, ...] = ()
-
-
-class EmulatedJointSection(WiringSection):
-    backlash: NonNegative = 0.0
 
 
 class EmulatorSection(Section):
