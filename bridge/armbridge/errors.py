@@ -1,14 +1,20 @@
 """Errors that come from the arm and its bus, and not from the user's input."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import ArmbridgeError
-
-if TYPE_CHECKING:
-    from armbridge.logs.ticks import Ticks
 
 # Starts the module name of a user's own file, so that it hides no other and an error in it can be placed.
 USER_MODULE = "armbridge_user_"
+
+
+class Columns(Protocol):
+    """Ticks by column, as in a log: `ticks["t"]` is (N,) and `ticks["q"]` is (N, n)."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, name: str) -> Array: ...
 
 
 class BusError(ArmbridgeError):
@@ -22,7 +28,7 @@ class Fault(ArmbridgeError):
         super().__init__(message)
         self.cause = cause
         self.joint = joint
-        self.ticks: Ticks | None = None
+        self.ticks: Columns | None = None
 
 
 def told(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""A servo family: its motors, its driver, its emulated device and its bring-up hooks.
+"""A servo family: its motors, its driver and its bring-up hooks.
 
 Everything here is in motor space: SI at each servo's output shaft, in the order of `Setup.motors`.
 """
@@ -12,7 +12,6 @@ import numpy as np
 from armbridge.clock import Clock
 from armbridge.hardware.backend import Modes, Parting
 from armbridge.hardware.buses.links import CanLink, Link, SerialLink
-from armbridge.sim.emulation.device import CanDevice, Rig, SerialDevice
 from armbridge_controllers.arrays import Array
 
 
@@ -185,7 +184,6 @@ class Family(Generic[LinkT]):
 class SerialFamily(Family[SerialLink]):
     """On a `half_duplex` bus, requests and replies share one wire."""
 
-    device: Callable[[Rig, Setup], SerialDevice]
     half_duplex: bool = True
 
 
@@ -193,7 +191,6 @@ class SerialFamily(Family[SerialLink]):
 class CanFamily(Family[CanLink]):
     """`data_bitrates` are those of CAN FD, if the family has it."""
 
-    device: Callable[[Rig, Setup], CanDevice]
     data_bitrates: tuple[int, ...] = ()
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.logs.samples import measured_times
 from armbridge.logs.ticks import COMMAND_ROWS, Event, Phase, Ticks
-from armbridge.workflows.compare.scores import Scores, Tally
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.rollout import rollout
 from armbridge_controllers.estimation.prediction import STEP, check_horizon
+from armbridge_controllers.estimation.scores import Scores, Tally
 from armbridge_urdf.errors import InputError
 
 # A reading may be a couple of ticks old, and the commands sent since then act on it.

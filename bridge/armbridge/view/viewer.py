@@ -13,9 +13,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from armbridge.children import become_child
 from armbridge.config.arm import Arm
 from armbridge.logs.ticks import Event, Ticks
-from armbridge.runtime.children import become_child
 from armbridge.sim.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.appearance import Colour

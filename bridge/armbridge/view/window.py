@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from armbridge.children import start_child
 from armbridge.config.arm import Arm
 from armbridge.logs.ticks import Event, Ticks
-from armbridge.runtime.children import start_child
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import InputError
 

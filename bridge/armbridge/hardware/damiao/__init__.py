@@ -4,7 +4,6 @@ from armbridge.hardware.damiao.bringup import configure, find
 from armbridge.hardware.damiao.driver import DamiaoDriver
 from armbridge.hardware.damiao.models import MODELS
 from armbridge.hardware.family import CanFamily
-from armbridge.sim.devices.damiao import DamiaoDevice
 from armbridge_protocol.damiao import FD_BITRATES, IDS
 
 FAMILY = CanFamily(
@@ -19,5 +18,4 @@ FAMILY = CanFamily(
     driver=DamiaoDriver,
     find=find,
     configure=configure,
-    device=DamiaoDevice,
 )

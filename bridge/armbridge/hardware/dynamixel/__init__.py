@@ -5,7 +5,6 @@ from armbridge.hardware.dynamixel.bus import configure, find
 from armbridge.hardware.dynamixel.driver import DynamixelDriver
 from armbridge.hardware.dynamixel.models import MODELS
 from armbridge.hardware.family import SerialFamily
-from armbridge.sim.devices.dynamixel import DynamixelDevice
 from armbridge_protocol.dynamixel.packets import IDS
 
 FAMILY = SerialFamily(
@@ -19,5 +18,4 @@ FAMILY = SerialFamily(
     driver=DynamixelDriver,
     find=find,
     configure=configure,
-    device=DynamixelDevice,
 )

@@ -5,7 +5,6 @@ from armbridge.hardware.family import SerialFamily
 from armbridge.hardware.feetech.bus import configure, find
 from armbridge.hardware.feetech.driver import FeetechDriver
 from armbridge.hardware.feetech.models import MODELS
-from armbridge.sim.devices.feetech import FeetechDevice
 from armbridge_protocol.feetech.packets import IDS
 from armbridge_protocol.feetech.table import BITRATES
 
@@ -20,5 +19,4 @@ FAMILY = SerialFamily(
     driver=FeetechDriver,
     find=find,
     configure=configure,
-    device=FeetechDevice,
 )

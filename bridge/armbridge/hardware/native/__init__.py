@@ -5,7 +5,6 @@ from armbridge.hardware.family import CanFamily, MotorModel, SerialFamily
 from armbridge.hardware.native.channel import RECORD_BITS_ON_CAN, CanChannel, SerialChannel
 from armbridge.hardware.native.driver import NativeDriver
 from armbridge.hardware.native.requests import find
-from armbridge.sim.devices.native import NativeCanDevice, NativeSerialDevice
 from armbridge_protocol.native import RECORD_SIZE
 
 _SERIAL_BITRATE = 2_000_000
@@ -34,7 +33,6 @@ FAMILY = SerialFamily(
     half_duplex=False,
     default_rate=lambda joints: _default_rate(joints, byte_time(RECORD_SIZE + 1, _SERIAL_BITRATE)),
     driver=lambda link, setup: NativeDriver(SerialChannel(link), setup),
-    device=NativeSerialDevice,
     find=lambda link, ids: find(SerialChannel(link)),
 )
 
@@ -48,6 +46,5 @@ CAN_FAMILY = CanFamily(
     rotary=False,
     default_rate=lambda joints: _default_rate(joints, RECORD_BITS_ON_CAN / _CAN_BITRATE),
     driver=lambda link, setup: NativeDriver(CanChannel(link), setup),
-    device=NativeCanDevice,
     find=lambda link, ids: find(CanChannel(link)),
 )

@@ -14,7 +14,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from armbridge.runtime.children import become_child, start_child
+from armbridge.children import become_child, start_child
 from armbridge_urdf.errors import ArmbridgeError
 
 if TYPE_CHECKING:

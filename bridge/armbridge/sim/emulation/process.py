@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from armbridge.children import become_child, start_child
 from armbridge.config.arm import Arm
 from armbridge.errors import BusError
-from armbridge.runtime.children import become_child, start_child
 from armbridge.sim.emulation.body import EmulatedArm
 from armbridge.sim.emulation.pty_server import PtyServer
 from armbridge_controllers.arrays import Array

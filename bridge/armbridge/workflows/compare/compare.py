@@ -15,7 +15,6 @@ from armbridge.workflows.compare.caveats import runaway_notes, vibration_notes
 from armbridge.workflows.compare.health import LoopHealth
 from armbridge.workflows.compare.mends import Mend, mends_of
 from armbridge.workflows.compare.result import Comparison
-from armbridge.workflows.compare.scores import Scores, Tally
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_joints
 from armbridge_controllers.dynamics.model import Model
@@ -26,6 +25,7 @@ from armbridge_controllers.estimation.efforts import expected_efforts
 from armbridge_controllers.estimation.following import Following, fit_following
 from armbridge_controllers.estimation.prediction import check_horizon, predict
 from armbridge_controllers.estimation.recording import Recording
+from armbridge_controllers.estimation.scores import Scores, Tally
 from armbridge_controllers.estimation.spikes import without_spikes
 from armbridge_controllers.words import listed
 from armbridge_urdf.errors import InputError

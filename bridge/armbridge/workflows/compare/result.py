@@ -9,12 +9,12 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.workflows.compare.health import LoopHealth
 from armbridge.workflows.compare.mends import Mend
-from armbridge.workflows.compare.scores import Scores
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_doubt
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.diagnosis.finding import Finding
 from armbridge_controllers.estimation.driving import Source
+from armbridge_controllers.estimation.scores import Scores
 from armbridge_controllers.words import figure, listed
 
 
