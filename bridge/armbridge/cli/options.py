@@ -29,7 +29,7 @@ LogArgument = Annotated[
     Path,
     typer.Argument(
         metavar="LOG",
-        help="An armbridge log, a CSV table, or a ROS 1 or ROS 2 recording.",
+        help="An armbridge log, a CSV or Parquet table, a LeRobot dataset, or a ROS 1 or ROS 2 recording.",
         show_default=False,
     ),
 ]
@@ -45,8 +45,12 @@ MapOption = Annotated[
         "--map",
         metavar="KEY=VALUE",
         help="How to read another program's log, as in the arm file's import table: "
-        "time_unit=ms, position=pos{n}, elbow.name=J3. May be repeated.",
+        "time_unit=ms, position=pos{n}, elbow.name=J3, calibration=follower.json. May be repeated.",
     ),
+]
+EpisodeOption = Annotated[
+    str | None,
+    typer.Option("--episode", metavar="N", help="Of a LeRobot dataset: 3, or 0,2,5-9. Default: all."),
 ]
 DriverOption = Annotated[
     str | None,

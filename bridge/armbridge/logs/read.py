@@ -10,7 +10,10 @@ from mcap.writer import MCAP0_MAGIC
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
 from armbridge.config.load import ARM_SUFFIXES, load_arm
-from armbridge.logs.foreign.mapping import Overrides, mapping_for
+from armbridge.logs.foreign.lerobot.dataset import holds_frames, read_dataset
+from armbridge.logs.foreign.lerobot.info import is_dataset_folder
+from armbridge.logs.foreign.mapping import Episodes, Overrides, mapping_for
+from armbridge.logs.foreign.parquet import ParquetTable, is_parquet
 from armbridge.logs.foreign.series import Series, to_logs
 from armbridge.logs.foreign.table import read_table
 from armbridge.logs.log import Log
@@ -28,16 +31,19 @@ def read_log(
     arm: str | Path | Arm | None = None,
     *,
     mapping: Overrides | None = None,
+    episode: Episodes | None = None,
     start: float | None = None,
     end: float | None = None,
     progress: Progress = unreported,
 ) -> Log:
-    """One of our logs, a CSV table, a ROS 1 bag, or a ROS 2 bag or MCAP file, whole.
+    """One of our logs, a CSV or Parquet table, a LeRobot dataset, or a ROS bag or MCAP file, whole.
 
-    Only our own logs need no `arm`. `mapping` adds to the arm file's `[import]` table. `start` and `end`
-    are in seconds after the first sample.
+    Only our own logs need no `arm`. `mapping` adds to the arm file's `[import]` table. `episode` chooses
+    among a dataset's: 3, [0, 2] or "0,2,5-9". `start` and `end` are in seconds after the first sample.
     """
-    (log,) = read_pieces(path, arm, mapping=mapping, start=start, end=end, rows=inf, progress=progress)
+    (log,) = read_pieces(
+        path, arm, mapping=mapping, episode=episode, start=start, end=end, rows=inf, progress=progress
+    )
     return log
 
 
@@ -46,6 +52,7 @@ def read_pieces(
     arm: str | Path | Arm | None = None,
     *,
     mapping: Overrides | None = None,
+    episode: Episodes | None = None,
     start: float | None = None,
     end: float | None = None,
     rows: float = 600_000,
@@ -59,11 +66,15 @@ def read_pieces(
         )
     if path.name == "metadata.yaml" and path.is_file():  # it stands for the ROS 2 bag that it is in
         path = path.parent
+    elif path.match("meta/info.json") and path.is_file():  # and this for its LeRobot dataset
+        path = path.parent.parent
     start, end = 0.0 if start is None else start, inf if end is None else end
     if not 0 <= start < end:
         raise InputError(f"--from {start:g} --to {end:g}: give seconds after the log's start, in that order")
     given = None if arm is None else load_arm(arm)
     if own := own_log(path, given):
+        if episode is not None:
+            raise _no_episodes(path)
         if mapping:
             raise InputError(f"{path}: is armbridge's own log, already in joint space; leave out --map")
         for piece in _own_pieces(own, start, end, rows, progress):
@@ -72,11 +83,26 @@ def read_pieces(
         raise InputError(f"{path}: is not armbridge's own log, so it holds no arm; name one with --arm")
     else:
         try:
-            yield from to_logs(
-                _foreign_pieces(path, given, mapping_for(given, mapping), start, end, rows, progress), given
-            )
+            keys = mapping_for(given, mapping, episode)
+            if is_dataset(path):
+                yield from to_logs(read_dataset(path, given, keys, start, end, rows, progress), given)
+            elif episode is not None or keys.episode not in (None, given.file.imports.episode):
+                raise _no_episodes(path)
+            else:
+                yield from to_logs(_foreign_pieces(path, given, keys, start, end, rows, progress), given)
         except OSError as error:
             raise InputError(f"{error.filename or path}: cannot be read ({error.strerror})") from error
+
+
+def is_dataset(path: Path) -> bool:
+    """Whether this is a LeRobot dataset's folder, or a Parquet file of its frames."""
+    return is_dataset_folder(path) or (is_parquet(path) and holds_frames(ParquetTable(path)))
+
+
+def _no_episodes(path: Path) -> InputError:
+    return InputError(
+        f"{path}: is not a LeRobot dataset, so it has no episodes; trim it with --from and --to"
+    )
 
 
 def own_log(path: Path, arm: Arm | None = None) -> OwnLog | None:

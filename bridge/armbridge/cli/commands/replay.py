@@ -14,6 +14,7 @@ from armbridge.cli.log_summary import describe, note_lost_meshes, show_summary
 from armbridge.cli.options import (
     ArmOption,
     ClockOption,
+    EpisodeOption,
     ForceOption,
     FromOption,
     JsonOption,
@@ -38,6 +39,7 @@ def command(
     source: LogArgument,
     arm: ArmOption = None,
     mapping: MapOption = None,
+    episode: EpisodeOption = None,
     start: FromOption = None,
     end: ToOption = None,
     speed: Annotated[float, typer.Option(help="Times the logged pace.")] = 1.0,
@@ -89,8 +91,9 @@ def command(
         raise InputError(f"--speed {speed:g}: give a number above 0")
     sending = {"--port": port, "--start": first_pose, "--log": log, "--clock": clock}
     if verify:
-        showing = {"--map": mapping, "--from": start, "--to": end, "--view": view or None, "--video": video}
-        _refuse({"--backend": backend, **sending, **showing}, "cannot be used with --verify")
+        reading = {"--map": mapping, "--episode": episode, "--from": start, "--to": end}
+        showing = {"--view": view or None, "--video": video}
+        _refuse({"--backend": backend, **sending, **reading, **showing}, "cannot be used with --verify")
         from armbridge.workflows.replay.verify import TOLERANCE
         from armbridge.workflows.replay.verify import verify as run_again
 
@@ -105,12 +108,12 @@ def command(
     if backend is None:
         _refuse(sending, "needs --backend")
         _refuse({"--controller": controller, "--set": settings}, "needs --verify or --backend")
-        pieces = read_pieces(source, arm, mapping=mapping, start=start, end=end)
+        pieces = read_pieces(source, arm, mapping=mapping, episode=episode, start=start, end=end)
         summary = _play(pieces, start or 0.0, speed, view, video, force)
     else:
         if log and log.exists() and source.exists() and log.samefile(source):
             raise InputError(f"--log {log}: is the log being replayed; name another file")
-        logged = read_log(source, arm, mapping=mapping, start=start, end=end)
+        logged = read_log(source, arm, mapping=mapping, episode=episode, start=start, end=end)
         if backend == "hardware" and arm is None and port is None:
             raise InputError(
                 "a log does not choose which port to open; give --port, or your arm file with --arm"

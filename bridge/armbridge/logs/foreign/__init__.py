@@ -1,1 +1,1 @@
-"""Tables and ROS recordings, brought into joint space through a mapping."""
+"""Tables, ROS recordings and LeRobot datasets, brought into joint space through a mapping."""

@@ -79,7 +79,9 @@ def _raw_messages(path: Path, notes: list[str]) -> Iterator[_Raw]:
         # A recorder that was killed leaves its files with no metadata.
         files = sorted(each for each in path.iterdir() if each.suffix in (".mcap", ".db3") and each.is_file())
         if not files:
-            raise InputError(f"{path}: is a folder, and not a ROS 2 bag; name a log file in it")
+            raise InputError(
+                f"{path}: is a folder, and not a ROS 2 bag or a LeRobot dataset; name a log file in it"
+            )
         for file in files:
             yield from _raw_messages(file, notes)
         return

@@ -9,6 +9,7 @@ from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign.header import Header, find_header
 from armbridge.logs.foreign.hints import likely_pattern
+from armbridge.logs.foreign.lists import with_lists
 from armbridge.logs.foreign.mapping import filled, for_joint, logged_names
 from armbridge.logs.foreign.rows import first_lines
 from armbridge_urdf.errors import InputError, some_of, suggestion
@@ -19,13 +20,21 @@ _Key = tuple[str, str]
 _Place = tuple[int, str | None]
 
 
+def text_header(path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> Header:
+    """The line of a text table that names the most of these signals."""
+    sought = [*_names(arm, mapping, signals).values(), *_time_names(mapping)]
+    lines = first_lines(path)
+    header = find_header(path, lines, lambda way: sum(map(way.has, sought)))
+    # Lists are slow to read, so those beside plain columns of positions are passed over unless named.
+    is_plain = any(map(header.has, _names(arm, mapping, signals[:1]).values()))
+    return header if is_plain and not any("[" in name for name in sought) else with_lists(header, lines)
+
+
 def locate(
-    path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str], notes: list[str]
-) -> tuple[Header, dict[_Key, _Place]]:
+    header: Header, arm: Arm, mapping: ImportSection, signals: Sequence[str], notes: list[str]
+) -> dict[_Key, _Place]:
     """The first of `signals` must be there. `notes` gets the unused columns that may have been meant."""
     names = _names(arm, mapping, signals)
-    sought = [*names.values(), *_time_names(mapping)]
-    header = find_header(path, first_lines(path), lambda way: sum(map(way.has, sought)))
     places = {key: place for key, name in names.items() if (place := header.find(name))}
     used, found = {index for index, _ in places.values()}, {signal for _, signal in places}
     spare = [name for index, name in enumerate(header.names) if index not in used]
@@ -37,13 +46,21 @@ def locate(
         if signal not in found and signal == signals[0]:
             advice = _offer(spare, arm, mapping, signal)
             by_hand = f"Name each joint's column, as in --map {quote(f'{joint}.{signal}=COLUMN')}"
+            if header.numbered:
+                listed = [each for each in header.names if each.endswith("[0]")]
+                columns = listed[0].replace("[0]", "[{i}]") if listed else "{n+1}"
+                raise InputError(
+                    f"{header.path}: has no header, so name its columns by their numbers from 1.\n"
+                    f"If the time is first, and then each joint's {signal}, add --map time=1 "
+                    f"--map '{signal}={columns}'"
+                )
             raise _missing(header, name, advice or by_hand, typed=False)
     taken: dict[int, _Key] = {}
     for key, (index, _) in places.items():
         if (other := taken.setdefault(index, key))[0] != key[0]:
             raise InputError(
-                f"{path}: {header.label(index)} is mapped to both {other[0]} and {key[0]}; put {{joint}} or "
-                f"{{n}} in the name, or map one joint with JOINT.{key[1]}=..."
+                f"{header.path}: {header.label(index)} is mapped to both {other[0]} and {key[0]}; put "
+                f"{{joint}} or {{n}} in the name, or map one joint with JOINT.{key[1]}=..."
             )
     lacking = {key: name for key, name in names.items() if key not in places}
     for signal in ("position", "velocity", "effort"):
@@ -52,7 +69,7 @@ def locate(
             notes.append(f"no {signal} was read. {advice}")
         else:
             notes += _near_misses(own, spare)
-    return header, places
+    return places
 
 
 def time_column(header: Header, mapping: ImportSection) -> _Place | None:
@@ -86,7 +103,7 @@ def _missing(header: Header, name: str, advice: str, *, typed: bool) -> InputErr
     """Only a name that the user `typed` can be misspelt."""
     listed = [each for each in header.names if each]
     hint = (typed and suggestion(name, listed)) or f"it has {some_of(listed)}"
-    return InputError(f"{header.path}: row {header.lines}: has no column {name!r}; {hint}\n{advice}")
+    return InputError(f"{header.place}: has no column {name!r}; {hint}\n{advice}")
 
 
 def _offer(spare: list[str], arm: Arm, mapping: ImportSection, signal: str) -> str | None:

@@ -15,6 +15,7 @@ from armbridge_urdf.errors import InputError
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*[\[(]([^\[(]*)[\])]")
 _SUFFIXED_UNIT = re.compile(r"(.+?)[._ ]+([^._ ]+(?:_s)?)")
+_LIST = re.compile(r"\[[^][]*\]")
 _NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d")
 
 
@@ -27,13 +28,24 @@ def split(lines: Iterable[str], delimiter: str) -> Iterable[list[str]]:
 
 @dataclass(frozen=True)
 class Header:
-    """`lines` is how many lines of the file come before the data."""
+    """`lines` is how many lines of the file come before the data.
+
+    A table that is `numbered` has no header, and its columns go by their numbers from 1. Where cells hold
+    lists, `widths` says how many of the `names` each of the file's own columns stands for.
+    """
 
     path: Path
     delimiter: str
     names: tuple[str, ...]
     units: tuple[str, ...]
     lines: int
+    numbered: bool = False
+    widths: tuple[int, ...] = ()
+
+    @property
+    def place(self) -> str:
+        """How an error about the names begins."""
+        return f"{self.path}: row {self.lines}" if self.lines and not self.numbered else str(self.path)
 
     def has(self, name: str) -> bool:
         return _key(name) in self._readings
@@ -46,13 +58,13 @@ class Header:
         found = exact or self._readings.get(_key(name), [])
         if len(found) > 1:
             first, second = (self.label(index) for index, _ in found[:2])
-            raise InputError(
-                f"{self.path}: row {self.lines}: {first} and {second} could both be {name!r}; rename one"
-            )
+            raise InputError(f"{self.place}: {first} and {second} could both be {name!r}; rename one")
         return found[0] if found else None
 
     def label(self, index: int) -> str:
-        return f"column {index + 1} ({self.names[index]!r})"
+        if self.widths or not self.delimiter:
+            return f"column {self.names[index]!r}"
+        return f"column {index + 1}" + f" ({self.names[index]!r})" * (not self.numbered)
 
     @cached_property
     def _readings(self) -> dict[str, list[tuple[int, str | None]]]:
@@ -60,7 +72,8 @@ class Header:
         for index, name in enumerate(self.names):
             stem, unit = name, self.units[index] or None
             if match := _BRACKETED_UNIT.fullmatch(name):
-                stem, unit = match[1], match[2].strip() or unit
+                if not match[2].isdecimal():  # else it is a place in a list
+                    stem, unit = match[1], match[2].strip() or unit
             elif (match := _SUFFIXED_UNIT.fullmatch(name)) and spelled(suffix := match[2].replace("_", "/")):
                 stem, unit = match[1], suffix
             for key in {_key(name), _key(stem)}:
@@ -72,6 +85,7 @@ def find_header(path: Path, lines: Sequence[str], wanted: Callable[[Header], int
     """The line, among the first of a file, in which `wanted` finds the most columns.
 
     If it finds none, the last line of words before the numbers, so that an error can list its names.
+    With no such line, the columns are numbered.
     """
     candidates = []
     for number, line in enumerate(lines):
@@ -83,16 +97,46 @@ def find_header(path: Path, lines: Sequence[str], wanted: Callable[[Header], int
             ways = [way for way in ways if way.delimiter != " "]
         if ways and not (_NUMBER.match(line) and not any(map(wanted, ways))):
             candidates += ways
-    if not candidates:
+    header = max(
+        candidates,
+        key=lambda way: (wanted(way), way.delimiter != " ", len(way.names), -way.lines),
+        default=None,
+    )
+    if header is None or not wanted(header):
+        numbered = _numbered(path, lines)
+        # Words with fewer cells than the numbers below them are a title.
+        if numbered and (header is None or wanted(numbered) or len(header.names) < len(numbered.names) - 1):
+            return numbered
+    if header is None:
         raise InputError(
             f"{path}: has no header in its first {len(lines)} rows; add one: time,<joint>.position,..."
         )
-    header = max(candidates, key=lambda way: (wanted(way), way.delimiter != " ", len(way.names), -way.lines))
     below = _as_header(path, "".join(lines[header.lines : header.lines + 1]), header.delimiter, 0).names
     if len(below) == len(header.names) and any(map(spelled, below)) and not any(map(_NUMBER.match, below)):
         stated = tuple(cell.strip("[]()-") for cell in below)
         return replace(header, units=stated, lines=header.lines + 1)
     return header
+
+
+def element_names(name: str, width: int) -> list[str]:
+    """The columns that one with lists of this length stands for."""
+    return [name] if width == 1 else [f"{name}[{place}]" for place in range(width)]
+
+
+def _numbered(path: Path, lines: Sequence[str]) -> Header | None:
+    """Numbers for the columns of the first line of data. A comma comes late, as it may be a decimal mark."""
+    for number, line in enumerate(lines):
+        if _NUMBER.match(line.lstrip('"[')):
+            delimiter = next((each for each in ";\t|," if each in line), " ")
+            count = len(_as_header(path, quoted_lists(line), delimiter, 0).names)
+            names = tuple(str(column + 1) for column in range(count))
+            return Header(path, delimiter, names, ("",) * count, number, numbered=True)
+    return None
+
+
+def quoted_lists(line: str) -> str:
+    """A line whose lists are each one cell, though they were written with no quotes."""
+    return line if '"' in line else _LIST.sub(r'"\g<0>"', line)
 
 
 def _as_header(path: Path, line: str, delimiter: str, number: int) -> Header:

@@ -10,7 +10,9 @@ _WORDS = {
     "velocity": re.compile(r"vel|speed|\b(qd|dq)\b"),
     "effort": re.compile(r"effort|torq|trq|force|current|\btau"),
 }
-_NOT_MEASURED = re.compile(r"target|goal|command|cmd|request|sent\b|\b(des|ref|set|con\b|ctrl|control)")
+_NOT_MEASURED = re.compile(
+    r"target|action|goal|command|cmd|request|sent\b|\b(des|ref|set|con\b|ctrl|control)"
+)
 _MOST_NAMES = 1000
 
 

@@ -1,20 +1,33 @@
 """The mapping for another program's log: the arm file's `[import]` table, then the command line's."""
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportedJointSection, ImportSection, SignalsSection
+from armbridge.config.load import beside
 from armbridge.config.validation import validate
 from armbridge_urdf.errors import InputError
 
 # Either "key=value" and "joint.key=value" strings, or a table shaped like `[import]`.
 Overrides = Sequence[str] | Mapping[str, Any]
+# One episode of a dataset, a list of them, or text such as "0,2,5-9".
+Episodes = int | str | list[int]
+
+_NUMBER = re.compile(r"\{([ni])(\+\d{1,6})?\}")
 
 
-def mapping_for(arm: Arm, overrides: Overrides | None) -> ImportSection:
+def mapping_for(arm: Arm, overrides: Overrides | None, episode: Episodes | None = None) -> ImportSection:
+    """A calibration file is looked for from the arm file's folder if that names it, else from here."""
     table = arm.file.imports.model_dump(exclude_defaults=True)
     changes = dict(overrides) if isinstance(overrides, Mapping) else _parse(overrides or ())
+    if episode is not None:
+        changes["episode"] = validate(ImportSection, {"episode": episode}, "--episode").episode
+    for source, file in ((table, arm.path), (changes, None)):
+        if name := source.get("calibration"):
+            source["calibration"] = str(beside(file or Path("here"), str(name)))
     joints = table.pop("joints", {})
     for joint, keys in changes.pop("joints", {}).items():
         joints[joint] = {**joints.get(joint, {}), **keys}
@@ -43,7 +56,8 @@ def logged_names(arm: Arm, mapping: ImportSection) -> dict[str, str]:
 
 
 def filled(pattern: str, index: int, joint: str) -> str:
-    return pattern.replace("{n}", str(index + 1)).replace("{i}", str(index)).replace("{joint}", joint)
+    numbered = _NUMBER.sub(lambda field: str(index + (field[1] == "n") + int(field[2] or 0)), pattern)
+    return numbered.replace("{joint}", joint)
 
 
 def _parse(items: Sequence[str]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from armbridge.logs.foreign import cells
 from armbridge.logs.foreign.header import Header, split
+from armbridge.logs.foreign.lists import spread
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
@@ -55,10 +56,11 @@ def read_blocks(
     count, size = 0, header.path.stat().st_size
     with _open(header.path) as file:
         lines, row = islice(_lines(header.path, file), header.lines, None), header.lines + 1
-        while block := list(islice(lines, _BLOCK)):
+        body = _spread(header, lines) if header.widths else lines
+        while block := list(islice(body, _BLOCK)):
             # A quoted cell may run over several lines.
             open_quote = "".join(block).count('"') % 2
-            while open_quote and len(block) < 2 * _BLOCK and (line := next(lines, None)):
+            while open_quote and len(block) < 2 * _BLOCK and (line := next(body, None)):
                 block.append(line)
                 open_quote ^= line.count('"') % 2
             try:
@@ -75,18 +77,29 @@ def read_blocks(
     notes += parser.notes()
 
 
-def _open(path: Path) -> TextIO:
+def _spread(header: Header, lines: Iterable[str]) -> Iterator[str]:
+    try:
+        yield from spread(header, lines)
+    except csv.Error as error:
+        raise InputError(f"{header.path}: {error}; look for an open quote") from error
+
+
+def refuse_oversize(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     if (size := path.stat().st_size) > MOST_BYTES:
         raise InputError(f"{path}: is {size / 1e9:.1f} GB; the limit is {MOST_BYTES / 1e9:g} GB")
+
+
+def _open(path: Path) -> TextIO:
+    refuse_oversize(path)
     with path.open("rb") as file:
         head = file.read(2**16)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path}: is a spreadsheet or an archive; save or unpack it as CSV")
     if (encoding := marked_encoding(head)) is None:
         if head[:1024].rstrip(b"\x00").count(0) > 8 or head.startswith(b"\x00"):
-            raise InputError(f"{path}: is not a log: neither MCAP, a ROS bag nor a text table")
+            raise InputError(f"{path}: is not a log: neither MCAP, a ROS bag, Parquet nor a text table")
         encoding = "cp1252" if "\ufffd" in head.decode(errors="replace")[:-1] else "utf-8"
     return path.open(encoding=encoding, errors="replace")
 

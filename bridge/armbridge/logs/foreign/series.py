@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -74,14 +75,16 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
         t, q = series.t[rows], signals["position"]
         assert q is not None
         q[:, ~measured] = 0.0
-        _unwrap(arm, t, q, before, notes)
+        segments = np.zeros(1) if series.segment is None else series.segment[rows]
+        breaks = tuple(int(row) + 1 for row in np.flatnonzero(np.diff(segments) > 0))
+        for first, last in pairwise((0, *breaks, len(t))):
+            _unwrap(arm, t[first:last], q[first:last], None if first else before, notes)
         _refuse_impossible_positions(series, arm, t, q)
         if before is None:
             implausible = _efforts_are_implausible(series, arm, signals["effort"], notes)
         if implausible:
             signals.update(dict.fromkeys(TORQUES))
 
-        segments = np.zeros(1) if series.segment is None else series.segment[rows]
         phase = None if series.phase is None else series.phase[rows]
         sent_at = t if series.sent_after is None else t + np.nan_to_num(series.sent_after[rows])
         sent = {key: column.values[rows] for key, column in series.columns.items() if key[1] in SENT}
@@ -96,7 +99,7 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
             target=signals["target"],
             drive=drive_commands(sent_at, sent, arm.joint_names, series.mapping),
             powered=None if phase is None else is_powered(phase),
-            breaks=tuple(int(row) + 1 for row in np.flatnonzero(np.diff(segments) > 0)),
+            breaks=breaks,
             notes=(*dict.fromkeys(notes), *missing_notes(arm.joint_names, measured, signals["effort"])),
         )
         yield Log(arm, before, request=signals["request"], path=series.path, phase=phase)

@@ -1,23 +1,29 @@
-"""Reads a CSV table's time and signals, in pieces."""
+"""Reads the time and signals of a CSV or Parquet table, in pieces."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
-from armbridge.logs.foreign.columns import locate, time_column
+from armbridge.logs.foreign.columns import locate, text_header, time_column
 from armbridge.logs.foreign.header import Header
-from armbridge.logs.foreign.rows import read_blocks
+from armbridge.logs.foreign.parquet import ParquetTable, is_parquet
+from armbridge.logs.foreign.rows import Block, read_blocks
 from armbridge.logs.foreign.series import SIGNALS, Column, Series
 from armbridge.logs.foreign.timeline import Timeline
 from armbridge.logs.samples import nothing_between, within
 from armbridge.logs.sent import LATENCY, SENT
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.progress import Progress
+from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
+
+# The segment of a log that has no phases. Unlike `segment`, it is no word that another program would use.
+LOG_SEGMENT = "log_segment"
+
+# Reads these columns, of which the first is the time if so told.
+_Body = Callable[[list[int], bool], Iterator[Block]]
 
 
 def read_table(
@@ -26,18 +32,21 @@ def read_table(
     """The rows from `start` to `end`, in consecutive pieces of about `rows`."""
     apart = ("effort",) if mapping.effort_file else ()
     notes: list[str] = []
-    header, places = locate(path, arm, mapping, [each for each in SIGNALS + SENT if each not in apart], notes)
+    wanted = [each for each in SIGNALS + SENT if each not in apart]
+    header, body = _open(path, arm, mapping, wanted, notes, progress)
+    places = locate(header, arm, mapping, wanted, notes)
     labels = {key: (header.label(index), unit) for key, (index, unit) in places.items()}
     indexes = [index for index, _ in places.values()]
     # Only in a table that `export` wrote do such common words have our meanings.
-    own = ["phase", "segment"] if header.names[-2:] == ("phase", "segment") else []
-    own += [LATENCY] if LATENCY in header.names else []
-    indexes = [*map(header.names.index, own), *indexes]
-    blocks = _timed_blocks(header, indexes, mapping, notes, progress)
+    own = {name: name for name in ("phase", "segment")} if header.names[-2:] == ("phase", "segment") else {}
+    own |= {key: name for key, name in (("segment", LOG_SEGMENT), (LATENCY, LATENCY)) if name in header.names}
+    indexes = [*map(header.names.index, own.values()), *indexes]
+    blocks = _timed_blocks(header, body, indexes, mapping, notes)
     if mapping.effort_file:
-        other, places = locate(path.parent / mapping.effort_file, arm, mapping, apart, notes)
+        other, beside = _open(path.parent / mapping.effort_file, arm, mapping, apart, [], unreported)
+        places = locate(other, arm, mapping, apart, notes)
         labels |= {key: (other.label(index), unit) for key, (index, unit) in places.items()}
-        blocks = _widened(blocks, other, [index for index, _ in places.values()], mapping)
+        blocks = _widened(blocks, other, beside([index for index, _ in places.values()], False))
     for table in _pieces(path, blocks, start, end, rows):
         signals = table[:, -len(labels) :].T
         columns = {key: Column(values, *labels[key]) for key, values in zip(labels, signals, strict=True)}
@@ -46,15 +55,26 @@ def read_table(
         notes.clear()
 
 
+def _open(
+    path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str], notes: list[str], progress: Progress
+) -> tuple[Header, _Body]:
+    if is_parquet(path):
+        table = ParquetTable(path)
+        return table.header, lambda indexes, timed: table.blocks(indexes, timed, progress)
+    header = text_header(path, arm, mapping, signals)
+    return header, lambda indexes, timed: read_blocks(
+        header, indexes, notes, timed=timed, decimal=mapping.decimal, progress=progress
+    )
+
+
 def _timed_blocks(
-    header: Header, indexes: list[int], mapping: ImportSection, notes: list[str], progress: Progress
+    header: Header, body: _Body, indexes: list[int], mapping: ImportSection, notes: list[str]
 ) -> Iterator[Array]:
     """Rows of the time, in seconds from the first, and then these columns."""
-    blocks = partial(read_blocks, header, notes=notes, decimal=mapping.decimal, progress=progress)
     if (place := time_column(header, mapping)) is None:
         assert mapping.period
         count = 0
-        for block in blocks(indexes, timed=False):
+        for block in body(indexes, False):
             yield np.column_stack([(count + np.arange(len(block.rows))) * mapping.period, block.values])
             count += len(block.rows)
         return
@@ -64,15 +84,12 @@ def _timed_blocks(
             f"period is not used, as {header.label(column)} holds the time; --map time= leaves that out"
         )
     timeline = Timeline(header, column, mapping.time_unit or unit)
-    for block in blocks([column, *indexes], timed=True):
+    for block in body([column, *indexes], True):
         yield np.column_stack([timeline.seconds(block, notes), block.values[:, 1:]])
 
 
-def _widened(
-    blocks: Iterable[Array], other: Header, indexes: list[int], mapping: ImportSection
-) -> Iterator[Array]:
-    """With these columns of another file at their right. Both files are read whole."""
-    beside = read_blocks(other, indexes, [], timed=False, decimal=mapping.decimal)
+def _widened(blocks: Iterable[Array], other: Header, beside: Iterable[Block]) -> Iterator[Array]:
+    """With the columns of another file at their right. Both files are read whole."""
     left, right = np.concatenate(list(blocks)), np.concatenate([block.values for block in beside])
     if len(left) != len(right):
         raise InputError(
