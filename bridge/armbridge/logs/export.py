@@ -76,7 +76,7 @@ def _writer(path: Path) -> Callable[[Path, list[str], Iterable[Array]], None]:
         return partial(_write_parquet, parquet.pyarrow_for(path))
     if suffix in _TEXT_SUFFIXES or not suffix[1:2].isalpha():
         return _write_csv
-    raise InputError(f"{path}: a log is not written as {suffix}; end the name in .csv or .parquet")
+    raise InputError(f"{path}: a log is not written as {suffix}; end its name in .csv or .parquet")
 
 
 def _blocks(names: list[str], pieces: Iterable[Log], report: Callable[[int], None]) -> Iterator[Array]:

@@ -443,6 +443,17 @@ def test_episodes_are_replayed_and_run_with_a_glide_between(write, so101):
     assert cli("run", arm, "--motion", root, "--seconds", 0.2).status == 0
 
 
+def test_an_arm_that_rests_on_its_stops_is_replayed_within_its_limits(write, so101):
+    resting = counts(0.2)
+    resting[:, 1] += LOW[1] - resting[:FRAMES, 1].min()
+    root = write(state=logged(resting, "deg"))
+    result = cli("replay", root, "--arm", so101.urdf_path, "--backend", "sim", "--episode", 0, "--json")
+    assert (
+        angles(resting)[:FRAMES, 1].min() < -1.81 and "clipped to the limits of shoulder_lift" in result.err
+    )
+    assert result.json["joints"]["shoulder_lift"]["lowest"] == pytest.approx(-1.75, abs=0.01)
+
+
 @pytest.mark.parametrize("run", ["pick_place", "static_holding"])
 def test_a_real_so101s_counts_give_its_ranges(tmp_path, monkeypatch, run):
     arm = load_arm(shared("urdf/so101/so101_new_calib.urdf"))

@@ -11,13 +11,13 @@ _LIST = re.compile(r"\s*(?:array\()?[\[(]([^][]*)[\])](?:,\s*dtype=\w+)?\)?\s*")
 
 
 def with_lists(header: Header, lines: Sequence[str]) -> Header:
-    """With a column for each place in the lists that the first row has. `lines` are the file's first."""
+    """With a column for each place in the lists of the first row with any. `lines` are the file's first."""
     try:
-        row = next((cells for cells in _rows(header, lines[header.lines :]) if any(cells)), [])
+        row = next((cells for cells in _rows(header, lines[header.lines :]) if any(map(_items, cells))), [])
     except csv.Error:
         return header
     lists = [_items(cell) for cell in row]
-    if len(row) != len(header.names) or not any(lists):
+    if len(row) != len(header.names):
         return header
     widths = tuple(len(items) if items else 1 for items in lists)
     names = tuple(name for each in zip(header.names, widths, strict=True) for name in element_names(*each))

@@ -5,7 +5,7 @@ Ranges are in the counts that the servos give, since LeRobot stores its homing o
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -21,7 +21,7 @@ class LeRobotMotor(BaseModel):
     id: Annotated[int, Field(ge=0, le=253)]
     range_min: Counts
     range_max: Counts
-    drive_mode: Literal[0, 1] = 0
+    drive_mode: Annotated[int, Field(ge=0, le=1)] = 0
 
     @property
     def counts(self) -> int:
