@@ -22,11 +22,11 @@ FLAGS = {
     "mirror": "backend port log seconds view no-view clock force json",
     "run": "backend controller set motion to start seconds test rate port clock log view video force json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore json force",
-    "compare": "arm report out tolerance horizon from to map json force",
-    "identify": "out arm validate only loaded mass from to map json force",
+    "compare": "arm report out tolerance horizon from to map episode json force",
+    "identify": "out arm validate only loaded mass from to map episode json force",
     "replay": "arm map from to speed view no-view video verify controller set tolerance backend port start "
-    "log clock force json",
-    "export": "arm map from to force json",
+    "episode log clock force json",
+    "export": "arm map episode from to force json",
 }
 
 PARAMETERS = {

@@ -59,7 +59,12 @@ class ArmDocument:
         document: Any = tomlkit.parse(tomlkit.dumps(self._document))
         if folder.resolve() != self._path.parent.resolve():
             packages = [("packages", name) for name in document.get("packages", {})]
-            for *table, key in {("urdf",), ("emulator", "urdf"), *packages} - self._given:
+            for *table, key in {
+                ("urdf",),
+                ("emulator", "urdf"),
+                ("import", "calibration"),
+                *packages,
+            } - self._given:
                 holder = document.get(table[0], {}) if table else document
                 if key in holder:
                     holder[key] = path_from(folder, beside(self._path, holder[key]))

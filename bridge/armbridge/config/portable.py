@@ -7,7 +7,8 @@ from typing import Any
 def portable(values: Mapping[str, Any]) -> dict[str, Any]:
     """`values` are those of an arm file, which need not have been checked."""
     kept = {key: value for key, value in values.items() if key not in ("packages", "xacro")}
-    for table, key in (("emulator", "urdf"), ("import", "effort_file"), ("bus", "port")):
+    places = (("emulator", "urdf"), ("import", "effort_file"), ("import", "calibration"), ("bus", "port"))
+    for table, key in places:
         if isinstance(keys := kept.get(table), Mapping):
             # A device's name is worth keeping, but pyserial's URLs reach the network and write files.
             is_device = key == "port" and "://" not in str(keys.get(key))

@@ -27,6 +27,8 @@ _HIGHEST_CUTOFF = 10.0
 _SLACK = 1.05
 _AT_REST = 0.02
 _MOST_SLOWING = 20.0
+# A real arm rests against its stops, which lie up to this many of the guard's margins past a URDF's limits.
+_CLIPPED_MARGINS = 4.0
 # A step between two rows is a jump if it is this large, and this many times the velocity limit.
 _LEAST_JUMP, _JUMP_SPEED = {"rad": 0.2, "m": 0.04}, 5.0
 
@@ -76,8 +78,11 @@ def _logged(log: Log) -> tuple[Array, Array, Array | None]:
     first, last = (running[0], running[-1] + 1) if running else (0, len(recording.t))
     t, logged = recording.t[first:last] - recording.t[first], recording.q[first:last]
     q = np.clip(logged, limits.lower, limits.upper)
-    beyond = (np.abs(logged - q) > position_margins(arm.description.independent)) & recording.measured
-    if beyond.any():
+    excess = np.abs(logged - q) / position_margins(arm.description.independent) * recording.measured
+    if (beyond := excess > 1).any() and excess.max() <= _CLIPPED_MARGINS:
+        names = ", ".join(np.array(arm.joint_names)[beyond.any(axis=0)])
+        _logger.warning("%s: clipped to the limits of %s, which it passes", log.path or "the log", names)
+    elif beyond.any():
         row, index = np.argwhere(beyond)[0]
         joint = arm.description.independent[index]
         raise InputError(

@@ -9,6 +9,7 @@ import typer
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import (
     ArmOption,
+    EpisodeOption,
     ForceOption,
     FromOption,
     JsonOption,
@@ -44,6 +45,7 @@ def command(
     start: FromOption = None,
     end: ToOption = None,
     mapping: MapOption = None,
+    episode: EpisodeOption = None,
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
@@ -63,7 +65,9 @@ def command(
         if path:
             refuse_overwrite(path, force, suffix=suffix)
     with progress("Comparing") as shown:
-        pieces = read_pieces(log, arm, mapping=mapping, start=start, end=end, rows=PIECE_ROWS, progress=shown)
+        pieces = read_pieces(
+            log, arm, mapping=mapping, episode=episode, start=start, end=end, rows=PIECE_ROWS, progress=shown
+        )
         comparison = compare(pieces, horizon=horizon, start=start or 0.0, traces=report is not None)
     breaches = [sentence for bound in bounds for sentence in bound.breaches(comparison)]
     if report:

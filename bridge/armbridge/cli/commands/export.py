@@ -8,6 +8,7 @@ import typer
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import (
     ArmOption,
+    EpisodeOption,
     ForceOption,
     FromOption,
     JsonOption,
@@ -20,21 +21,24 @@ from armbridge.cli.output import progress, say, warn
 
 def command(
     log: LogArgument,
-    out: Annotated[Path, typer.Argument(metavar="FILE.csv", help="The table to write.", show_default=False)],
+    out: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv or .parquet file.", show_default=False)],
     arm: ArmOption = None,
     mapping: MapOption = None,
+    episode: EpisodeOption = None,
     start: FromOption = None,
     end: ToOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a log as a CSV table, in SI units and joint space."""
+    """Write a log as a CSV or Parquet table, in SI units and joint space."""
     from functools import partial
 
     from armbridge.logs.export import export
     from armbridge.logs.read import read_pieces
 
-    pieces = partial(read_pieces, log, arm, mapping=mapping, start=start, end=end, rows=50_000)
+    pieces = partial(
+        read_pieces, log, arm, mapping=mapping, episode=episode, start=start, end=end, rows=50_000
+    )
     with progress("Exporting") as report:
         done = export(pieces, out.expanduser(), overwrite=force, progress=report)
     if as_json:

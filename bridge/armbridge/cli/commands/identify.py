@@ -8,7 +8,15 @@ import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.log_summary import note_lost_meshes
-from armbridge.cli.options import ArmOption, ForceOption, FromOption, JsonOption, MapOption, ToOption
+from armbridge.cli.options import (
+    ArmOption,
+    EpisodeOption,
+    ForceOption,
+    FromOption,
+    JsonOption,
+    MapOption,
+    ToOption,
+)
 from armbridge.cli.output import paragraph, progress, say, table, warn
 from armbridge_urdf.errors import InputError, refuse_unknown
 
@@ -46,6 +54,7 @@ def command(
     start: FromOption = None,
     end: ToOption = None,
     mapping: MapOption = None,
+    episode: EpisodeOption = None,
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
@@ -61,7 +70,7 @@ def command(
     if loaded and only:
         raise InputError("--loaded fits torque scales, which --only leaves alone; give one or the other")
     with progress("Reading") as report:
-        trimmed = partial(read_log, mapping=mapping, start=start, end=end, progress=report)
+        trimmed = partial(read_log, mapping=mapping, episode=episode, start=start, end=end, progress=report)
         first = trimmed(logs[0], arm)
         output_paths(first.arm, out, force=force)
         read = [first, *(trimmed(path, first.arm) for path in [*logs[1:], *([loaded] if loaded else [])])]
