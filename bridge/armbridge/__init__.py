@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from armbridge.bridge import Bridge
     from armbridge.config.load import load_model
     from armbridge.errors import BusError, Fault
+    from armbridge.workflows.predict import predict
     from armbridge_controllers.control.laws import (
         PID,
         ComputedTorque,
@@ -40,12 +41,14 @@ __all__ = [
     "State",
     "Target",
     "load_model",
+    "predict",
 ]
 
 _HOMES = {
     "armbridge.config.load": ("load_model",),
     "armbridge.errors": ("BusError", "Fault"),
     "armbridge.bridge": ("Bridge",),
+    "armbridge.workflows.predict": ("predict",),
     "armbridge_controllers.control.laws": (
         "PID",
         "ComputedTorque",

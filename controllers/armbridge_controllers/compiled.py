@@ -8,12 +8,18 @@ from numba import njit
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def compiled(function: F) -> F:
+def compiled(function: F, **options: Any) -> F:
     """Compiles `function` at its first call, so call it once before any motor is enabled.
 
     The cache notices changes only to the function's own file, and not to one that it calls into.
     """
     try:
-        return cast(F, njit(cache=True)(function))
+        return cast(F, njit(cache=True, **options)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(F, njit(function))
+        return cast(F, njit(**options)(function))
+
+
+def tight(function: F) -> F:
+    """As `compiled`, for an inner loop that allocates nothing and does not check a division for zero."""
+    liberties = {"contract", "arcp", "nsz"}
+    return compiled(function, error_model="numpy", fastmath=liberties, forceinline=True, _nrt=False)

@@ -31,6 +31,7 @@ FLAGS = {
 
 PARAMETERS = {
     "load_model": "arm",
+    "predict": "arm t target start",
     "Bridge": "arm backend log port rate start clock view overwrite",
     "Bridge.pose": "self pose",
     "Bridge.run": "self controller seconds to motion until",

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from armbridge.config.drive_section import DriveSection
 from armbridge.config.limits_section import LimitsSection
-from armbridge.config.section import NonNegative, Positive
+from armbridge.config.section import NonNegative, Positive, Section
 
 
 class WiringSection(DriveSection):
@@ -18,7 +18,22 @@ class WiringSection(DriveSection):
     coupling: dict[str, float] = {}
 
 
-class JointSection(WiringSection, LimitsSection):
+class ServoSection(Section):
+    """A position servo's own loop. The stiffness is that at the motor table's P gain and voltage.
+
+    A speed or an acceleration of 0 is no limit, as in the servos' own registers.
+    """
+
+    servo_stiffness: Positive | None = None
+    servo_damping: NonNegative | None = None
+    servo_derivative: NonNegative = 0.0
+    servo_speed: NonNegative = 0.0
+    servo_acceleration: NonNegative = 0.0
+    servo_play: NonNegative = 0.0
+    supply_voltage: Positive | None = None
+
+
+class JointSection(WiringSection, ServoSection, LimitsSection):
     locked: float | None = None
 
     id: Annotated[int, Field(ge=0)] | None = None
@@ -26,13 +41,12 @@ class JointSection(WiringSection, LimitsSection):
     motor: str | None = None
     mode: Literal["torque", "position"] | None = None
     calibrated: bool = False
-    servo_stiffness: Positive | None = None
-    servo_damping: NonNegative | None = None
+    servo_p: Annotated[int, Field(gt=0)] | None = None
 
     kp: NonNegative | None = None
     ki: NonNegative | None = None
     kd: NonNegative | None = None
 
 
-class EmulatedJointSection(WiringSection):
+class EmulatedJointSection(WiringSection, ServoSection):
     backlash: NonNegative = 0.0

@@ -19,7 +19,9 @@ from armbridge_controllers.arrays import Array
 class MotorModel:
     """A row of a family's table. `effort` is a safe limit; it and `speed` are None if the URDF must say.
 
-    `stiffness` and `damping` describe the servo's own position loop.
+    The fields from `stiffness` on describe the servo's own position loop, as `Servos` does. They hold at a
+    supply of `volts`, with `p_gain` in its P register, which takes up to `most_p_gain`. Torques are as
+    rated, at the shaft; the motor gives `1 + load_friction` times as much, and the gears take the rest.
     """
 
     effort: float | None
@@ -27,16 +29,27 @@ class MotorModel:
     rotor_inertia: float
     coulomb: float
     viscous: float
+    load_friction: float = 0.0
     position_only: bool = False
     stiffness: float | None = None
     damping: float | None = None
+    derivative: float = 0.0
+    ramp_speed: float = 0.0
+    ramp_acceleration: float = 0.0
+    stall_torque: float | None = None
+    no_load_speed: float | None = None
+    volts: float | None = None
+    p_gain: int | None = None
+    most_p_gain: int = 0
 
 
 @dataclass(frozen=True)
 class Motor:
     """One servo of an arm. `model` is a key of `Family.motors`; `effort` is the limit to put in the servo.
 
-    `stiffness` and `damping` are the arm file's, or else the model's. A position-only motor has both.
+    `stiffness` and `damping` are the arm file's, or else the model's. A position-only motor has both. The
+    stiffness is that with `p_gain` in the P register, and on `supply` times the model's voltage. `p_gain`
+    and `stall_torque` are None unless the arm file gives them.
     """
 
     joint: str
@@ -47,6 +60,9 @@ class Motor:
     reply_id: int | None = None
     stiffness: float | None = None
     damping: float | None = None
+    p_gain: int | None = None
+    stall_torque: float | None = None
+    supply: float = 1.0
 
     def __str__(self) -> str:
         return f"{self.joint} (id {self.id})"

@@ -7,6 +7,7 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.hardware import registry
 from armbridge.hardware.family import CanFamily, Family, Motor, Setup
+from armbridge.hardware.loops import gain_ratio, supply_ratio
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_urdf.errors import InputError, unknown
 
@@ -61,6 +62,7 @@ def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:
         gains = joint_gains(arm.model, 1 / arm.rate)  # what the loop takes such a servo to have
         stiffness = float(gains.kp[index]) / squared_gear if stiffness is None else stiffness
         damping = float(gains.kd[index]) / squared_gear if damping is None else damping
+    supply = supply_ratio(arm, index)
     return Motor(
         joint=name,
         id=joint.id,
@@ -68,6 +70,9 @@ def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:
         position_only=position_only,
         effort=effort,
         reply_id=joint.reply_id,
-        stiffness=stiffness,
+        stiffness=stiffness and stiffness * gain_ratio(arm, index) * supply,
         damping=damping,
+        p_gain=joint.servo_p,
+        stall_torque=joint.stall_torque and joint.stall_torque / joint.gear,
+        supply=supply,
     )

@@ -44,7 +44,7 @@ class SimBackend:
         self._arm, self._clock, self._gears = arm, clock, arm.gears
         self._space = MotorSpace(arm.gears, arm.zeros, turns=np.zeros(len(motors)))
         self._to_motor_gain = 1 / np.diag(arm.gears) ** 2
-        self._limit = np.array([motor.effort for motor in motors])
+        self._limit = np.array([each.effort * (each.supply if each.position_only else 1) for each in motors])
         self._on_the_way: deque[tuple[float, Array]] = deque()
         self.plant.motor_torque[:] = self.plant.drives[TORQUE] = self.plant.holding_effort()
         self.plant.drives[LIMIT] = self._limit

@@ -11,6 +11,7 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.config.limits import position_margins, travel
 from armbridge.config.runnable import runnable
+from armbridge.hardware.loops import position_only, servos_of
 from armbridge.logs.ticks import LIMIT
 from armbridge.sim.bullet import Client, Robot
 from armbridge.sim.collisions import Collider
@@ -18,18 +19,29 @@ from armbridge.sim.constraints import FORCE, RIGID
 from armbridge.sim.stand import Stand
 from armbridge.sim.stepping import BLOCKS, OFFSET, SCALE, ZERO, escape_speed, step
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.dynamics import servo
 from armbridge_urdf.errors import InputError
 
 LONGEST_STEP = 0.001
 _CONTACT_RANGE = 0.01
 
 
+def _own_loops(arm: Arm) -> Array:
+    """`Servos.table` at the motors' shafts, with a stiffness of 0 for a drive that takes torque."""
+    table, gear = servos_of(arm).table(), np.abs(np.diag(arm.gears))
+    table[[servo.DERIVATIVE, servo.DROOP]] /= gear**2
+    table[[servo.SPEED, servo.ACCELERATION, servo.PLAY]] *= gear
+    table[servo.STIFFNESS] = position_only(arm)
+    return table
+
+
 class Plant:
     """An arm that moves as its drives push it. See `docs/architecture.md`.
 
     Write `drives` (6, n) in place: position, velocity, kp, kd, torque and the limit on their sum, in
-    motor space. A limit of 0 is a motor that is off. `external` (n,) is a push on the joints. With
-    `cradle` the arm starts on a stand, and has the backlash that `[emulator]` gives it.
+    motor space. A limit of 0 is a motor that is off. A position-only servo takes the position as the goal
+    of its own loop, which `armbridge_controllers.dynamics.servo` describes. `external` (n,) is a push on the
+    joints. With `cradle` the arm starts on a stand, and has the backlash that `[emulator]` gives it.
     """
 
     def __init__(self, arm: Arm, start: Array, *, cradle: bool = False) -> None:
@@ -84,6 +96,7 @@ class Plant:
                 *(lower - beyond, upper + beyond, gaps / 2, arm.zeros),
             ]
         )
+        self._servos, self._setpoints = _own_loops(arm), np.zeros((2, n))
         self._x, self._v = np.zeros(joints.shape[1]), np.zeros(joints.shape[1])
         self._acceleration, self._support = np.zeros(n), np.zeros(n)
         self.motor_torque = np.zeros(n)
@@ -115,6 +128,7 @@ class Plant:
             raise InputError(f"a pose of this arm is {self._n} finite values, not {q}")
         self._x[:], self._v[:], self._acceleration[:] = 0.0, 0.0, 0.0
         self._x[: self._n] = q
+        self._setpoints[:] = np.nan
         if self._stand is not None and self.resting:
             self._stand.poses[0] = self.q
 
@@ -169,6 +183,8 @@ class Plant:
             self._constants,
             self._support,
             self.drives,
+            self._servos,
+            self._setpoints,
             directions,
             rows,
             dt,

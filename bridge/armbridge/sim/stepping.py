@@ -6,6 +6,7 @@ from armbridge.logs.ticks import KD, KP, LIMIT, POSITION, TORQUE, VELOCITY
 from armbridge.sim.constraints import BIAS, FORCE, GAIN, HIGH, LOW, RIGID, solve_step
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
+from armbridge_controllers.dynamics import servo
 
 _PUSH_OUT = 0.05  # the share of an overlap that one step undoes
 
@@ -53,6 +54,16 @@ def _along(directions: Array, row: int, vector: Array) -> float:
 
 
 @compiled
+def _ramp(servos: Array, setpoints: Array, i: int, goal: float, dt: float) -> None:
+    if np.isnan(setpoints[0, i]):
+        setpoints[0, i], setpoints[1, i] = goal, 0.0
+    speed, acceleration = servos[servo.SPEED, i], servos[servo.ACCELERATION, i]
+    setpoints[0, i], setpoints[1, i] = servo.ramp(
+        setpoints[0, i], setpoints[1, i], goal, speed, acceleration, dt
+    )
+
+
+@compiled
 def step(
     link_mass: Array,
     link_bias: Array,
@@ -63,6 +74,8 @@ def step(
     constants: Array,
     support: Array,
     drives: Array,
+    servos: Array,
+    setpoints: Array,
     directions: Array,
     rows: Array,
     dt: float,
@@ -71,7 +84,11 @@ def step(
     acceleration: Array,
     motor_torque: Array,
 ) -> None:
-    """One semi-implicit Euler step. `support` is 0 off the stand, 1 lying on it and 2 held fast by it."""
+    """One semi-implicit Euler step. `support` is 0 off the stand, 1 lying on it and 2 held fast by it.
+
+    `servos` is a table of the position servos' own loops, and `setpoints` (2, n) the position and rate of
+    their ramps, NaN until one starts.
+    """
     n, size = len(link_bias), len(x)
     mass, force, load = np.empty((size, size)), np.empty(size), np.empty(n)
     for i in range(size):
@@ -82,17 +99,23 @@ def step(
         load[i] = link_bias[i] + _along(link_mass, i, acceleration)
     for i in range(n):
         scale, offset, limit = constants[SCALE, i], constants[OFFSET, i], drives[LIMIT, i]
-        error = drives[POSITION, i] - _along(directions, _DRIVE * n + i, x) - constants[ZERO, i]
-        asked = drives[TORQUE, i] + drives[KP, i] * error + drives[KD, i] * drives[VELOCITY, i]
-        low, high = (scale * (-limit - offset), scale * (limit - offset)) if limit > 0 else (0.0, 0.0)
-        _set(
-            rows,
-            _DRIVE * n + i,
-            scale * (asked - offset),
-            scale * (drives[KD, i] + dt * drives[KP, i]),
-            low,
-            high,
-        )
+        shaft = _along(directions, _DRIVE * n + i, x) + constants[ZERO, i]
+        error, damper, droop = drives[POSITION, i] - shaft, drives[KD, i], 0.0
+        asked = drives[TORQUE, i] + drives[KD, i] * drives[VELOCITY, i]
+        if servos[servo.STIFFNESS, i] > 0 and drives[KP, i] > 0 and limit > 0:
+            _ramp(servos, setpoints, i, drives[POSITION, i], dt)
+            error = servo.deadzone(setpoints[0, i] - shaft, servos[servo.PLAY, i])
+            asked += servos[servo.DERIVATIVE, i] * setpoints[1, i]
+            damper += servos[servo.DERIVATIVE, i]
+            # The bounds go by the last step's speed, and too steep a line would make that oscillate.
+            steepest = mass[i, i] / directions[_DRIVE * n + i, i] ** 2 / dt
+            droop = min(servos[servo.DROOP, i], steepest) * _along(directions, _DRIVE * n + i, v)
+        else:
+            setpoints[0, i] = np.nan
+        asked += drives[KP, i] * error
+        low, high = (-limit - droop - offset, limit - droop - offset) if limit > 0 else (0.0, 0.0)
+        gain = scale * (damper + dt * drives[KP, i])
+        _set(rows, _DRIVE * n + i, scale * (asked - offset), gain, scale * low, scale * high)
 
         dry = constants[_COULOMB, i] + constants[_LOAD_FRICTION, i] * abs(_along(to_drive_load, i, load))
         speed, smooth = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armbridge.config.arm import Arm
-from armbridge.config.servos import servos_of
+from armbridge.hardware.loops import servos_of
 from armbridge.logs.log import Log
 from armbridge.logs.ticks import Event, Ticks
 from armbridge.view.live import LiveComparison
@@ -66,9 +66,8 @@ class Follower:
     def __init__(self, arm: Arm) -> None:
         self._arm = arm
         self._ticks = Ticks.blank(0, len(arm.joint_names))
-        self._span = HORIZON + arm.file.delay
-        # Loads the kernels, or compiles them, before the first frame is due.
-        LiveComparison(arm, horizon=HORIZON)
+        # This also loads the kernels, or compiles them, before the first frame is due.
+        self._span = HORIZON + LiveComparison(arm, horizon=HORIZON).lead_in
 
     def add_ticks(self, ticks: Ticks) -> Track:
         """One row, for the newest of them; or none, if they hold no position."""

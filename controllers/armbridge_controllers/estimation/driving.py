@@ -1,32 +1,16 @@
 """What drove each joint during a recording, from the best signal that the recording has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.dynamics.servo import ACCELERATION, SPEED, setpoints
+from armbridge_controllers.dynamics.servo import Servos as Servos
 from armbridge_controllers.estimation.recording import DriveCommands, Recording
 
 Source = Literal["drive", "command", "target", "effort"]
-
-
-@dataclass(frozen=True, eq=False)
-class Servos:
-    """A position servo applies `stiffness (target - q) - damping qd`; both are (n,) and NaN if unknown.
-
-    `limit` (n,) is the most effort that a joint may be asked for. Any command acts `delay` seconds after
-    it is sent.
-    """
-
-    stiffness: Array
-    damping: Array
-    limit: Array
-    delay: float = 0.0
-
-    @classmethod
-    def unknown(cls, joints: int) -> "Servos":
-        return cls(np.full(joints, np.nan), np.full(joints, np.nan), np.full(joints, np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +33,17 @@ def logged(signal: Array | None, joints: int) -> Mask:
     return np.zeros(joints, dtype=bool) if signal is None else np.asarray(np.isfinite(signal).any(axis=0))
 
 
+def goal_driven(recording: Recording) -> Mask:
+    """The joints that were sent only positions, as far as the recording shows."""
+    n, drive = len(recording.joint_names), recording.drive
+    targeted = logged(recording.target, n) & ~logged(recording.command, n)
+    if drive is not None:
+        sent = np.isfinite(drive.position + drive.kp)
+        alone = (drive.kp > 0) & (drive.torque == 0) & (drive.velocity == 0)
+        targeted = np.where(sent.any(axis=0), (alone | ~sent).all(axis=0), targeted)
+    return np.asarray(targeted & recording.measured)
+
+
 def driving(recording: Recording, servos: Servos) -> Driving:
     """In order of preference: what the drives were sent, the torque sent, the target through the servo's
     own loop, and the measured effort."""
@@ -69,7 +64,25 @@ def driving(recording: Recording, servos: Servos) -> Driving:
         if source != "drive":
             for row, values in zip(sent, _as_command(recording, servos, source, j), strict=True):
                 row[:, j] = values
-    return Driving(sources, DriveCommands(t, *sent), float(np.median(t - recording.t)))
+    commands = through_loops(DriveCommands(t, *sent), recording.q, servos, goal_driven(recording))
+    return Driving(sources, commands, float(np.median(t - recording.t)))
+
+
+def through_loops(sent: DriveCommands, q: Array, servos: Servos, joints: Mask) -> DriveCommands:
+    """The plain PD commands that do what the position servos at `joints` make of their goals: the ramp,
+    the D gain, and the play as it stood at the measured positions `q` (N, n)."""
+    ramped = np.isfinite(servos.speed) | np.isfinite(servos.acceleration)
+    if not (joints := joints & (ramped | (servos.derivative > 0) | (servos.play > 0))).any():
+        return sent
+    position, velocity, kd = sent.position.copy(), sent.velocity.copy(), sent.kd.copy()
+    for j in np.flatnonzero(joints):
+        setpoint, rate = setpoints(
+            sent.t.copy(), position[:, j].copy(), *servos.table()[[SPEED, ACCELERATION], j]
+        )
+        position[:, j] = setpoint - np.clip(setpoint - q[:, j], -servos.play[j] / 2, servos.play[j] / 2)
+        kd[:, j] += servos.derivative[j]
+        velocity[:, j] = rate * servos.derivative[j] / np.maximum(kd[:, j], 1e-12)
+    return replace(sent, position=position, velocity=velocity, kd=kd)
 
 
 def _as_command(

@@ -98,10 +98,9 @@ def command(
 def show(found: "Identification") -> None:
     """Print the held-out errors, the fitted values and what was left out."""
     table(*found.error_table(), title=paragraph(found.verdict))
-    for headers, rows in (found.drive_table(), found.mass_table()):
-        if rows:
-            say()
-            table(headers, rows)
+    for headers, rows in found.value_tables():
+        say()
+        table(headers, rows)
     if remarks := [*found.settings(), *found.notes]:
         say()
     for remark in remarks:

@@ -237,7 +237,8 @@ class DynamixelDriver(ChainDriver):
         no_profile = dict.fromkeys(self._by_position, 0)
         self._chain.put(span(table.PROFILE_ACCELERATION, table.PROFILE_VELOCITY), no_profile, "its profile")
         self._chain.put(table.POSITION_I, dict.fromkeys(resting, 0), "its gains")
-        self._chain.put(table.POSITION_P, {s: self._models[s].p_gain for s in resting}, "its gains")
+        gains = {s: self._motors[s].p_gain or self._models[s].p_gain for s in resting}
+        self._chain.put(table.POSITION_P, gains, "its gains")
         self._chain.put(table.GOAL_PWM, caps, "its output limit")
 
     def _goals_at_rest(self, ids: Sequence[int]) -> dict[int, int]:

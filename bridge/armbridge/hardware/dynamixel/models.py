@@ -14,6 +14,7 @@ from armbridge_protocol.dynamixel import table
 
 _SAFE_SHARE_OF_STALL = 0.6
 _SAFE_SHARE_OF_SPEED = 0.5
+_MOST_P_GAIN = 16_383
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,11 @@ class Model:
             position_only=self.current_limit is None,
             stiffness=round(self.stiffness, 2),
             damping=round(self.damping, 3),
+            stall_torque=self.stall_torque,
+            no_load_speed=round(self.no_load_speed, 2),
+            volts=self.volts,
+            p_gain=self.p_gain,
+            most_p_gain=_MOST_P_GAIN,
         )
 
 

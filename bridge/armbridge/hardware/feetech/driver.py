@@ -16,7 +16,7 @@ from armbridge.hardware.chain.bus import Answer
 from armbridge.hardware.chain.driver import ChainDriver
 from armbridge.hardware.family import Setup
 from armbridge.hardware.feetech.bus import WHOLE_TABLE, FeetechChain, model_in
-from armbridge.hardware.feetech.models import MODELS, P_GAIN
+from armbridge.hardware.feetech.models import MODELS, P_GAIN, stall_torque
 from armbridge.logs.ticks import POSITION, QD, Q
 from armbridge_controllers.arrays import Array
 from armbridge_protocol.control_table import Item, span
@@ -89,8 +89,13 @@ class FeetechDriver(ChainDriver):
         self._out_of_range.clear()
 
         chain.put(table.LOCK, dict.fromkeys(self._ids, 1), "that its memory is locked")
-        for item, value in (table.MODE, Mode.POSITION), (table.POSITION_P, P_GAIN), (table.POSITION_I, 0):
-            changes = {servo: value for servo in off if self._stored(servo, item) != value}
+        settings = {
+            table.MODE: dict.fromkeys(off, int(Mode.POSITION)),
+            table.POSITION_P: {servo: self._motors[servo].p_gain or P_GAIN for servo in off},
+            table.POSITION_I: dict.fromkeys(off, 0),
+        }
+        for item, values in settings.items():
+            changes = {servo: value for servo, value in values.items() if self._stored(servo, item) != value}
             chain.put(item, changes, "its mode and gains")
         self._set_limits()
         here = self._goals_at_rest(off)
@@ -161,7 +166,7 @@ class FeetechDriver(ChainDriver):
         """Cap the output at the joint's effort, and leave speed and acceleration to the host."""
         caps = {
             servo: min(
-                round(table.FULL_OUTPUT * motor.effort / MODELS[motor.model].stall_torque),
+                round(table.FULL_OUTPUT * motor.effort / stall_torque(motor)),
                 self._stored(servo, table.MAX_OUTPUT),
             )
             for servo, motor in self._motors.items()

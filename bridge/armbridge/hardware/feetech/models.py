@@ -1,13 +1,15 @@
 """The STS models.
 
-Number, stall torque and voltage are the maker's figures. Stiffness, rotor inertia and friction follow
-what Rhoban's BAM project measured on the 7.4 V STS3215, and are estimates for the others. So are all
-no-load speeds, and the damping that is worked out from them.
+Number, stall torque and voltage are the maker's figures. The duty per radian, rotor inertia and viscous
+friction follow what Rhoban's BAM project measured on the 7.4 V STS3215. Dry friction, the D gain and the
+ramp were fitted to five runs of a real 12 V SO-101, published by the authors of SAGE; the 7.4 V model has
+the same gears. The rest are estimates: the STS3250's figures, all no-load speeds, and the damping that is
+worked out from them.
 """
 
 from dataclasses import dataclass
 
-from armbridge.hardware.family import MotorModel
+from armbridge.hardware.family import Motor, MotorModel
 
 P_GAIN = 32
 _DUTY_PER_RAD = 0.166 * P_GAIN
@@ -15,6 +17,8 @@ _DUTY_PER_RAD = 0.166 * P_GAIN
 _SAFE_SHARE_OF_STALL = 0.78
 _SAFE_SHARE_OF_SPEED = 0.6
 _MOST_OVER_VOLTAGE = 1.25
+# In rad/s^2, with the acceleration registers as LeRobot leaves them.
+_RAMP_ACCELERATION = 40.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Model:
     rotor_inertia: float
     coulomb: float
     viscous: float
+    load_friction: float = 0.0
+    derivative_seconds: float = 0.0  # the D gain over the stiffness
+    ramp_speed: float = 0.0
 
     @property
     def stiffness(self) -> float:
@@ -46,17 +53,31 @@ class Model:
             rotor_inertia=self.rotor_inertia,
             coulomb=self.coulomb,
             viscous=self.viscous,
+            load_friction=self.load_friction,
             position_only=True,
             stiffness=round(self.stiffness, 1),
             damping=round(self.damping, 2),
+            derivative=self.derivative_seconds * self.stiffness,
+            ramp_speed=self.ramp_speed,
+            ramp_acceleration=_RAMP_ACCELERATION,
+            stall_torque=self.stall_torque,
+            no_load_speed=self.no_load_speed,
+            volts=self.volts,
+            p_gain=P_GAIN,
+            most_p_gain=254,
         )
 
 
 MODELS = {
-    "STS3215": Model(777, 1.86, 5.0, 7.4, 0.028, 0.052, 0.059),
-    "STS3215-12V": Model(777, 2.94, 4.7, 12.0, 0.028, 0.052, 0.059),
+    "STS3215": Model(777, 1.86, 5.0, 7.4, 0.028, 0.145, 0.059, 0.55, 0.015, 3.0),
+    "STS3215-12V": Model(777, 2.94, 4.7, 12.0, 0.028, 0.145, 0.059, 0.55, 0.015, 3.0),
     "STS3250": Model(2825, 4.9, 7.8, 12.0, 0.02, 0.1, 0.06),
 }
+
+
+def stall_torque(motor: Motor) -> float:
+    """The effort that full output stands for, at the table's voltage."""
+    return motor.stall_torque or MODELS[motor.model].stall_torque
 
 
 def model_name(number: int, volts: float) -> str:

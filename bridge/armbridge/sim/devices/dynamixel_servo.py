@@ -226,7 +226,7 @@ class DynamixelServo(TableServo):
             round(current),
             round(speed / table.RAD_PER_S_PER_COUNT),
             self._position(),
-            round(model.volts / table.VOLTS_PER_COUNT),
+            round(model.volts * self._motor.supply / table.VOLTS_PER_COUNT),
             min(round(rig.temperature.item(index)), 255),
         )
 
@@ -251,7 +251,7 @@ class DynamixelServo(TableServo):
             self._set_drive()
             return
         current = self[table.GOAL_CURRENT] * model.torque_per_count
-        output = self[table.GOAL_PWM] / table.FULL_PWM * model.stall_torque
+        output = self[table.GOAL_PWM] / table.FULL_PWM * model.stall_torque * self._motor.supply
         damping = model.damping if self._motor.damping is None else self._motor.damping
         if mode == Mode.CURRENT:
             self._set_drive(torque=direction * current, limit=model.stall_torque)
@@ -262,9 +262,10 @@ class DynamixelServo(TableServo):
             self._set_drive(velocity=speed, kd=_VELOCITY_LOOP_GAIN * damping, limit=abs(output))
         else:
             goal = direction * (self[table.GOAL_POSITION] - self._counts_at_zero()) * table.RAD_PER_COUNT
+            gain = self[table.POSITION_P] / (self._motor.p_gain or model.p_gain)
             self._set_drive(
                 position=self._aim_at(goal, self[table.PROFILE_VELOCITY] * table.RAD_PER_S_PER_COUNT or inf),
-                kp=(self._motor.stiffness or model.stiffness) * self[table.POSITION_P] / model.p_gain,
+                kp=(self._motor.stiffness or model.stiffness) * gain,
                 kd=damping,
                 limit=min(abs(output), abs(current) if mode == Mode.CURRENT_CAPPED_POSITION else inf),
             )

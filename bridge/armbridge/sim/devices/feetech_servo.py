@@ -8,7 +8,7 @@ Damping (switch value 2) is no more than off. There is no watchdog.
 from math import inf
 
 from armbridge.hardware.family import Motor
-from armbridge.hardware.feetech.models import MODELS, P_GAIN
+from armbridge.hardware.feetech.models import MODELS, P_GAIN, stall_torque
 from armbridge.sim.devices.chain import TableServo
 from armbridge.sim.emulation.device import Rig
 from armbridge_protocol.control_table import Item
@@ -37,6 +37,8 @@ class FeetechServo(TableServo):
     def __init__(self, rig: Rig, index: int, motor: Motor, bitrate: int) -> None:
         super().__init__(rig, index, motor, _MEMORY_SIZE)
         self._model = model = MODELS[motor.model]
+        self._stall_torque = stall_torque(motor) * motor.supply
+        self._no_load_speed = model.no_load_speed * motor.supply
         if bitrate not in table.BITRATES:
             known = ", ".join(map(str, table.BITRATES))
             raise InputError(f"bus.bitrate is {bitrate}, but an {motor.model} has only {known}")
@@ -147,7 +149,7 @@ class FeetechServo(TableServo):
 
     def _duty(self) -> float:
         torque, speed = self._rig.torque.item(self._index), self._rig.velocity.item(self._index)
-        duty = torque / self._model.stall_torque + speed / self._model.no_load_speed
+        duty = torque / self._stall_torque + speed / self._no_load_speed
         most = min(self[table.OUTPUT_LIMIT] / table.FULL_OUTPUT, 1) * (self[table.TORQUE_SWITCH] == Switch.ON)
         return min(max(duty, -most), most)
 
@@ -158,9 +160,9 @@ class FeetechServo(TableServo):
         self[table.PRESENT_SPEED] = speed // self._speed_unit
 
     def _measure_the_rest(self) -> None:
-        amps = abs(self._rig.torque.item(self._index)) / self._model.stall_torque * _STALL_AMPS
+        amps = abs(self._rig.torque.item(self._index)) / self._stall_torque * _STALL_AMPS
         self[table.PRESENT_LOAD] = round(self._duty() * table.FULL_OUTPUT)
-        self[table.VOLTAGE] = round(self._model.volts / table.VOLTS_PER_COUNT)
+        self[table.VOLTAGE] = round(self._model.volts * self._motor.supply / table.VOLTS_PER_COUNT)
         self[table.TEMPERATURE] = min(round(self._rig.temperature.item(self._index)), 255)
         self[table.MOVING] = self[table.PRESENT_SPEED] != 0
         self[table.PRESENT_CURRENT] = round(amps / table.AMPS_PER_COUNT)
@@ -194,11 +196,11 @@ class FeetechServo(TableServo):
         share = min(self[table.OUTPUT_LIMIT] / table.FULL_OUTPUT, 1)
         if tripped & _OVERLOADED:
             share = min(share, self[table.OVERLOAD_OUTPUT] / 100)
-        limit = share * model.stall_torque
+        limit = share * self._stall_torque
         damping = model.damping if self._motor.damping is None else self._motor.damping
         speed = self[table.GOAL_SPEED] * self._speed_unit * table.RAD_PER_COUNT
         if mode == Mode.PWM:
-            torque = self[table.GOAL_PWM] / table.FULL_OUTPUT * model.stall_torque
+            torque = self[table.GOAL_PWM] / table.FULL_OUTPUT * self._stall_torque
             self._set_drive(torque=torque, kd=damping, limit=limit)
         elif mode == Mode.SPEED:
             self._set_drive(velocity=speed, kd=_SPEED_LOOP_GAIN * damping, limit=limit)
@@ -206,9 +208,10 @@ class FeetechServo(TableServo):
             uncapped = abs(speed) > model.no_load_speed or (
                 not speed and self[table.PHASE] & Phase.ZERO_SPEED_IS_FASTEST
             )
+            gain = self[table.POSITION_P] / (self._motor.p_gain or P_GAIN)
             self._set_drive(
                 position=self._aim_at(self._goal_angle(), inf if uncapped else abs(speed)),
-                kp=(self._motor.stiffness or model.stiffness) * self[table.POSITION_P] / P_GAIN,
+                kp=(self._motor.stiffness or model.stiffness) * gain,
                 kd=damping,
                 limit=limit,
             )

@@ -3,6 +3,7 @@
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,12 @@ class EmulatedArm:
 
     def __init__(self, arm: Arm, start: Array, faults: Sequence[str] = (), seed: int | None = None) -> None:
         family, setup, options = family_of(arm), setup_of(arm), arm.file.emulator
-        self.plant = Plant(arm.twin(), start, cradle=True)
+        twin = arm.twin()
+        # The servos have the ids and limits that the host expects, and the twin's loops.
+        pairs = zip(setup.motors, setup_of(twin).motors, strict=True)
+        motors = (replace(x, stiffness=y.stiffness, damping=y.damping, supply=y.supply) for x, y in pairs)
+        setup = replace(setup, motors=tuple(motors))
+        self.plant = Plant(twin, start, cradle=True)
         weakref.finalize(self, self.plant.close)
         self._rig = Rig(len(start))
         self._delay = options.delay

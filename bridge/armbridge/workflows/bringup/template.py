@@ -113,7 +113,8 @@ def _drive_lines(arm: Arm, index: int, motor: MotorModel, gear: float) -> list[s
     if gear != 1:
         lines.append(_line("gear", gear, "rad/m; a guess, so measure it"))
     if motor.effort is not None:
-        lines.append(_line("effort", motor.effort * gear, f"{force}, from the motor table"))
+        source = "ahead of the gears' friction" if motor.load_friction else "from the motor table"
+        lines.append(_line("effort", motor.effort * gear * (1 + motor.load_friction), f"{force}, {source}"))
     else:
         source = (
             "the URDF"
@@ -140,14 +141,33 @@ def _drive_lines(arm: Arm, index: int, motor: MotorModel, gear: float) -> list[s
             f"{force} s/{unit}",
         ),
     ]
-    if motor.stiffness is not None:
-        other = "this servo has no torque mode" if motor.position_only else 'or "position"'
+    if motor.load_friction:
+        lines.append(_line("load_friction", motor.load_friction, "more friction, as a share of the load"))
+    return lines + _servo_lines(motor, gear)
+
+
+def _servo_lines(motor: MotorModel, gear: float) -> list[str]:
+    lines, torque = [], gear * (1 + motor.load_friction)
+    if motor.stall_torque and motor.no_load_speed:
         lines += [
-            _line("mode", "position" if motor.position_only else "torque", other),
-            _line("servo_stiffness", motor.stiffness * gear**2, "of the servo's own position loop"),
-            _line("servo_damping", (motor.damping or 0.0) * gear**2),
+            _line("stall_torque", motor.stall_torque * torque, "the ends of the motor's torque-speed line"),
+            _line("no_load_speed", motor.no_load_speed / gear),
         ]
-    return lines
+    if motor.stiffness is None:
+        return lines
+    other = "this servo has no torque mode" if motor.position_only else 'or "position"'
+    held = f", at P = {motor.p_gain} and {motor.volts:g} V" if motor.p_gain else ""
+    lines += [
+        _line("mode", "position" if motor.position_only else "torque", other),
+        _line("servo_stiffness", motor.stiffness * gear * torque, f"of the servo's own position loop{held}"),
+        _line("servo_damping", (motor.damping or 0.0) * gear**2),
+    ]
+    optional = {
+        "servo_derivative": motor.derivative * gear * torque,
+        "servo_speed": motor.ramp_speed / gear,
+        "servo_acceleration": motor.ramp_acceleration / gear,
+    }
+    return lines + [_line(key, value) for key, value in optional.items() if value]
 
 
 def _line(key: str, value: object, comment: str = "") -> str:

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from armbridge.config.runnable import runnable
-from armbridge.config.servos import servos_of, with_fitted_loops
 from armbridge.logs.log import Log
 from armbridge.workflows.compare.caveats import runaway_notes, vibration_notes
 from armbridge.workflows.compare.health import LoopHealth
 from armbridge.workflows.compare.mends import Mend, mends_of
 from armbridge.workflows.compare.result import Comparison
+from armbridge.workflows.compare.servos import ServoComparison, compare_servos, reversed_targets
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_joints
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.conditioning import Conditioned, condition, gap_note, unbroken
 from armbridge_controllers.estimation.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
-from armbridge_controllers.estimation.driving import Source, driving, logged
+from armbridge_controllers.estimation.diagnosis.finding import Diagnosis
+from armbridge_controllers.estimation.driving import Source, driving, goal_driven
 from armbridge_controllers.estimation.efforts import expected_efforts
-from armbridge_controllers.estimation.following import Following, fit_following
 from armbridge_controllers.estimation.prediction import check_horizon, predict
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.scores import Scores, Tally
 from armbridge_controllers.estimation.spikes import without_spikes
-from armbridge_controllers.words import listed
 from armbridge_urdf.errors import InputError
 
 PIECE_ROWS = 100_000
@@ -65,7 +65,7 @@ def compare(
 class _Totals:
     def __init__(self, first: Log, horizon: float, start: float, traces: bool) -> None:
         self._arm, self._path, self._horizon = first.arm, first.path, horizon
-        self._model, self._servos = first.arm.model, servos_of(first.arm)
+        self._model = first.arm.model
         self._effort, self._torque, self._position = (Tally(self._model.n) for _ in range(3))
         self._traces = Traces(self._model) if traces else None
         self._health = LoopHealth() if first.timing else None
@@ -75,6 +75,7 @@ class _Totals:
         self._samples, self._cutoff = 0, 0.0
         self._sources: list[Source | None] = [None] * self._model.n
         self._clues: list[Clues] = []
+        self._of_servos: list[Diagnosis] = []
         self._gaps: list[tuple[float, float]] = []
         self._notes: list[str] = []
         self._refusal = ""
@@ -103,6 +104,7 @@ class _Totals:
         if not self._clues:
             raise InputError(f"{self._path}: {self._refusal}" if self._path else self._refusal)
         names, diagnosis = np.array(self._model.joint_names), diagnose(self._model, self._clues)
+        diagnosis = _with_servos(diagnosis, self._of_servos)
         notes = [gap_note(self._gaps)] if self._gaps else []
         notes += runaway_notes(self._model, self._sources, self._position.rms)
         if any(self._sources) and np.isnan(self._position.rms).all():
@@ -141,31 +143,39 @@ class _Totals:
         self._torque.add(np.where(signals.usable, signals.effort - expected, np.nan))
         if self._traces:
             self._traces.add_signals(signals, expected)
-        # In our own logs a joint under a torque command need not follow its target at all.
-        targeted = np.flatnonzero(
-            logged(recording.target, self._model.n) & (recording.drive is None)
-        ).tolist()
-        followings = {j: fit for j in targeted if (fit := fit_following(signals, expected, j))}
-        drive = driving(recording, self._servos)
-        self._clues.append(clues(self._model, recording, signals, drive, self._servos, followings))
-        unknown = {j: fit for j, fit in followings.items() if drive.sources[j] is None}
-        if unknown or any(drive.sources):
-            self._predict(recording, signals, unknown)
-
-    def _predict(
-        self, recording: Recording, signals: Conditioned, unknown_loops: dict[int, Following]
-    ) -> None:
-        servos = with_fitted_loops(self._arm, self._servos, unknown_loops)
-        if unknown_loops:
-            lag = np.median([fit.lag + fit.dead_time for fit in unknown_loops.values()])
-            self._notes.append(
-                f"The servo loops of {listed(self._model.joint_names[j] for j in unknown_loops)} were "
-                f"fitted to this log, in which they trail their targets by {round(1e3 * lag)} ms. Give "
-                "servo_stiffness and servo_damping in the arm file to have their torques judged."
-            )
         try:
-            model = runnable(self._arm).model
-            prediction = predict(model, recording, horizon=self._horizon, servos=servos, signals=signals)
+            arm = runnable(self._arm)
+        except InputError as error:
+            self._notes.append(f"Positions were not predicted: {error}")
+            arm = None
+        unknown = ServoComparison(self._model, Servos.unknown(self._model.n))
+        servos = compare_servos(arm, recording, self._recorded) if arm else unknown
+        self._notes += servos.notes
+        self._of_servos += [servos.diagnosis] if servos.diagnosis else []
+        # The torque of a servo's loop is worked out and not measured, so no balance of torques takes it.
+        by_goals, drive = goal_driven(recording), driving(recording, servos.servos)
+        measured = replace(signals, command=np.where(by_goals, np.nan, signals.command))
+        found = clues(
+            self._model,
+            recording,
+            measured,
+            replace(drive, sources=tuple(None if x == "target" else x for x in drive.sources)),
+            servos.servos,
+            {},
+        )
+        plain = [
+            *reversed_targets(self._model, recording),
+            *(servos.diagnosis.findings if servos.diagnosis else ()),
+        ]
+        self._clues.append(replace(found, findings=(*found.findings, *plain)))
+        if arm and any(drive.sources):
+            self._predict(recording, signals, servos)
+
+    def _predict(self, recording: Recording, signals: Conditioned, servos: ServoComparison) -> None:
+        try:
+            prediction = predict(
+                servos.model, recording, horizon=self._horizon, servos=servos.servos, signals=signals
+            )
         except InputError as error:
             self._notes.append(f"Positions were not predicted: {error}")
             return
@@ -173,6 +183,19 @@ class _Totals:
         self._position.add(prediction.error)
         if self._traces:
             self._traces.add_prediction(prediction)
+
+
+def _with_servos(of_torques: Diagnosis, of_servos: list[Diagnosis]) -> Diagnosis:
+    """The servos' findings are among the torques' already. With no torque, its lack is no blind spot."""
+    if not of_servos:
+        return of_torques
+    parts = [of_torques, *of_servos] if of_torques.judged else of_servos
+    return replace(
+        of_torques,
+        judged=any(each.judged for each in parts),
+        unexplained=tuple(dict.fromkeys(name for each in parts for name in each.unexplained)),
+        blind_spots=tuple(dict.fromkeys(text for each in parts for text in each.blind_spots)),
+    )
 
 
 def _timed_from(origin: float, log: Log) -> Log:

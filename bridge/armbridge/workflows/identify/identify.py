@@ -8,12 +8,15 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.drive_section import DriveSection
-from armbridge.config.servos import servos_of
+from armbridge.hardware.loops import servos_of
 from armbridge.logs.log import Log
+from armbridge.logs.samples import missing_notes
 from armbridge.workflows.compare.compare import compare
-from armbridge.workflows.compare.unlogged import unlogged_doubt
+from armbridge.workflows.compare.unlogged import unlogged_doubt, unlogged_joints
 from armbridge.workflows.identify.efforts import efforts_to_fit, rests_on_springs
 from armbridge.workflows.identify.result import Identification
+from armbridge.workflows.identify.servos import KEYS, fit_logs, servo_changes, servo_joints
+from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.conditioning import condition
 from armbridge_controllers.estimation.driving import Servos
@@ -31,6 +34,12 @@ _NOTABLE_DELAY = 0.003
 _DIGITS = 5
 _MOST_SHARED, _ROWS_COMPARED = 0.5, 5
 _MISWIRED = "No fit can mend that: see `compare`, correct it, and record again."
+_LONGEST_DELAY = 0.5  # that an arm file takes
+_EVENTS = ("stop", "bump")
+_FROM_POSITIONS = (
+    "No torque was logged, so the servos were fitted to their targets and positions. Those fix only ratios "
+    "of torques: the links' masses were taken as described, and the rest is as right as they are."
+)
 _LEFT_ALONE = "--only leaves that alone, so it biases these values; fit without it."
 
 
@@ -45,6 +54,8 @@ def identify(
     """Fits the first log's arm to all the logs; `identification.fit.fit` explains the other arguments."""
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
     _refuse_overlap(logs, validation)
+    if (joints := servo_joints(every)) is not None:
+        return _identify_servos(logs, joints, validation, only, masses, progress)
     model, link = _with_payload(arm)
     delay, miswired = _diagnosed(logs[0], only)
     servos = replace(servos_of(arm), **delay)
@@ -71,21 +82,69 @@ def identify(
 
     changes = _drive_changes(model, found.model) | _payload_change(arm, model, found.model, link) | delay
     warnings = (*miswired, *found.warnings)
+    notes = [(*each.notes, *left_out) for each, left_out in zip(efforts, found.notes, strict=True)]
+    return _result(logs, validation, found, changes, warnings, _by_log(every, notes))
+
+
+def _identify_servos(
+    logs: Sequence[Log],
+    joints: Mask,
+    validation: Log | None,
+    only: Collection[Only],
+    masses: Sequence[float] | None,
+    progress: Progress,
+) -> Identification:
+    arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
+    try:
+        found = fit_logs(logs, joints, validation, only, masses, progress)
+    except InputError as error:
+        raise InputError(f"{_names(every)}: {error}") from error
+    loops, assumed = servo_changes(arm, found, logs[0])
+    drives = _drive_changes(arm.model, found.model).get("joints", {})
+    keys = {name: drives.get(name, {}) | loops.get(name, {}) for name in arm.joint_names}
+    changes: dict[str, Any] = {"joints": {name: each for name, each in keys.items() if each}}
+    changes["payload"] = found.payload and {"mass": round(arm.file.payload.mass + found.payload, 4)}
+    changes = {key: value for key, value in changes.items() if value}
+    if found.servos.delay != arm.file.delay:
+        changes["delay"] = round(min(found.servos.delay, _LONGEST_DELAY), 4)
+    advice = dict.fromkeys(("sign", "zero", "mounting", "payload_change"), _MISWIRED)
+    warnings = [f"{each.message} {advice.get(each.cause, '')}".strip() for each in found.findings]
+    warnings = [
+        text for text, each in zip(warnings, found.findings, strict=True) if each.cause not in _EVENTS
+    ]
+    events = [f"{each.message} That was left out." for each in found.findings if each.cause in _EVENTS]
+    if unlogged := unlogged_joints(arm.model, logs[0].recording):
+        warnings.append(unlogged_doubt(unlogged))
+    stale = [missing_notes(arm.joint_names, each.recording.measured | True, None) for each in every]
+    read = [[x for x in log.recording.notes if x not in old] for log, old in zip(every, stale, strict=True)]
+    notes = (_FROM_POSITIONS, *assumed, *events, *_by_log(every, read))
+    return _result(logs, validation, found, changes, (*warnings, *found.warnings), notes)
+
+
+def _result(
+    logs: Sequence[Log],
+    validation: Log | None,
+    found: Fit,
+    changes: dict[str, Any],
+    warnings: tuple[str, ...],
+    notes: tuple[str, ...],
+) -> Identification:
+    arm = logs[0].arm
     fitted = replace(arm, source=_fitted_source(arm.source, found.model.description))
     if arm.file.emulator.joints or arm.file.emulator.payload or arm.twin_source:
-        changes |= _same_twin(arm, changes)
+        changes = changes | _same_twin(arm, changes)
         if "links" in found.parts:
             fitted = replace(fitted, twin_source=arm.twin_source or arm.source)
-    fitted = fitted.changed(**changes)
-
-    notes = [
-        f"{_names([log])}: {note}" if len(every) > 1 else note
-        for log, recording, left_out in zip(every, efforts, found.notes, strict=True)
-        for note in (*recording.notes, *left_out)
-    ]
     paths = tuple(_names([log]) for log in logs)
     held_out = _names([validation]) if validation else None
-    return Identification(arm, fitted, changes, found, paths, held_out, warnings, tuple(notes))
+    return Identification(arm, fitted.changed(**changes), changes, found, paths, held_out, warnings, notes)
+
+
+def _by_log(logs: Sequence[Log], notes: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """Each log's notes, under its name unless every log has the same."""
+    common = [note for note in notes[0] if all(note in each for each in notes)]
+    pairs = zip(logs, notes, strict=True)
+    return (*common, *(f"{_names([log])}: {x}" for log, each in pairs for x in each if x not in common))
 
 
 def _names(logs: Sequence[Log]) -> str:
@@ -201,9 +260,19 @@ def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:
     """`[emulator]` lists differences from the model, so it must grow to keep the emulated arm the same."""
     twin, kept = arm.twin(), {}
     drives, payload = twin.model.drives, twin.file.payload
+    loops = servos_of(twin)
+
+    def stated(name: str, key: str) -> float:
+        j = arm.joint_names.index(name)
+        if key not in KEYS:
+            return float(getattr(drives, key)[j])
+        # A stiffness or a damping that the file leaves out is the motor table's.
+        value = getattr(twin.joints[j], key)
+        return float(np.nan_to_num(getattr(loops, KEYS[key])[j]) if value is None else value)
+
     if "joints" in changes:
         kept["joints"] = {
-            name: {key: float(getattr(drives, key)[arm.joint_names.index(name)]) for key in keys}
+            name: {key: stated(name, key) for key in keys if key != "servo_p"}
             for name, keys in changes["joints"].items()
         }
     pinned = {"payload": {"mass": payload.mass, "com": list(payload.com)}} if "payload" in changes else {}

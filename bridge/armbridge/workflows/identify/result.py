@@ -7,9 +7,13 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.drive_section import DriveSection
+from armbridge.workflows.identify.servos import KEYS
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.estimation.fitting.fit import Fit
+from armbridge_controllers.estimation.fitting.scoring import Errors
+from armbridge_controllers.estimation.servo.fit import ServoFit
 from armbridge_controllers.words import significant
+from armbridge_urdf.description import Joint
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -33,29 +37,62 @@ class Identification:
     @property
     def verdict(self) -> str:
         before, after = self.fit.before.pooled, self.fit.after.pooled
-        units = " or ".join(sorted({joint.effort_unit for joint in self.arm.description.independent}))
+        joints = self.arm.description.independent
         where = self.validation or "each fifth of the data, fitted without it"
+        if isinstance(self.fit, ServoFit):
+            units = " or ".join(sorted({joint.unit for joint in joints}, reverse=True))
+            given = f", and {before:.3g} for the arm as it was described" if np.isfinite(before) else ""
+            return (
+                f"Held-out RMS position error, open loop, is {after:.3g} {units}, on {where}. "
+                f"It is {self.fit.baseline.pooled:.3g} for position = target{given}."
+            )
+        units = " or ".join(sorted({joint.effort_unit for joint in joints}))
         return f"Held-out RMS torque error went from {before:.3g} to {after:.3g} {units}, on {where}."
 
     def error_table(self) -> Table:
-        columns = self.fit.before.joints, self.fit.after.joints, self.fit.deviations.torque
+        fit = self.fit
+        columns = {"error before": fit.before.joints, "error after": fit.after.joints}
+        if isinstance(fit, ServoFit):
+            columns = {"position = target": fit.baseline.joints} | columns
+        else:
+            columns["uncertainty"] = fit.deviations.torque
         rows = [
-            [joint.name, *(_number(column[j]) for column in columns), joint.effort_unit]
+            [joint.name, *(_number(column[j]) for column in columns.values()), self.unit(joint)]
             for j, joint in enumerate(self.arm.description.independent)
         ]
-        return ["joint", "error before", "error after", "uncertainty", "unit"], rows
+        return ["joint", *columns, "unit"], rows
+
+    def unit(self, joint: Joint) -> str:
+        """Of a joint's errors."""
+        return joint.unit if isinstance(self.fit, ServoFit) else joint.effort_unit
+
+    def servo_table(self) -> Table:
+        """The loops' keys that changed, with one column for each set of joints that share their values."""
+        changed, servos = self.changes.get("joints", {}), self._servos()
+        keys = [key for key in ("servo_p", *KEYS) if any(key in each for each in changed.values())]
+        columns: dict[tuple[str, ...], list[str]] = {}
+        for name in changed if keys else ():
+            columns.setdefault(tuple(_estimate(**servos[name][key]) for key in keys), []).append(name)
+        if len(columns) > 1:
+            return ["joint", *(key.removeprefix("servo_") for key in keys)], [
+                [", ".join(names), *values] for values, names in columns.items()
+            ]
+        return ["key", "every servo"], [[key, *values] for key, *values in zip(keys, *columns, strict=True)]
 
     def drive_table(self) -> Table:
         """Only the keys that changed for some joint."""
         changed = self.changes.get("joints", {})
         keys = [key for key in DriveSection.model_fields if any(key in each for each in changed.values())]
         drives = self._drives()
-        rows = [[name, *(_estimate(**drives[name][key]) for key in keys)] for name in changed]
+        rows = [[name, *(_estimate(**drives[name][key]) for key in keys)] for name in changed if keys]
         return ["joint", *keys], rows
 
     def mass_table(self) -> Table:
         rows = [[name, _number(each["before"]), _estimate(**each)] for name, each in self._masses().items()]
         return ["body", "kg before", "kg after"], rows
+
+    def value_tables(self) -> list[Table]:
+        return [each for each in (self.servo_table(), self.drive_table(), self.mass_table()) if each[1]]
 
     def settings(self) -> list[str]:
         """Sentences on the payload, the links and the delay."""
@@ -66,7 +103,11 @@ class Identification:
             sentences.append(
                 f"The payload is {file.payload.mass:.3f} kg at ({com}) m in the frame of {link}."
             )
-        if "drives" in self.fit.parts and "links" not in self.fit.parts:
+        if (
+            "drives" in self.fit.parts
+            and "links" not in self.fit.parts
+            and not isinstance(self.fit, ServoFit)
+        ):
             sentences.append("The links were left as described: changing them explains the logs no better.")
         if "delay" in self.changes:
             sentences.append(f"Commands act {1e3 * file.delay:.3g} ms late.")
@@ -74,16 +115,22 @@ class Identification:
 
     def as_json(self) -> dict[str, Any]:
         fit = self.fit
+        baseline = (
+            fit.baseline if isinstance(fit, ServoFit) else Errors(np.full(self.arm.model.n, np.nan), np.nan)
+        )
         return {
             "arm": self.arm.name,
             "logs": self.logs,
             "fitted": sorted(fit.parts),
             "held_out": {
                 "log": self.validation,
+                "of": "position" if isinstance(fit, ServoFit) else "torque",
+                "position_equals_target": baseline.pooled,
                 "before": fit.before.pooled,
                 "after": fit.after.pooled,
                 "joints": {
                     name: {
+                        "position_equals_target": baseline.joints[j],
                         "before": fit.before.joints[j],
                         "after": fit.after.joints[j],
                         "uncertainty": fit.deviations.torque[j],
@@ -92,6 +139,7 @@ class Identification:
                 },
             },
             "drives": self._drives(),
+            "servos": self._servos(),
             "masses": self._masses(),
             "payload": self.fitted.file.payload.model_dump(),
             "delay": self.fitted.file.delay,
@@ -115,6 +163,23 @@ class Identification:
             }
             for j, name in enumerate(self.arm.joint_names)
         }
+
+    def _servos(self) -> dict[str, dict[str, dict[str, float]]]:
+        """As the arm files have them, with NaN for a key that one leaves out."""
+        if not isinstance(fit := self.fit, ServoFit):
+            return {}
+        found: dict[str, dict[str, dict[str, float]]] = {}
+        for j, name in enumerate(self.arm.joint_names):
+            for key in ("servo_p", *KEYS):
+                before, value = np.array(
+                    [getattr(x.joints[j], key) for x in (self.arm, self.fitted)], dtype=float
+                )
+                # A key is its field, or that at another gain or supply.
+                deviation = np.nan
+                if key in KEYS and (field := getattr(fit.servos, KEYS[key])[j]):
+                    deviation = fit.servo_deviations[KEYS[key]][j] * value / field if value else np.nan
+                found.setdefault(name, {})[key] = _entry(before, value, deviation)
+        return found
 
     def _masses(self) -> dict[str, dict[str, float]]:
         """A body is a moving link with all that is fixed to it, the payload included."""

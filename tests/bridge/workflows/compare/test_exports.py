@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armbridge.config.load import load_arm
-from armbridge.config.servos import servos_of
+from armbridge.hardware.loops import servos_of
 from armbridge.logs.read import read_log
 from armbridge.runtime.controllers import make_controller
 from armbridge.workflows.compare.compare import compare

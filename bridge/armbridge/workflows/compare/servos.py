@@ -1,0 +1,106 @@
+"""The part of `compare` for position servos that log no torque."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.hardware.loops import servo_arm
+from armbridge_controllers.arrays import Mask
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.servo import Servos
+from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Finding
+from armbridge_controllers.estimation.diagnosis.wording import sign_finding
+from armbridge_controllers.estimation.driving import goal_driven, logged
+from armbridge_controllers.estimation.recording import Recording
+from armbridge_controllers.estimation.servo.estimate import Estimate, estimate
+from armbridge_controllers.estimation.servo.events import misreadings
+from armbridge_controllers.estimation.servo.findings import at_gripper, diagnosis
+from armbridge_controllers.estimation.servo.runs import runs_of
+from armbridge_controllers.words import figure, listed
+
+# A fit is worth suggesting if it would cut an error of over this many rad by this factor.
+_NOTABLE_ERROR, _NOTABLE_GAIN = 0.004, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class ServoComparison:
+    """`model` and `servos` are the arm's, with only what its file does not know fitted to the log."""
+
+    model: Model
+    servos: Servos
+    diagnosis: Diagnosis | None = None
+    notes: tuple[str, ...] = ()
+
+
+def compare_servos(arm: Arm, recording: Recording, recorded: Arm | None) -> ServoComparison:
+    described = servo_arm(arm, own_log=recording.drive is not None, recorded=recorded)
+    joints = goal_driven(recording) & ~logged(recording.effort, arm.model.n)
+    if not joints.any() or (runs := runs_of(arm.model, [recording], joints)) is None:
+        return ServoComparison(arm.model, described.servos)
+    found = estimate(described, runs)
+    problem, names = found.problem, np.array(arm.joint_names)
+    unknown = joints & ~described.known_gain
+    guessed = unknown & ~described.shared_gain
+    # Of a servo in the table only the gain is unknown. Of any other, everything is but its links.
+    kept = [
+        each.name in ("stiffness", "loop")
+        or (bool(each.joints) and guessed[list(each.joints)].any() and bool(each.ordinary))
+        or (each.name == "delay" and guessed.any())
+        for each in problem.parameters
+    ]
+    values = np.where(kept, found.solution.values, 0.0)
+    fitted, notes, result = problem.changed(values), [], diagnosis(found)
+    if guessed.any():
+        lag = np.median((fitted.servos.damping / fitted.servos.stiffness)[guessed]) + fitted.servos.delay
+        notes.append(
+            f"The servo loops of {listed(names[guessed])} were fitted to this log, in which they trail their "
+            f"targets by {round(1e3 * lag)} ms. `identify` writes them, as servo_stiffness and the like."
+        )
+    if (tabled := unknown & ~guessed).any():
+        ratio = np.median((fitted.servos.stiffness / described.servos.stiffness)[tabled])
+        notes.append(
+            f"Another program set the P gain of {listed(names[tabled])}, so it was fitted to this log: the "
+            f"servos were {figure(round(ratio, 2))} times as stiff as the arm file says. "
+            "Give servo_p if you know it."
+        )
+    before, after = (
+        np.sqrt(np.mean(problem.level(x) ** 2)) for x in (problem.error(values), found.solution.error)
+    )
+    if not result.findings and before > max(_NOTABLE_ERROR, _NOTABLE_GAIN * after):
+        notes.append(
+            f"Ordinary differences in friction, ramp and delay explain most of the error: fitted, it is "
+            f"typically {figure(round(1e3 * after, 1))} mrad and not {figure(round(1e3 * before, 1))}. "
+            "`identify` writes those values."
+        )
+    model = Model(arm.model.description, fitted.drives, tool=arm.model.tool)
+    result = replace(result, judged=result.judged and not guessed.any())
+    return ServoComparison(model, fitted.servos, result, (*notes, *_grips(found)))
+
+
+def reversed_targets(model: Model, recording: Recording) -> list[Finding]:
+    """For the joints of another program's log that have a torque as well as a target."""
+    torque = logged(recording.effort, model.n) | logged(recording.command, model.n)
+    joints: Mask = logged(recording.target, model.n) & torque & recording.measured
+    if (
+        recording.drive is not None
+        or not joints.any()
+        or (runs := runs_of(model, [recording], joints)) is None
+    ):
+        return []
+    opposed = runs.joints[misreadings(runs, runs.goal)[0] < 0]
+    return [sign_finding(model.joint_names[j], "target") for j in opposed]
+
+
+def _grips(found: Estimate) -> list[str]:
+    runs, held = found.whole.runs, [each for each in found.events if at_gripper(found, each)]
+    if not held:
+        return []
+    names = listed(
+        dict.fromkeys(found.whole.arm.model.joint_names[runs.joints[each.column]] for each in held)
+    )
+    seconds = sum(each.rows.stop - each.rows.start for each in held) * runs.period
+    return [
+        f"{names} was held from its target for {seconds:.1f} s in all, first at "
+        f"{runs.clock[held[0].rows.start]:.1f} s, as a gripper is by what it grips; that was not fitted."
+    ]

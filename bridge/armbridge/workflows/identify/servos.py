@@ -1,0 +1,93 @@
+"""`identify` for position servos that log no torque: from their logs to the arm file's keys."""
+
+from collections.abc import Collection, Sequence
+from math import log
+from typing import Any
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.hardware.loops import gain_ratio, motor_model, servo_arm, servos_of, supply_ratio
+from armbridge.logs.log import Log
+from armbridge_controllers.arrays import Mask
+from armbridge_controllers.estimation.driving import goal_driven, logged
+from armbridge_controllers.estimation.fitting.fit import Only
+from armbridge_controllers.estimation.servo.fit import ServoFit, fit_servos
+from armbridge_controllers.estimation.servo.runs import runs_of
+from armbridge_controllers.estimation.spikes import without_spikes
+from armbridge_controllers.progress import Progress
+from armbridge_controllers.words import listed, significant
+from armbridge_urdf.errors import InputError
+
+KEYS = {
+    "servo_stiffness": "stiffness",
+    "servo_damping": "damping",
+    "servo_derivative": "derivative",
+    "servo_speed": "speed",
+    "servo_acceleration": "acceleration",
+    "servo_play": "play",
+}
+_DIGITS = 4
+# Programs leave the P register as it is, halve it or double it. A supply is more often low than high.
+_GAIN_RATIOS, _USUAL_SUPPLY = (0.5, 1.0, 2.0), 0.85
+
+
+def servo_joints(logs: Sequence[Log]) -> Mask | None:
+    """The joints that follow goals in every log, or None if any log has a torque to fit instead."""
+    n, driven = logs[0].arm.model.n, [goal_driven(each.recording) for each in logs]
+    for each, joints in zip(logs, driven, strict=True):
+        if logged(each.recording.effort, n).any() or (logged(each.recording.command, n) & ~joints).any():
+            return None
+    return np.all(driven, axis=0) if np.all(driven, axis=0).any() else None
+
+
+def fit_logs(
+    logs: Sequence[Log],
+    joints: Mask,
+    validation: Log | None,
+    only: Collection[Only],
+    masses: Sequence[float] | None,
+    progress: Progress,
+) -> ServoFit:
+    arm = logs[0].arm
+    ours = {each.recording.drive is not None for each in logs}
+    described = servo_arm(arm, own_log=True in ours, recorded=logs[0].recorded)
+    if len(ours) > 1 and not servo_arm(arm, own_log=False).known_gain[joints].all():
+        raise InputError(
+            "these are logs of armbridge and of another program, which may set other gains in the servos; "
+            "fit each kind by itself, or give servo_p in the arm file if both had the same"
+        )
+    runs = runs_of(arm.model, [without_spikes(arm.model, each.recording) for each in logs], joints, masses)
+    held = validation and runs_of(arm.model, [without_spikes(arm.model, validation.recording)], joints)
+    if runs is None or (validation and held is None):
+        raise InputError("no stretch of it has the motors on, and goals, for half a second with no gap")
+    return fit_servos(described, runs, validation=held, only=only, progress=progress)
+
+
+def servo_changes(arm: Arm, fit: ServoFit, first: Log) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Each joint's changed keys, and notes on what was taken for granted."""
+    described = servo_arm(arm, own_log=first.recording.drive is not None, recorded=first.recorded)
+    stated, before = servos_of(arm), described.servos
+    changes: dict[str, dict[str, Any]] = {}
+    gains: dict[int, list[str]] = {}
+    for j in np.flatnonzero(fit.fitted).tolist():
+        keys = changes[arm.joint_names[j]] = {}
+        ratio, supply = gain_ratio(arm, j), supply_ratio(arm, j)
+        if described.known_gain[j]:  # the log's P may be another than the file's
+            ratio *= before.stiffness[j] / stated.stiffness[j] if np.isfinite(stated.stiffness[j]) else 1.0
+        elif described.shared_gain[j] and (model := motor_model(arm, j)) and model.p_gain:
+            shown = fit.servos.stiffness[j] / before.stiffness[j] / _USUAL_SUPPLY
+            ratio = min(_GAIN_RATIOS, key=lambda each: abs(log(shown / each)))
+            keys["servo_p"] = round(ratio * model.p_gain)
+            gains.setdefault(keys["servo_p"], []).append(arm.joint_names[j])
+        for key, field in KEYS.items():
+            old, new = getattr(before, field)[j], getattr(fit.servos, field)[j]
+            if new != old:
+                at = {"stiffness": ratio * supply, "derivative": supply}.get(field, 1.0)
+                keys[key] = significant(new / at, _DIGITS) if np.isfinite(new) else 0.0
+    notes = [
+        f"Positions show only the stiffness of {listed(names)}, and not what made it. It was put down to "
+        f"servo_p = {gain}, which armbridge will now set too. If the log had another P, give that and fit again."
+        for gain, names in gains.items()
+    ]
+    return {name: keys for name, keys in changes.items() if keys}, notes
