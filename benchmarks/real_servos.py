@@ -164,7 +164,7 @@ def so101(folder: Path, scratch: Path, every: int, check: Checks) -> None:
     print(f"a fitted lag: {baseline.score(lag, runs):.1f} mrad")
     at_16 = load_arm(first).changed(joints={name: {"servo_p": 16} for name in load_arm(first).joint_names})
     print(
-        f"predict, with the file from init and P = 16: {baseline.score(partial(by_predict, at_16), runs):.1f} mrad"
+        f"predict, with init's file and P = 16: {baseline.score(partial(by_predict, at_16), runs):.1f} mrad"
     )
     score = baseline.score(partial(by_predict, fitted), runs)
     check("predict, with the fitted file (6 mrad at most)", f"{score:.2f} mrad", score <= 6)

@@ -24,7 +24,7 @@ from armbridge_controllers.control.survey import survey
 from armbridge_controllers.words import listed
 from armbridge_urdf.description import Joint, Link, Shape
 from armbridge_urdf.errors import InputError
-from armbridge_urdf.inertia import nearest_physical
+from armbridge_urdf.inertia import is_physical, nearest_physical
 
 # MuJoCo's own friction lets a loaded joint creep. With these it sticks.
 _STICKING = {"solimpfriction": "0.9999 0.9999 0.001", "solreffriction": "0.004 1"}
@@ -105,6 +105,8 @@ class _Writer:
         home = self._arm.home
         controls = np.where([kind == "position" for kind in self.actuators.values()], home, 0.0)
         _add(_add(root, "keyframe"), "key", name="home", qpos=matrix @ home + offset, ctrl=controls)
+        if impossible := [link.name for link in description.links.values() if not is_physical(link.inertial)]:
+            self.notes.append(f"The impossible inertia of {listed(impossible)} became the nearest valid one.")
         if self._unread:
             self.notes.append(
                 f"{len(set(self._unread))} meshes are missing or unreadable, and were left out."

@@ -47,7 +47,7 @@ def predict(arm: str | Path | Arm, t: ArrayLike, target: ArrayLike, start: Array
         )
     if unknown := np.array(names)[np.isnan(servos.stiffness)].tolist():
         raise InputError(
-            f"{arm.label}: the servo loop of {listed(unknown)} is not known; fit it with `armbridge identify`, "
+            f"{arm.label}: the servo loop of {listed(unknown)} is not known; fit it with `identify`, "
             "give servo_stiffness and servo_damping, or set `locked`"
         )
     t, path = t - t[0], np.tile(start, (len(t), 1))

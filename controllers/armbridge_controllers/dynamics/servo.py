@@ -60,9 +60,9 @@ def ramp(
 ) -> tuple[float, float]:
     """The setpoint and its rate after `dt`."""
     distance, change = abs(goal - setpoint), acceleration * dt
-    # The speed from which steps of `change` come to rest at the goal.
-    braking = sqrt(2 * acceleration * distance + change * change / 4) - change / 2
-    wanted = min(speed, braking, distance / dt)
+    # The root of `distance = v dt + v^2 / (2 acceleration)`: after this step it can just stop at the goal.
+    braking = 2 * acceleration * distance / (sqrt(2 * acceleration * distance + change * change) + change)
+    wanted = min(speed, braking)
     rate += min(max((wanted if goal > setpoint else -wanted) - rate, -change), change)
     return setpoint + rate * dt, rate
 

@@ -44,6 +44,15 @@ def goal_driven(recording: Recording) -> Mask:
     return np.asarray(targeted & recording.measured)
 
 
+def judged_by_position(recording: Recording, servos: Servos) -> Mask:
+    """The goal-driven joints that have no effort to judge them by.
+
+    A ramp moves in a burst after each goal, so the effort that `sim` gives once a tick is not its mean.
+    """
+    ramped = np.isfinite(servos.acceleration) & (recording.drive is not None)
+    return goal_driven(recording) & (ramped | ~logged(recording.effort, len(ramped)))
+
+
 def driving(recording: Recording, servos: Servos) -> Driving:
     """In order of preference: what the drives were sent, the torque sent, the target through the servo's
     own loop, and the measured effort."""

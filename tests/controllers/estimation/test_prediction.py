@@ -1,5 +1,7 @@
 """Predictions of a turntable of 0.091 kg m^2, whose motion has a closed form."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,7 @@ def test_a_torque_that_is_too_high_gives_half_a_t_squared(horizon):
 
 
 def test_the_command_is_preferred_to_the_target_and_that_to_the_effort():
-    servos = Servos(np.array([30.0]), np.array([2.0]), np.array([np.inf]))
+    servos = replace(Servos.unknown(1), stiffness=np.array([30.0]), damping=np.array([2.0]))
     # A row's target holds for a step, so it is where the joint should be at the end of that step.
     right = {"command": TORQUE, "target": Q + 0.001 * QD + (TORQUE + 2 * QD) / 30, "effort": TORQUE}
     for first, source in enumerate(right):
@@ -40,7 +42,7 @@ def test_the_command_is_preferred_to_the_target_and_that_to_the_effort():
 
 
 def test_the_arms_delay_applies_to_commands_and_not_to_efforts():
-    servos = Servos(*np.full((3, 1), np.nan), delay=0.05)
+    servos = replace(Servos.unknown(1), delay=0.05)
     early = -9 * INERTIA * np.sin(3 * (T + 0.05))[:, None]
     for signals in ({"command": early}, {"effort": TORQUE}):
         assert np.abs(predict(MODEL, recording(qd=QD, **signals), servos=servos).error[5:]).max() < 0.001

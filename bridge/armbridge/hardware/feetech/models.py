@@ -17,8 +17,8 @@ _DUTY_PER_RAD = 0.166 * P_GAIN
 _SAFE_SHARE_OF_STALL = 0.78
 _SAFE_SHARE_OF_SPEED = 0.6
 _MOST_OVER_VOLTAGE = 1.25
-# In rad/s^2, with the acceleration registers as LeRobot leaves them.
-_RAMP_ACCELERATION = 40.0
+# In rad/s^2. LeRobot sets 254 times 100 counts/s^2, which is also what the real runs show.
+_RAMP_ACCELERATION = 39.0
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.conditioning import Conditioned, condition, gap_note, unbroken
 from armbridge_controllers.estimation.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis
-from armbridge_controllers.estimation.driving import Source, driving, goal_driven
+from armbridge_controllers.estimation.driving import Source, driving, goal_driven, judged_by_position
 from armbridge_controllers.estimation.efforts import expected_efforts
 from armbridge_controllers.estimation.prediction import check_horizon, predict
 from armbridge_controllers.estimation.recording import Recording
@@ -155,6 +155,9 @@ class _Totals:
         # The torque of a servo's loop is worked out and not measured, so no balance of torques takes it.
         by_goals, drive = goal_driven(recording), driving(recording, servos.servos)
         measured = replace(signals, command=np.where(by_goals, np.nan, signals.command))
+        if servos.diagnosis:
+            effort = np.where(judged_by_position(recording, servos.servos), np.nan, signals.effort)
+            measured = replace(measured, effort=effort)
         found = clues(
             self._model,
             recording,

@@ -11,7 +11,7 @@ from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Finding
 from armbridge_controllers.estimation.diagnosis.wording import sign_finding
-from armbridge_controllers.estimation.driving import goal_driven, logged
+from armbridge_controllers.estimation.driving import judged_by_position, logged
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.servo.estimate import Estimate, estimate
 from armbridge_controllers.estimation.servo.events import misreadings
@@ -35,13 +35,13 @@ class ServoComparison:
 
 def compare_servos(arm: Arm, recording: Recording, recorded: Arm | None) -> ServoComparison:
     described = servo_arm(arm, own_log=recording.drive is not None, recorded=recorded)
-    joints = goal_driven(recording) & ~logged(recording.effort, arm.model.n)
+    joints = judged_by_position(recording, described.servos)
     if not joints.any() or (runs := runs_of(arm.model, [recording], joints)) is None:
         return ServoComparison(arm.model, described.servos)
     found = estimate(described, runs)
     problem, names = found.problem, np.array(arm.joint_names)
     unknown = joints & ~described.known_gain
-    guessed = unknown & ~described.shared_gain
+    guessed = joints & described.free_gains
     # Of a servo in the table only the gain is unknown. Of any other, everything is but its links.
     kept = [
         each.name in ("stiffness", "loop")
@@ -49,7 +49,7 @@ def compare_servos(arm: Arm, recording: Recording, recorded: Arm | None) -> Serv
         or (each.name == "delay" and guessed.any())
         for each in problem.parameters
     ]
-    values = np.where(kept, found.solution.values, 0.0)
+    values = np.where(np.array(kept), found.solution.values, 0.0)
     fitted, notes, result = problem.changed(values), [], diagnosis(found)
     if guessed.any():
         lag = np.median((fitted.servos.damping / fitted.servos.stiffness)[guessed]) + fitted.servos.delay

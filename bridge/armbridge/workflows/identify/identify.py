@@ -115,7 +115,7 @@ def _identify_servos(
     events = [f"{each.message} That was left out." for each in found.findings if each.cause in _EVENTS]
     if unlogged := unlogged_joints(arm.model, logs[0].recording):
         warnings.append(unlogged_doubt(unlogged))
-    stale = [missing_notes(arm.joint_names, each.recording.measured | True, None) for each in every]
+    stale = [missing_notes(arm.joint_names, each.recording.measured, None)[-1:] for each in every]
     read = [[x for x in log.recording.notes if x not in old] for log, old in zip(every, stale, strict=True)]
     notes = (_FROM_POSITIONS, *assumed, *events, *_by_log(every, read))
     return _result(logs, validation, found, changes, (*warnings, *found.warnings), notes)

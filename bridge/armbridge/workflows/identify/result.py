@@ -88,7 +88,8 @@ class Identification:
         return ["joint", *keys], rows
 
     def mass_table(self) -> Table:
-        rows = [[name, _number(each["before"]), _estimate(**each)] for name, each in self._masses().items()]
+        masses = {name: each for name, each in self._masses().items() if each["before"] or each["value"]}
+        rows = [[name, _number(each["before"]), _estimate(**each)] for name, each in masses.items()]
         return ["body", "kg before", "kg after"], rows
 
     def value_tables(self) -> list[Table]:

@@ -1,7 +1,6 @@
 """`identify` for position servos that log no torque: from their logs to the arm file's keys."""
 
 from collections.abc import Collection, Sequence
-from math import log
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from armbridge.config.arm import Arm
 from armbridge.hardware.loops import gain_ratio, motor_model, servo_arm, servos_of, supply_ratio
 from armbridge.logs.log import Log
 from armbridge_controllers.arrays import Mask
-from armbridge_controllers.estimation.driving import goal_driven, logged
+from armbridge_controllers.estimation.driving import judged_by_position, logged
 from armbridge_controllers.estimation.fitting.fit import Only
 from armbridge_controllers.estimation.servo.fit import ServoFit, fit_servos
 from armbridge_controllers.estimation.servo.runs import runs_of
@@ -34,9 +33,10 @@ _GAIN_RATIOS, _USUAL_SUPPLY = (0.5, 1.0, 2.0), 0.85
 
 def servo_joints(logs: Sequence[Log]) -> Mask | None:
     """The joints that follow goals in every log, or None if any log has a torque to fit instead."""
-    n, driven = logs[0].arm.model.n, [goal_driven(each.recording) for each in logs]
+    n, servos = logs[0].arm.model.n, servos_of(logs[0].arm)
+    driven = [judged_by_position(each.recording, servos) for each in logs]
     for each, joints in zip(logs, driven, strict=True):
-        if logged(each.recording.effort, n).any() or (logged(each.recording.command, n) & ~joints).any():
+        if ((logged(each.recording.effort, n) | logged(each.recording.command, n)) & ~joints).any():
             return None
     return np.all(driven, axis=0) if np.all(driven, axis=0).any() else None
 
@@ -58,7 +58,7 @@ def fit_logs(
             "fit each kind by itself, or give servo_p in the arm file if both had the same"
         )
     runs = runs_of(arm.model, [without_spikes(arm.model, each.recording) for each in logs], joints, masses)
-    held = validation and runs_of(arm.model, [without_spikes(arm.model, validation.recording)], joints)
+    held = runs_of(arm.model, [without_spikes(arm.model, validation.recording)] if validation else [], joints)
     if runs is None or (validation and held is None):
         raise InputError("no stretch of it has the motors on, and goals, for half a second with no gap")
     return fit_servos(described, runs, validation=held, only=only, progress=progress)
@@ -77,7 +77,7 @@ def servo_changes(arm: Arm, fit: ServoFit, first: Log) -> tuple[dict[str, dict[s
             ratio *= before.stiffness[j] / stated.stiffness[j] if np.isfinite(stated.stiffness[j]) else 1.0
         elif described.shared_gain[j] and (model := motor_model(arm, j)) and model.p_gain:
             shown = fit.servos.stiffness[j] / before.stiffness[j] / _USUAL_SUPPLY
-            ratio = min(_GAIN_RATIOS, key=lambda each: abs(log(shown / each)))
+            ratio = _GAIN_RATIOS[np.argmin(np.abs(np.log(shown / np.array(_GAIN_RATIOS))))]
             keys["servo_p"] = round(ratio * model.p_gain)
             gains.setdefault(keys["servo_p"], []).append(arm.joint_names[j])
         for key, field in KEYS.items():
@@ -87,7 +87,8 @@ def servo_changes(arm: Arm, fit: ServoFit, first: Log) -> tuple[dict[str, dict[s
                 keys[key] = significant(new / at, _DIGITS) if np.isfinite(new) else 0.0
     notes = [
         f"Positions show only the stiffness of {listed(names)}, and not what made it. It was put down to "
-        f"servo_p = {gain}, which armbridge will now set too. If the log had another P, give that and fit again."
+        f"servo_p = {gain}, which armbridge will now set too. "
+        "If the log had another P, give that and fit again."
         for gain, names in gains.items()
     ]
     return {name: keys for name, keys in changes.items() if keys}, notes

@@ -23,7 +23,7 @@ from armbridge_controllers.estimation.servo.runs import Runs
 from armbridge_controllers.estimation.servo.solver import Problem, Solution, occam
 
 # Minus the log of how likely a fault is beforehand.
-_COMMON, _UNCOMMON, _RARE = 4.0, 8.0, 12.0
+_USUAL, _COMMON, _UNCOMMON, _RARE = 2.0, 4.0, 8.0, 12.0
 # A joint with less than this share of the greatest load shows no scale, zero or sign in its sag.
 _UNLOADED = 0.05
 _MOST_FAULTS, _FITTED_IN_FULL, _ALWAYS_HEARD = 4, 3, ("payload", "torque_scale")
@@ -36,7 +36,7 @@ _EFFORT = {False: (150.0, 30.0), True: (600.0, 100.0)}
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A fault at one `joint` or of the arm, which frees the parameters at `indices`; the first is its size."""
+    """A fault at one `joint` or of the arm, which frees the parameters at `indices`, its size first."""
 
     cause: str
     joint: int | None
@@ -121,15 +121,19 @@ def hypotheses(problem: Problem) -> Iterator[Hypothesis]:
         if None not in indices:
             yield Hypothesis(cause, joint, tuple(each for each in indices if each is not None), surprise)
 
+    yield from hypothesis("delay", None, _USUAL, "delay")
+    for j in problem.runs.joints.tolist():
+        yield from hypothesis("shift", j, _UNCOMMON, "shift")
+    # A program that chose each joint's gains may have added torques of its own, as against gravity.
+    if problem.arm.free_gains[problem.runs.joints].any():
+        return
     yield from hypothesis("payload", None, _COMMON, "payload")
     yield from hypothesis("torque_scale", None, _COMMON, "torque_scale")
-    yield from hypothesis("delay", None, _COMMON, "delay")
     yield from hypothesis("payload_change", None, _RARE, "change", "payload")
     yield from hypothesis("mounting", None, _RARE, "roll", "pitch")
     weight = np.abs(problem.arm.model.gravity_torques(problem.runs.q)).max(axis=0)
     for j in problem.runs.joints.tolist():
-        yield from hypothesis("friction", j, _COMMON + 1, "coulomb", "viscous")
-        yield from hypothesis("shift", j, _UNCOMMON, "shift")
+        yield from hypothesis("friction", j, _USUAL, "coulomb", "viscous")
         if weight[j] < _UNLOADED * weight.max():
             continue
         yield from hypothesis("torque_scale", j, _UNCOMMON, "torque_scale")
@@ -214,5 +218,21 @@ def _screened(
     else:
         stepped = problem.stepped(current.values, spread, information, pull)
         candidates = [stepped, problem.scanned(origin, spread, hypothesis.indices)]
+    if hypothesis.cause == "delay":
+        candidates += [_lag_as_delay(problem, current.values, share) for share in (0.5, 0.8, 0.95)]
     costs = [problem.misfit(each, spread, problem.error(each)) for each in candidates]
     return min(costs) + occam(information), candidates[int(np.argmin(costs))]
+
+
+def _lag_as_delay(problem: Problem, values: Array, share: float) -> Array:
+    """With this share of the loops' lag turned into dead time, which no step in either alone can do."""
+    servos, joints = problem.changed(values).servos, problem.runs.joints
+    lag, traded = float(np.median((servos.damping / servos.stiffness)[joints])), values.copy()
+    for index, each in enumerate(problem.parameters):
+        if each.name == "delay":
+            traded[index] += share * lag
+        elif each.name == "damping" and each.shared:
+            traded[index] += np.log(1 - share)
+        elif each.name == "loop" and each.shared:  # stiffer, so that it is damped as well as before
+            traded[index] -= 2 * np.log(1 - share)
+    return traded

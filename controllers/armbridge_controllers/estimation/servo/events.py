@@ -68,14 +68,16 @@ def events(problem: Problem, values: Array) -> list[Event]:
         blocked = still[:, k] & (size > outside + _STOP_ERROR * scale) & (error[:, k] * behind[:, k] < 0)
         for (rows,) in ndimage.find_objects(ndimage.label(size > outside / 2)[0]):
             peak = rows.start + int(np.argmax(size[rows]))
-            torque = min(stiffness[k] * size[peak] + friction[peak, k], limit[k] + friction[peak, k])
+            motor = min(stiffness[k] * size[peak], limit[k])
             brief = (rows.stop - rows.start) * runs.period < _BUMP_SECONDS
             if blocked[rows].sum() * runs.period >= _STOP_SECONDS:
                 held = rows.start + np.flatnonzero(still[rows, k])
                 held_rows = slice(int(held[0]), int(held[-1]) + 1)
+                # The gears take their share of what the motor presses with, and add it to resist a push.
+                torque = motor / (1 + arm.drives.load_friction[joints[k]])
                 found.append(Event("stop", k, held_rows, float(error[peak, k]), float(torque)))
             elif brief and size[peak] > outside[peak] + _TIMES_USUAL * usual[peak]:
-                found.append(Event("bump", k, rows, float(error[peak, k]), float(torque)))
+                found.append(Event("bump", k, rows, float(error[peak, k]), float(motor + friction[peak, k])))
     return sorted(found, key=lambda event: event.rows.start)
 
 
@@ -101,7 +103,7 @@ def likeliest_carry(problem: Problem, error: Array, slope: Array) -> Mask:
     )
     seconds, shortest = (cuts - cuts[:, None]) * problem.runs.period, _SHORTEST_CARRY
     gain[(seconds < shortest) | (cuts[:, None] * problem.runs.period < shortest)] = -1.0
-    first, last = np.unravel_index(np.argmax(gain), gain.shape)
+    first, last = divmod(int(np.argmax(gain)), len(cuts))
     rows = np.arange(len(error))
     if seconds[last, -1] < shortest:
         last = len(cuts) - 1

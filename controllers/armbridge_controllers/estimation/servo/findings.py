@@ -6,7 +6,7 @@ from math import exp
 
 import numpy as np
 
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.estimation.diagnosis import wording
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Finding
 from armbridge_controllers.estimation.servo.estimate import Estimate, Fault, Hypothesis
@@ -98,9 +98,10 @@ def named(found: Estimate, fault: Fault, covariance: Array) -> Finding | None:
             doubt = float(np.hypot(deviation, _LEVER * value))
             finding = _payload_change(value, float(clock[rows[0]]), end, weight, doubt)
         case "torque_scale", _:
-            finding = _scale(joint and joint.name, exp(value), weight, exp(value) * deviation)
+            finding = _scale(joint.name if joint else None, exp(value), weight, exp(value) * deviation)
         case "delay", _:
-            seconds = problem.arm.servos.delay + value
+            if (seconds := _dead_time(found)) is None:
+                return None
             finding = replace(wording.delay_finding(None, seconds, "target", weight), uncertainty=deviation)
         case "mounting", _:
             finding = _mounting(sizes, weight)
@@ -120,6 +121,17 @@ def named(found: Estimate, fault: Fault, covariance: Array) -> Finding | None:
         case _:
             return None
     return wording.with_rivals(finding, {_described(found, each): each.cause for each in fault.rivals})
+
+
+def _dead_time(found: Estimate) -> float | None:
+    """A loop that was fitted freely trades its lag with the delay, so only their sum is known. That is a
+    delay if most of it is dead time."""
+    problem, runs = found.problem, found.problem.runs
+    servos = problem.changed(found.solution.values).servos
+    if not problem.arm.free_gains[runs.joints].any():
+        return servos.delay
+    lag = np.median((servos.damping / servos.stiffness)[runs.joints]) + np.median(np.diff(runs.goals.t)) / 2
+    return float(servos.delay + lag) if servos.delay > lag else None
 
 
 def _described(found: Estimate, hypothesis: Hypothesis) -> str:
@@ -230,14 +242,20 @@ def _events(found: Estimate) -> Iterator[Finding]:
             yield Finding("bump", joint.name, event.torque, joint.effort_unit, message, _LAST, doubt, details)
 
 
-def _blind_spots(found: Estimate, moving: Array) -> Iterator[str]:
+def _blind_spots(found: Estimate, moving: Mask) -> Iterator[str]:
     arm, joints = found.problem.arm, found.problem.runs.joints
     names = np.array(arm.model.joint_names)[joints]
     if not moving.any():
         yield "The arm never moves, and servos at rest may stand anywhere within their friction."
         return
     if not moving.all():
-        yield f"Friction holds a servo at rest, so this log shows next to nothing of {listed(names[~moving])}."
+        yield f"Friction holds a servo at rest, so this log shows little of {listed(names[~moving])}."
+    if arm.free_gains[joints].any():
+        yield (
+            "With neither torques nor the servos' stiffness, masses and friction cannot be judged: only a "
+            "reversal, a zero or a dead time against the target shows."
+        )
+        return
     if not arm.known_gain[joints].all():
         yield (
             "Positions fix only the ratio of mass to a servo's gain. With the gain fitted, a weak supply "

@@ -26,7 +26,10 @@ from armbridge_urdf.errors import InputError
 
 _STAGES = 3
 # A change is kept if it is this many standard deviations from none.
-_SHOWN = 1.5
+_SHOWN = 2.0
+# A fault is kept, however unsure its size, if the fit is worse by this much cost without it.
+_OVERWHELMING = 30.0
+_LEAST_DELAY = 0.001
 _LEAST_SECONDS_MOVING = 1.0
 _CLEARLY_WORSE = 1.05
 # No arm file has these, so they are fitted only lest they bias the rest.
@@ -104,6 +107,12 @@ def fit_servos(
             "those of like servos, or as described."
         )
     spreads = _deviations(problem, solution, covariance, written)
+    if (loose := (spreads["stiffness"] > result.servos.stiffness) & np.isin(names, names[runs.joints])).any():
+        warnings.append(
+            f"The logs fix the lag of {listed(names[loose])}, which is damping over stiffness, but neither "
+            "by itself: there is too little sag, as when a program cancels gravity. The values predict such "
+            "logs. Do not take them for the servos' gains."
+        )
     payload = index_of(problem, "payload")
     assert payload is not None
     unknown = np.full(arm.model.n, np.nan)
@@ -148,7 +157,7 @@ def _without_unsure_faults(found: Estimate, only: Collection[Only]) -> Solution:
     """A fault that could not be named is not written either. A payload that was asked for is fitted."""
     problem, solution = found.problem, found.solution
     values, spread, covariance = solution.values.copy(), solution.spread.copy(), problem.covariance(solution)
-    sure = [each for each in found.faults if named(found, each, covariance)]
+    sure = [each for each in found.faults if each.evidence > _OVERWHELMING or named(found, each, covariance)]
     for index in {i for x in found.faults for i in x.hypothesis.indices} - {
         i for x in sure for i in x.hypothesis.indices
     }:
@@ -171,6 +180,8 @@ def _pruned(problem: Problem, solution: Solution) -> Solution:
             for x in np.array(problem.parameters)[free]
         ]
     )
+    # Some delay there always is, and the loop would be bent to stand for it.
+    loose &= [problem.parameters[i].name != "delay" or abs(solution.values[i]) < _LEAST_DELAY for i in free]
     while loose.any():
         shown = np.where(loose, np.abs(values) / np.sqrt(np.abs(np.diag(covariance)) + 1e-18), np.inf)
         if shown[least := int(np.argmin(shown))] >= _SHOWN:

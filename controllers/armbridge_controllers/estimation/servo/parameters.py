@@ -45,6 +45,11 @@ class ServoArm:
     com: tuple[float, float, float]
     payload: float
 
+    @property
+    def free_gains(self) -> Mask:
+        """The loops whose gains another program chose freely, joint by joint."""
+        return ~self.known_gain & ~self.shared_gain
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -137,15 +142,10 @@ def with_guessed_loops(arm: ServoArm, runs: Runs) -> ServoArm:
         sag = _USUAL_SAG * runs.scale[logged][0]
         guess = max(float(np.max(inertia[group] * (2 / lag) ** 2)), gravity[group].max() / sag, 1e-3)
         stiffness[group] = np.where(np.isnan(stiffness[group]), guess, stiffness[group])
-        usual = np.where(np.isnan(arm.servos.stiffness[group]) | _is_hosts(arm)[group], lag, 0.0)
-        stated = np.where(_is_hosts(arm)[group], np.nan, damping[group])
+        usual = np.where(np.isnan(arm.servos.stiffness[group]) | arm.free_gains[group], lag, 0.0)
+        stated = np.where(arm.free_gains[group], np.nan, damping[group])
         damping[group] = np.where(np.isnan(stated), stiffness[group] * usual, stated)
     return replace(arm, servos=replace(arm.servos, stiffness=stiffness, damping=damping))
-
-
-def _is_hosts(arm: ServoArm) -> Mask:
-    """The loops whose gains another program chose freely, joint by joint."""
-    return ~arm.known_gain & ~arm.shared_gain
 
 
 def parameters_of(arm: ServoArm, runs: Runs) -> list[Parameter]:
@@ -161,7 +161,7 @@ def parameters_of(arm: ServoArm, runs: Runs) -> list[Parameter]:
 
 def _of_arm(arm: ServoArm, runs: Runs) -> Iterator[Parameter]:
     # The bus, the servo and the logger's stamps all add a little delay.
-    usual = 0.004 + runs.period / 4
+    usual = 0.004 + float(np.median(np.diff(runs.goals.t))) / 4
     starts = tuple(each - arm.servos.delay for each in (0.0, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2))
     yield Parameter("delay", (), usual, 0.03, 0.1, 0.002, -arm.servos.delay, starts)
     if known := tuple(j for j in np.flatnonzero(arm.known_gain).tolist() if _has_data(arm, runs.joints, j)):
@@ -193,7 +193,7 @@ def _of_group(arm: ServoArm, group: tuple[int, ...], j: int, scale: float) -> It
             starts = tuple(least + each / scale for each in starts)
         return Parameter(name, group, ordinary, unknown, 0.0, step, least, starts, shared=True)
 
-    if _is_hosts(arm)[j]:
+    if arm.free_gains[j]:
         yield shared("loop", 1.5, 1.5, 0.05, -2.0, -1.0, 1.0, 2.0)
         yield shared("damping", 0.7, 0.7, 0.03, -2.0, -0.7, 0.4)
     else:
@@ -225,7 +225,7 @@ def _of_joint(arm: ServoArm, j: int, scale: float) -> Iterator[Parameter]:
     yield Parameter("load_friction", joint, spread, spread + 0.15, 0.0, 0.03)
     drag = servos.damping[j] + drives.viscous[j] + 0.005 * stiffness
     yield Parameter("viscous", joint, 0.0, 0.1 * drag, 0.7 * drag, 0.03 * drag, -drives.viscous[j])
-    if _is_hosts(arm)[j]:
+    if arm.free_gains[j]:
         yield Parameter("loop", joint, 0.7, 0.7, 0.0, 0.05)
         yield Parameter("damping", joint, 0.4, 0.4, 0.0, 0.03)
         yield Parameter("offset", joint, 3 * unit, 3 * unit, 0.0, unit)

@@ -25,6 +25,8 @@ _APART = 4.0
 _WINDOW = 10.0  # seconds, of those that stand for a long log
 # A joint at rest shows one number, however long it rests.
 _WEIGHT_AT_REST = 0.05
+# The mean size of white noise's third difference, in standard deviations; and the bounds of a resolution.
+_ROUGHNESS, _FINEST, _COARSEST = 3.57, 0.0005, 0.001
 _MOTION_SECONDS, _LEAST_MOTION = 0.4, 0.004
 
 
@@ -57,7 +59,7 @@ def runs_of(
 
 
 def _stretches(recording: Recording, joints: Mask, source: int, added: float) -> list[Stretch]:
-    """Where the motors were on and the `joints` had goals. Quick logs are thinned to about 50 rows a second."""
+    """Where the motors were on and the `joints` had goals. A quick log is thinned to about 50 Hz."""
     sent_at, sent = recording.t, np.full(recording.q.shape, np.nan)
     if recording.target is not None:
         sent = recording.target
@@ -133,6 +135,15 @@ class Runs:
     @cached_property
     def weights(self) -> Array:
         return np.asarray(np.where(self.moving, 1.0, _WEIGHT_AT_REST) * self.settled[:, None])
+
+    @cached_property
+    def resolution(self) -> Array:
+        """(m,): the least error that means anything: twice the encoder's noise, by third differences."""
+        rough = np.abs(np.diff(self.measured, 3, axis=0))
+        moving = self.moving[3:] & self.settled[3:, None]
+        noise = np.sum(rough, axis=0, where=moving) / moving.sum(axis=0).clip(1) / _ROUGHNESS
+        noise[~moving.any(axis=0)] = np.inf
+        return np.asarray(np.clip(2 * noise, _FINEST * self.scale, _COARSEST * self.scale))
 
     @cached_property
     def states(self) -> tuple[Array, Array, Array]:

@@ -4,7 +4,7 @@ The links' M and h are held over each row, of some 20 ms, within which the servo
 5 ms. A fit takes M and h along the measured path once, and so tries a set of parameters in a millisecond.
 A prediction takes them from its own state, row by row, and sees no measurement.
 
-Each step is semi-implicit Euler, with the loop and friction taken at the new velocity, so that joints
+Each step is semi-implicit Euler, with damping and friction taken at the new velocity, so that joints
 stick and stiff loops are stable. A belt or differential between two servos is not modelled.
 """
 
@@ -22,10 +22,11 @@ from armbridge_controllers.dynamics.servo import Servos, deadzone, ramp
 
 ROW_SECONDS = 0.02
 _LONGEST_STEP = 0.0052  # a little over a quarter of a row, so that jitter adds no step
+_INSTANT = 1e-6
 _MOST_SWEEPS, _SETTLED = 20, 5e-3  # of Gauss-Seidel, until no speed changes by this much
 
 _ROTOR, _COULOMB, _VISCOUS, _LOAD_FRICTION, _ROOT_FRICTION, _FRICTION_SPEED, _SCALE, _OFFSET = range(8)
-_Q, _QD, _QDD, _SETPOINT, _RATE, _GOAL, _BEFORE, _PUSH, _DRY, _INERTIA, _MOBILITY = range(11)
+_Q, _QD, _QDD, _SETPOINT, _RATE, _MEAN, _MEAN_RATE, _BEFORE, _PUSH, _DRY, _INERTIA, _MOBILITY = range(12)
 
 
 class Loads(NamedTuple):
@@ -58,11 +59,11 @@ class Simulation:
         table = np.array([d.rotor_inertia, *friction, d.friction_speed, d.torque_scale, d.offset])
         self._drives = np.ascontiguousarray(table[:, joints])
         self._servos, self._delay = np.ascontiguousarray(servos.table()[:, joints]), float(servos.delay)
-        self._state = np.zeros((11, len(joints)))
+        self._state = np.zeros((12, len(joints)))
 
     @property
     def qd(self) -> Array:
-        return self._state[_QD].copy()
+        return np.array(self._state[_QD])
 
     def run(self, t: Array, starts: Mask, measured: Array, goals: Goals, loads: Loads) -> Array:
         """Positions (N, m) at `t`. At the `starts` (N,), the joints start from rest as `measured`."""
@@ -99,30 +100,51 @@ def follow(model: Model, servos: Servos, joints: Mask, t: Array, goals: Goals, p
 
 
 @tight
-def _start(measured: Array, bias: Array, row: int, servos: Array, drives: Array, state: Array) -> None:
-    """A joint at rest is held there, so its setpoint is the nearest to its goal at which it would be."""
+def _start(
+    measured: Array, bias: Array, row: int, goals: Array, k: int, servos: Array, drives: Array, state: Array
+) -> None:
+    """A joint at rest is held there, so its setpoint is the nearest to goal `k` at which it would be."""
     for j in range(state.shape[1]):
         stiffness = drives[_SCALE, j] * servos[servo.STIFFNESS, j]
         centre = measured[row, j] + (bias[row, j] + drives[_SCALE, j] * drives[_OFFSET, j]) / stiffness
         band = (drives[_COULOMB, j] + drives[_LOAD_FRICTION, j] * abs(bias[row, j])) / stiffness
         band += servos[servo.PLAY, j] / 2
-        state[_SETPOINT, j] = min(max(state[_GOAL, j], centre - band), centre + band)
+        state[_SETPOINT, j] = min(max(goals[k, j], centre - band), centre + band)
         state[_Q, j], state[_QD, j], state[_QDD, j], state[_RATE, j] = measured[row, j], 0.0, 0.0, 0.0
 
 
 @tight
-def _mean_goal(times: Array, values: Array, k: int, start: float, dt: float, state: Array) -> int:
-    """Takes the mean goal over a step, and returns the one in force at its start. `k` is no later."""
-    while k + 1 < len(times) and times[k + 1] <= start:
+def _in_force(times: Array, k: int, t: float) -> int:
+    """The goal at time `t`, which is number `k` or a later one."""
+    while k + 1 < len(times) and times[k + 1] <= t + _INSTANT:
         k += 1
+    return k
+
+
+@tight
+def _ramps(times: Array, goals: Array, k: int, start: float, dt: float, servos: Array, state: Array) -> int:
+    """Takes each setpoint's mean and mean rate over a step, and returns the goal in force at its end.
+
+    The step is split wherever a goal arrives, so that the result is smooth in the delay.
+    """
     for j in range(state.shape[1]):
-        state[_GOAL, j] = values[k, j]
-    later = k + 1
-    while later < len(times) and times[later] < start + dt:
-        share = (start + dt - times[later]) / dt
+        state[_MEAN, j], state[_MEAN_RATE, j] = 0.0, 0.0
+    t, end = start, start + dt
+    while t < end - _INSTANT:
+        k = _in_force(times, k, t)
+        seconds = (min(times[k + 1], end) if k + 1 < len(times) else end) - t
         for j in range(state.shape[1]):
-            state[_GOAL, j] += share * (values[later, j] - values[later - 1, j])
-        later += 1
+            fastest, quickest, old = (
+                servos[servo.SPEED, j],
+                servos[servo.ACCELERATION, j],
+                state[_SETPOINT, j],
+            )
+            new, rate = ramp(old, state[_RATE, j], goals[k, j], fastest, quickest, seconds)
+            leaps = min(fastest, quickest) >= servo.UNLIMITED
+            state[_SETPOINT, j], state[_RATE, j] = new, 0.0 if leaps else rate
+            state[_MEAN, j] += (new if leaps else (old + new) / 2) * seconds / dt
+            state[_MEAN_RATE, j] += (new - old) / dt
+        t += seconds
     return k
 
 
@@ -130,14 +152,12 @@ def _mean_goal(times: Array, values: Array, k: int, start: float, dt: float, sta
 def _prepare(
     mass: Array, bias: Array, row: int, servos: Array, drives: Array, dt: float, state: Array
 ) -> None:
-    """Moves the setpoints on, and works out each joint's loop and friction for one step."""
+    """Works out each joint's loop and friction for one step."""
     for j in range(state.shape[1]):
         state[_BEFORE, j] = speed = state[_QD, j]
-        fastest, quickest = servos[servo.SPEED, j], servos[servo.ACCELERATION, j]
-        setpoint, rate = ramp(state[_SETPOINT, j], state[_RATE, j], state[_GOAL, j], fastest, quickest, dt)
-        state[_SETPOINT, j], state[_RATE, j] = setpoint, rate
-        error = deadzone(setpoint - state[_Q, j], servos[servo.PLAY, j])
-        state[_PUSH, j] = servos[servo.STIFFNESS, j] * error + servos[servo.DERIVATIVE, j] * rate
+        error = deadzone(state[_MEAN, j] - state[_Q, j], servos[servo.PLAY, j])
+        state[_PUSH, j] = servos[servo.STIFFNESS, j] * error
+        state[_PUSH, j] += servos[servo.DERIVATIVE, j] * state[_MEAN_RATE, j]
         load = bias[row, j]
         for i in range(state.shape[1]):
             load += mass[row, j, i] * state[_QDD, i]
@@ -154,8 +174,8 @@ def _prepare(
 
 @tight
 def _damper(servos: Array, j: int, dt: float) -> float:
-    """How much less the loop gives for each unit of speed at the end of a step."""
-    damper: float = servos[servo.DAMPING, j] + servos[servo.DERIVATIVE, j] + dt * servos[servo.STIFFNESS, j]
+    """How much less the loop gives for each unit of speed, with its spring taken midway through a step."""
+    damper: float = servos[servo.DAMPING, j] + servos[servo.DERIVATIVE, j] + dt * servos[servo.STIFFNESS, j] / 2
     return damper
 
 
@@ -198,15 +218,10 @@ def _run(
     out: Array,
 ) -> None:
     (rows, m), k = measured.shape, 0
-    # The loop acts on the position at a step's end. A ramp's setpoint belongs there too, but a bare goal
-    # belongs to the step's middle, so it is taken half a step early.
-    lead = 0.5
-    for j in range(m):
-        lead = lead if servos[servo.ACCELERATION, j] >= servo.UNLIMITED else 0.0
     for row in range(rows):
         if starts[row]:
-            k = _mean_goal(goal_times, goals, k, t[row] - delay, 1e-6, state)
-            _start(measured, bias, row, servos, drives, state)
+            k = _in_force(goal_times, k, t[row] - delay)
+            _start(measured, bias, row, goals, k, servos, drives, state)
         for j in range(m):
             out[row, j] = state[_Q, j]
         if row + 1 == rows or starts[row + 1]:
@@ -214,7 +229,7 @@ def _run(
         steps = ceil((t[row + 1] - t[row]) / _LONGEST_STEP)
         dt = (t[row + 1] - t[row]) / steps
         for step in range(steps):
-            k = _mean_goal(goal_times, goals, k, t[row] + (step + lead) * dt - delay, dt, state)
+            k = _ramps(goal_times, goals, k, t[row] + step * dt - delay, dt, servos, state)
             _prepare(mass, bias, row, servos, drives, dt, state)
             for j in range(m):  # the first guess is that the accelerations last
                 state[_QD, j] += dt * state[_QDD, j]

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy import ndimage
 
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.dynamics.model import Model
@@ -21,8 +22,8 @@ from armbridge_controllers.estimation.servo.runs import Runs
 from armbridge_controllers.estimation.servo.simulation import Loads, Simulation, loads_along
 from armbridge_urdf.edit import mounted, with_point_mass
 
-# In rad: errors above the first count linearly, and none is taken to be below the second.
-_LARGE, _FLOOR, _RUNAWAY = 0.006, 0.001, 100.0
+# In rad: errors above the first count linearly, and none is taken to be above the second.
+_LARGE, _RUNAWAY = 0.006, 100.0
 _SAMPLES_A_SECOND, _SAMPLES_AT_REST = 4.0, 1.0
 _DAMPINGS = 0.0, 0.02, 0.3, 3.0  # of Levenberg and Marquardt, tried in turn
 _MOST_ITERATIONS, _CONVERGED = 12, 0.15
@@ -30,6 +31,7 @@ PARTS = 5
 # A misfit may line up with a parameter's own effect, so in an uncertainty a joint's errors count as only
 # this many samples.
 _SAMPLES_OF_MISFIT = 1.5
+_LASTING = 0.1  # seconds
 
 Frame = tuple[tuple[float, ...], tuple[float, ...], tuple[float, float]]
 
@@ -100,7 +102,7 @@ class Problem:
         large = _LARGE * self.runs.scale
         loss = 2 * large**2 * (np.sqrt(1 + (error / large) ** 2) - 1)
         mean = np.einsum("kj,kj->j", self.weights, loss) / (self.weights.sum(axis=0) + 1e-12)
-        return np.asarray(np.sqrt(mean + (_FLOOR * self.runs.scale) ** 2))
+        return np.asarray(np.sqrt(mean + self.runs.resolution**2))
 
     def precision(self, error: Array) -> Array:
         """(N, m): the weights of the least-squares problem that has the cost's slope here."""
@@ -125,7 +127,7 @@ class Problem:
 
     def solved(self, values: Array, spread: Array, iterations: int = _MOST_ITERATIONS) -> Solution:
         """The local best, by Levenberg and Marquardt's method."""
-        free, error = np.flatnonzero(spread), self.error(values)
+        free, error = np.flatnonzero(spread).tolist(), self.error(values)
         misfit = self.misfit(values, spread, error)
         for _ in range(iterations):
             slopes = np.array([self.slope(values, error, index) for index in free]).reshape(-1, *error.shape)
@@ -190,7 +192,11 @@ class Problem:
         """(p, p), with the model's own misfit in it: both as it is, and as the estimate varies when each
         part of the log is left out in turn (the jackknife)."""
         spread, slopes, error, free = solution.spread, solution.slopes, solution.error, solution.free
-        identity, repeats = np.eye(len(free)), np.sqrt(np.maximum(self.samples / _SAMPLES_OF_MISFIT, 1.0))
+        # Only an error that lasts can line up with a parameter: an encoder's rounding does not.
+        lasting = ndimage.uniform_filter1d(error, max(1, round(_LASTING / self.runs.period)), axis=0)
+        floor = self.runs.resolution**2
+        share = (self.level(lasting) ** 2 - floor) / (self.level(error) ** 2 - floor / 2)
+        identity, repeats = np.eye(len(free)), np.sqrt(1 + share * self.samples / _SAMPLES_OF_MISFIT)
         inverse = np.linalg.inv(self.normal(spread, slopes, error)[0] + identity) * spread[free]
         misfit = self.normal(spread, slopes * repeats, error)[0] + identity
         covariance = (PARTS - 1) * np.cov(

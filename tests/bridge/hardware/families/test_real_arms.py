@@ -8,6 +8,7 @@ import pytest
 from armbridge import Bridge, ComputedTorque, Impedance
 from armbridge.config.load import load_arm
 from armbridge.hardware.wiring import family_of, setup_of
+from benchmarks.servo_arms import on_servos
 from tests.bridge.hardware.families.emulate_command import emulate
 from tests.commands import cli
 from tests.shared_files import shared
@@ -65,10 +66,21 @@ def test_an_example_arm_file_moves_its_emulated_arm(tmp_path, name):
 @pytest.mark.parametrize("name", [*URDFS, "koch"])
 def test_an_example_arm_file_is_uncalibrated_and_agrees_with_the_motor_table(tmp_path, name):
     arm = example(name, URDFS.get(name, URDFS["so101"]), tmp_path)  # the Koch's joints have the same names
-    for joint, motor in zip(arm.joints, setup_of(arm).motors, strict=True):
-        model = family_of(arm).motors[motor.model]
+    first = on_servos(arm.urdf_path, arm.file.bus.driver, motors_of(arm))
+    keys = (
+        "effort rotor_inertia coulomb viscous load_friction servo_derivative servo_speed servo_acceleration"
+    )
+    for name, joint, motor in zip(arm.joint_names, arm.joints, setup_of(arm).motors, strict=True):
+        tabled = first.joint_names.index(name)
         assert not joint.calibrated
-        assert joint.velocity <= model.speed
-        for key in "effort", "rotor_inertia", "coulomb", "viscous":
-            assert getattr(joint, key) == getattr(model, key)
-        assert (motor.stiffness, motor.damping) == (model.stiffness, model.damping)
+        assert joint.velocity <= family_of(arm).motors[motor.model].speed
+        for key in keys.split():
+            assert getattr(joint, key) == getattr(first.joints[tabled], key)
+        expected = setup_of(first).motors[tabled]
+        assert (motor.stiffness, motor.damping) == (expected.stiffness, expected.damping)
+
+
+def motors_of(arm):
+    """One for each joint of its URDF, the locked ones too."""
+    named = dict(zip(arm.joint_names, (joint.motor for joint in arm.joints), strict=True))
+    return [named.get(name, arm.joints[0].motor) for name in arm.source.joint_names]

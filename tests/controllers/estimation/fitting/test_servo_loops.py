@@ -60,12 +60,12 @@ def test_stiff_holds_around_a_run_under_torque_control_hide_no_viscous_friction(
 def test_payload_and_friction_are_found_from_the_springs_of_servos_that_measure_no_effort(tmp_path):
     arm = so101(payload={"mass": 0.1}, delay=0.012, joints={"elbow_flex": {"coulomb": 0.12}})
     found = identify([excited(arm, tmp_path / "run.mcap")])
-    assert found.fit.parts == {"payload", "friction"}
+    assert "links" not in found.fit.parts
     assert found.fitted.file.payload.mass == pytest.approx(0.1, abs=0.005)
     assert_allclose(found.fitted.model.drives.coulomb, [0.052, 0.052, 0.12, 0.052, 0.052, 0.052], rtol=0.15)
     assert found.fitted.file.delay == pytest.approx(0.012, abs=0.003)
     assert_allclose(found.fitted.model.drives.viscous, 0.059)
-    assert any("servo_stiffness" in note for note in found.notes)
+    assert any("only ratios" in note for note in found.notes)
     assert not any("not scored" in note for note in found.notes)
 
 
