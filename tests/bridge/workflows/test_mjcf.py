@@ -23,7 +23,10 @@ def loaded(arm, folder):
 
 def assert_same_dynamics(arm, folder):
     links = {name: replace(x, inertial=nearest_physical(x.inertial)) for name, x in arm.source.links.items()}
-    (model, data), ours = loaded(arm, folder), runnable(replace(arm, source=replace(arm.source, links=links))).model
+    (model, data), ours = (
+        loaded(arm, folder),
+        runnable(replace(arm, source=replace(arm.source, links=links))).model,
+    )
     unfold, offset = arm.description.unfolding
     assert [model.joint(k).name for k in range(model.njnt)] == [x.name for x in arm.description.moving]
     q, qd = np.random.default_rng(0).uniform(-0.4, 0.4, (2, ours.n))

@@ -88,7 +88,7 @@ def reversed_targets(model: Model, recording: Recording) -> list[Finding]:
         or (runs := runs_of(model, [recording], joints)) is None
     ):
         return []
-    opposed = runs.joints[misreadings(runs, runs.goal)[0] < 0]
+    opposed = runs.joints[misreadings(runs, runs.goal, np.zeros(len(runs.joints)))[0] < 0]
     return [sign_finding(model.joint_names[j], "target") for j in opposed]
 
 

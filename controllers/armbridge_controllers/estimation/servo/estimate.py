@@ -18,7 +18,12 @@ from armbridge_controllers.estimation.servo.events import (
     likeliest_carry,
     misreadings,
 )
-from armbridge_controllers.estimation.servo.parameters import ServoArm, parameters_of, with_guessed_loops
+from armbridge_controllers.estimation.servo.parameters import (
+    USUAL_SAG,
+    ServoArm,
+    parameters_of,
+    with_guessed_loops,
+)
 from armbridge_controllers.estimation.servo.runs import Runs
 from armbridge_controllers.estimation.servo.solver import Problem, Solution, occam
 
@@ -26,8 +31,9 @@ from armbridge_controllers.estimation.servo.solver import Problem, Solution, occ
 _USUAL, _COMMON, _UNCOMMON, _RARE = 2.0, 4.0, 8.0, 12.0
 # A joint with less than this share of the greatest load shows no scale, zero or sign in its sag.
 _UNLOADED = 0.05
-_MOST_FAULTS, _FITTED_IN_FULL, _ALWAYS_HEARD = 4, 3, ("payload", "torque_scale")
-_BENT_BY_A_LOAD = ("torque_scale", "damping", "coulomb", "load_friction", "play")
+_MOST_FAULTS, _FITTED_IN_FULL = 4, 3
+# A wrong load bends these to make up for it, and any of them is bent if this many deviations out.
+_BENT_BY_A_LOAD, _BENT = ("torque_scale", "damping", "rotor_inertia", "coulomb", "load_friction", "play"), 2.0
 # Two explanations whose misfits differ by less than this cannot be told apart.
 _DECISIVE = 3.0
 # The most seconds that are fitted, and samples that a joint counts as: to diagnose, and to identify.
@@ -72,7 +78,9 @@ class Estimate:
 def estimate(arm: ServoArm, runs: Runs, *, identifying: bool = False) -> Estimate:
     """When `identifying`, the arm's values are taken as first guesses, and not as those of a healthy arm."""
     seconds, samples = _EFFORT[identifying]
-    signs, shifts = misreadings(runs, _roughly_predicted(arm, runs))
+    load = np.median(arm.model.gravity_torques(runs.q), axis=0)
+    sag = np.where(np.isnan(arm.servos.stiffness), np.sign(load) * USUAL_SAG, load / arm.servos.stiffness)
+    signs, shifts = misreadings(runs, _roughly_predicted(arm, runs), -sag[runs.joints])
     runs = runs.corrected(signs, shifts)
     fitted = runs.at_most(seconds)
     arm = with_guessed_loops(arm, fitted)
@@ -92,10 +100,7 @@ def estimate(arm: ServoArm, runs: Runs, *, identifying: bool = False) -> Estimat
         solution = problem.solved(again, spread)
 
     faults: list[Fault] = []
-    # Values that are only first guesses have to be fitted anew, and cannot be put back.
-    trusted = [each.name in _BENT_BY_A_LOAD and arm.known_gain[each.joints[0]] for each in parameters]
-    unbent = np.where(trusted, 0.0, solution.values)
-    while len(faults) < _MOST_FAULTS and (better := _with_a_fault(problem, solution, unbent, faults)):
+    while len(faults) < _MOST_FAULTS and (better := _with_a_fault(problem, solution, faults)):
         solution = better[0]
         faults.append(better[1])
     whole = problem if fitted is runs else Problem(arm, runs, parameters, samples)
@@ -159,41 +164,42 @@ def _find_carry(problem: Problem, values: Array) -> None:
     problem.carrying = likeliest_carry(problem, error, problem.slope(values, error, payload))
 
 
-def _with_a_fault(
-    problem: Problem, current: Solution, unbent: Array, faults: list[Fault]
-) -> tuple[Solution, Fault] | None:
+def _with_a_fault(problem: Problem, current: Solution, faults: list[Fault]) -> tuple[Solution, Fault] | None:
     """The solution with the one more fault that is likeliest, if any is likelier than none."""
     taken = [each.hypothesis for each in faults]
     if all(each.cause != "payload_change" for each in taken):
         _find_carry(problem, current.values)
-    trials = []
-    for each in hypotheses(problem):
-        spread = current.spread.copy()
-        for index in each.indices:
-            spread[index] = max(spread[index], problem.parameters[index].fault)
-        if each not in taken and (each.cause == "sign" or (spread != current.spread).any()):
-            # Ordinary parameters bend to make up for a large fault, so it is also tried with them unbent.
-            origin = current.values if faults else unbent
-            trials.append((each, spread, *_screened(problem, current, each, spread, origin)))
-    trials.sort(key=lambda trial: trial[2] + trial[0].surprise)
-    promising = [each for each, _, cost, _ in trials if cost + each.surprise / 2 < current.cost]
-    # A payload and a scale can each pass for nearly anything else, so they are always heard.
-    heard = [each for each, *_ in trials if promising and each.joint is None and each.cause in _ALWAYS_HEARD]
-    fits = [
-        (each, problem.solved(values, spread))
-        for each, spread, _, values in trials
-        if each in promising[:_FITTED_IN_FULL] + heard
-    ]
-    fits.sort(key=lambda fit: _with_surprise(*fit))
-    if not fits or _with_surprise(*fits[0]) > current.cost:
+    freed = {index for each in taken for index in each.indices}
+    bendable = np.array(
+        [x.name in _BENT_BY_A_LOAD and i not in freed for i, x in enumerate(problem.parameters)]
+    )
+    unbent = np.where(bendable, 0.0, current.values)
+    spreads = {
+        each: _freed(problem, current.spread, each) for each in hypotheses(problem) if each not in taken
+    }
+    spreads = {each: x for each, x in spreads.items() if each.cause == "sign" or (x != current.spread).any()}
+    screened = {each: _screened(problem, current, each, x, unbent) for each, x in spreads.items()}
+    promising = [each for each, (cost, _) in screened.items() if cost + each.surprise / 2 < current.cost]
+    promising.sort(key=lambda each: screened[each][0] + each.surprise)
+    fits = {each: problem.solved(screened[each][1], spreads[each]) for each in promising[:_FITTED_IN_FULL]}
+    if promising or (np.abs(current.values) > _BENT * current.spread)[bendable].any():
+        # A payload and a scale can each pass for nearly anything else, so both get a fresh start.
+        for each in (x for x in spreads if x.joint is None and x.cause in ("payload", "torque_scale")):
+            fresh = problem.solved(_best_start(problem, unbent, spreads[each], each), spreads[each])
+            fits[each] = min(fresh, fits.get(each, fresh), key=lambda fit: fit.cost)
+    best = min(fits, key=lambda each: _with_surprise(each, fits[each]), default=None)
+    if best is None or _with_surprise(best, fits[best]) > current.cost:
         return None
-    (best, solution), others = fits[0], fits[1:]
-    rivals = [
-        each
-        for each, fit in others
-        if fit.cost < solution.cost + _DECISIVE and not set(each.indices) & set(best.indices)
-    ]
-    return solution, Fault(best, current.cost - solution.cost, tuple(rivals))
+    close = [each for each, fit in fits.items() if fit.cost < fits[best].cost + _DECISIVE]
+    rivals = tuple(each for each in close if not set(each.indices) & set(best.indices))
+    return fits[best], Fault(best, current.cost - fits[best].cost, rivals)
+
+
+def _freed(problem: Problem, spread: Array, hypothesis: Hypothesis) -> Array:
+    wider = spread.copy()
+    for index in hypothesis.indices:
+        wider[index] = max(spread[index], problem.parameters[index].fault)
+    return wider
 
 
 def _with_surprise(hypothesis: Hypothesis, solution: Solution) -> float:
@@ -202,8 +208,19 @@ def _with_surprise(hypothesis: Hypothesis, solution: Solution) -> float:
     return solution.cost + hypothesis.surprise + (_COMMON if stronger else 0.0)
 
 
+def _best_start(problem: Problem, origin: Array, spread: Array, hypothesis: Hypothesis) -> Array:
+    """By a scan of the hypothesis's parameters, at each likely gain if that is not known."""
+    gains = [index for index, each in enumerate(problem.parameters) if each.name == "stiffness"]
+    origins = [origin]
+    for gain in (0.0, *problem.parameters[gains[0]].starts) if gains else ():
+        origins.append(origin.copy())
+        origins[-1][gains] = gain
+    starts = [problem.scanned(each, spread, hypothesis.indices) for each in origins]
+    return min(starts, key=lambda each: problem.misfit(each, spread, problem.error(each)))
+
+
 def _screened(
-    problem: Problem, current: Solution, hypothesis: Hypothesis, spread: Array, origin: Array
+    problem: Problem, current: Solution, hypothesis: Hypothesis, spread: Array, unbent: Array
 ) -> tuple[float, Array]:
     """Roughly the cost under a hypothesis, and values to fit it from: by a scan, or by one linear step."""
     slopes = dict(zip(current.free.tolist(), current.slopes, strict=True))
@@ -211,13 +228,15 @@ def _screened(
         slopes[index] = problem.slope(current.values, current.error, index)
     matrix = np.array([slopes[index] for index in sorted(slopes)])
     information, pull = problem.normal(spread, matrix, current.error)
+    origin = current.values if problem.arm.free_gains[problem.runs.joints].any() else unbent
     if hypothesis.cause == "sign":
         flipped = origin.copy()
         flipped[hypothesis.indices[0]] = 1.0
         candidates = [problem.scanned(flipped, spread, hypothesis.indices[1:])]
     else:
-        stepped = problem.stepped(current.values, spread, information, pull)
-        candidates = [stepped, problem.scanned(origin, spread, hypothesis.indices)]
+        candidates = [problem.stepped(current.values, spread, information, pull)]
+        if problem.parameters[hypothesis.indices[0]].starts:
+            candidates.append(problem.scanned(origin, spread, hypothesis.indices))
     if hypothesis.cause == "delay":
         candidates += [_lag_as_delay(problem, current.values, share) for share in (0.5, 0.8, 0.95)]
     costs = [problem.misfit(each, spread, problem.error(each)) for each in candidates]

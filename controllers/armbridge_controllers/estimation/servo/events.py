@@ -15,6 +15,8 @@ from armbridge_controllers.estimation.servo.solver import Problem
 _LEAST_TRAVEL, _OPPOSED = 0.01, -0.7
 # No servo that holds its arm is this far (rad) from its prediction for most of a log.
 _GROSS_SHIFT = 0.15
+# A lower gain, a weak supply and a load together may add this many times the model's sag.
+_MOST_SAGS = 5.0
 # A blocked joint stands still for this long while its prediction gets this far (rad) beyond it.
 _STOP_SECONDS, _STOP_ERROR = 0.3, 0.12
 # A bump is shorter than this, and moves a joint out of its band of friction by so many times the error
@@ -36,8 +38,12 @@ class Event:
     torque: float
 
 
-def misreadings(runs: Runs, predicted: Array) -> tuple[Array, Array]:
-    """Signs and shifts (m,) for `Runs.corrected`, where positions plainly do not count as their goals do."""
+def misreadings(runs: Runs, predicted: Array, sag: Array) -> tuple[Array, Array]:
+    """Signs and shifts (m,) for `Runs.corrected`, where positions plainly do not count as their goals do.
+
+    `sag` (m,) is how far gravity usually moves each joint from its goal. A shift that more of that could
+    explain is left for the fit to judge.
+    """
     measured, predicted = runs.measured[runs.settled], predicted[runs.settled]
     travel = np.minimum(measured.std(axis=0), predicted.std(axis=0))
     agreement = np.mean((measured - measured.mean(axis=0)) * (predicted - predicted.mean(axis=0)), axis=0)
@@ -46,6 +52,7 @@ def misreadings(runs: Runs, predicted: Array) -> tuple[Array, Array]:
     # A shifted joint is as far out wherever it goes. One on a stop is not.
     low, middle, high = np.percentile(signs * measured - predicted, [5, 50, 95], axis=0)
     gross = (np.abs(middle) > _GROSS_SHIFT * runs.scale) & (high - low < np.abs(middle))
+    gross &= (middle * sag <= 0) | (np.abs(middle) > _MOST_SAGS * np.abs(sag))
     return signs, np.where(gross, middle, 0.0)
 
 

@@ -24,7 +24,7 @@ _RECIPROCALS = ("speed", "acceleration")
 FRICTION = ("coulomb", "viscous", "load_friction")
 
 # A servo that holds its own arm up sags by no more than this, in rad.
-_USUAL_SAG = 0.05
+USUAL_SAG = 0.05
 _LAGS = 0.002, 1.0
 
 
@@ -139,7 +139,7 @@ def with_guessed_loops(arm: ServoArm, runs: Runs) -> ServoArm:
         behind, speed = (runs.goal - runs.measured)[:, logged], qd[:, runs.joints[logged]]
         lag = np.sum((behind - behind.mean(axis=0)) * speed) / (np.sum(speed**2) + 1e-12)
         lag = float(np.clip(lag - arm.servos.delay, *_LAGS))
-        sag = _USUAL_SAG * runs.scale[logged][0]
+        sag = USUAL_SAG * runs.scale[logged][0]
         guess = max(float(np.max(inertia[group] * (2 / lag) ** 2)), gravity[group].max() / sag, 1e-3)
         stiffness[group] = np.where(np.isnan(stiffness[group]), guess, stiffness[group])
         usual = np.where(np.isnan(arm.servos.stiffness[group]) | arm.free_gains[group], lag, 0.0)

@@ -175,7 +175,9 @@ def _prepare(
 @tight
 def _damper(servos: Array, j: int, dt: float) -> float:
     """How much less the loop gives for each unit of speed, with its spring taken midway through a step."""
-    damper: float = servos[servo.DAMPING, j] + servos[servo.DERIVATIVE, j] + dt * servos[servo.STIFFNESS, j] / 2
+    damper: float = (
+        servos[servo.DAMPING, j] + servos[servo.DERIVATIVE, j] + dt * servos[servo.STIFFNESS, j] / 2
+    )
     return damper
 
 

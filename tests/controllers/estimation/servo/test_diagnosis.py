@@ -5,7 +5,16 @@ import pytest
 
 from armbridge.config.load import load_arm
 from benchmarks.planted_arms import STEP, Run, later
-from tests.controllers.estimation.diagnosis.planted import ELBOW, SHOULDER, URDF, WRIST, compared, motion, named, robot
+from tests.controllers.estimation.diagnosis.planted import (
+    ELBOW,
+    SHOULDER,
+    URDF,
+    WRIST,
+    compared,
+    motion,
+    named,
+    robot,
+)
 
 KP, KD = np.array([20.0, 40.0, 20.0, 5.0]), np.array([1.0, 2.0, 0.6, 0.1])
 
