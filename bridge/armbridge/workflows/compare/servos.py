@@ -14,7 +14,7 @@ from armbridge_controllers.estimation.diagnosis.wording import sign_finding
 from armbridge_controllers.estimation.driving import judged_by_position, logged
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.servo.estimate import Estimate, estimate
-from armbridge_controllers.estimation.servo.events import misreadings
+from armbridge_controllers.estimation.servo.events import ANY_LAG, misreadings
 from armbridge_controllers.estimation.servo.findings import at_gripper, diagnosis
 from armbridge_controllers.estimation.servo.runs import runs_of
 from armbridge_controllers.words import figure, listed
@@ -88,7 +88,7 @@ def reversed_targets(model: Model, recording: Recording) -> list[Finding]:
         or (runs := runs_of(model, [recording], joints)) is None
     ):
         return []
-    opposed = runs.joints[misreadings(runs, runs.goal, np.zeros(len(runs.joints)))[0] < 0]
+    opposed = runs.joints[misreadings(runs, runs.goal, np.zeros(len(runs.joints)), ANY_LAG)[0] < 0]
     return [sign_finding(model.joint_names[j], "target") for j in opposed]
 
 

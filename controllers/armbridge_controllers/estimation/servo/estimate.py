@@ -12,6 +12,8 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.servo.events import (
+    ANY_LAG,
+    MODELLED_LAG,
     Event,
     disturbed,
     events,
@@ -80,7 +82,8 @@ def estimate(arm: ServoArm, runs: Runs, *, identifying: bool = False) -> Estimat
     seconds, samples = _EFFORT[identifying]
     load = np.median(arm.model.gravity_torques(runs.q), axis=0)
     sag = np.where(np.isnan(arm.servos.stiffness), np.sign(load) * USUAL_SAG, load / arm.servos.stiffness)
-    signs, shifts = misreadings(runs, _roughly_predicted(arm, runs), -sag[runs.joints])
+    lag = MODELLED_LAG if np.isfinite(arm.servos.acceleration[runs.joints]).all() else ANY_LAG
+    signs, shifts = misreadings(runs, _roughly_predicted(arm, runs), -sag[runs.joints], lag)
     runs = runs.corrected(signs, shifts)
     fitted = runs.at_most(seconds)
     arm = with_guessed_loops(arm, fitted)

@@ -23,6 +23,8 @@ _STOP_SECONDS, _STOP_ERROR = 0.3, 0.12
 # that is usual in the seconds around, and by at least so many rad.
 _BUMP_SECONDS, _SECONDS_AROUND, _TIMES_USUAL, _LEAST_BUMP = 1.5, 8.0, 4.0, 0.015
 _RECOVERY = 0.4  # seconds that a joint takes to forget an event
+# The seconds by which a servo may trail a prediction that has its ramp, and one that has not.
+MODELLED_LAG, ANY_LAG = 0.06, 0.3
 _CUTS, _SHORTEST_CARRY = 300, 1.0
 
 
@@ -38,22 +40,29 @@ class Event:
     torque: float
 
 
-def misreadings(runs: Runs, predicted: Array, sag: Array) -> tuple[Array, Array]:
+def misreadings(runs: Runs, predicted: Array, sag: Array, lag: float) -> tuple[Array, Array]:
     """Signs and shifts (m,) for `Runs.corrected`, where positions plainly do not count as their goals do.
 
     `sag` (m,) is how far gravity usually moves each joint from its goal. A shift that more of that could
-    explain is left for the fit to judge.
+    explain is left for the fit to judge. The servos may be up to `lag` seconds behind the prediction.
     """
     measured, predicted = runs.measured[runs.settled], predicted[runs.settled]
     travel = np.minimum(measured.std(axis=0), predicted.std(axis=0))
-    agreement = np.mean((measured - measured.mean(axis=0)) * (predicted - predicted.mean(axis=0)), axis=0)
-    agreement /= measured.std(axis=0) * predicted.std(axis=0) + 1e-18
-    signs = np.where((travel > _LEAST_TRAVEL * runs.scale) & (agreement < _OPPOSED), -1.0, 1.0)
+    # In a quick swing, a servo may trail by half a period, which looks like a reversal.
+    lags = range(min(round(lag / runs.period), len(measured) // 2) + 1)
+    agreement = np.array([_correlation(measured[k:], predicted[: len(measured) - k]) for k in lags])
+    opposed = (agreement[0] < _OPPOSED) & (agreement.max(axis=0) < -_OPPOSED)
+    signs = np.where((travel > _LEAST_TRAVEL * runs.scale) & opposed, -1.0, 1.0)
     # A shifted joint is as far out wherever it goes. One on a stop is not.
     low, middle, high = np.percentile(signs * measured - predicted, [5, 50, 95], axis=0)
     gross = (np.abs(middle) > _GROSS_SHIFT * runs.scale) & (high - low < np.abs(middle))
     gross &= (middle * sag <= 0) | (np.abs(middle) > _MOST_SAGS * np.abs(sag))
     return signs, np.where(gross, middle, 0.0)
+
+
+def _correlation(first: Array, second: Array) -> Array:
+    product = np.mean((first - first.mean(axis=0)) * (second - second.mean(axis=0)), axis=0)
+    return np.asarray(product / (first.std(axis=0) * second.std(axis=0) + 1e-18))
 
 
 def events(problem: Problem, values: Array) -> list[Event]:

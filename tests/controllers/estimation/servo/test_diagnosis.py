@@ -132,3 +132,9 @@ def test_a_joint_held_from_its_target_is_a_stop_with_its_time(tmp_path):
     assert (finding.cause, finding.joint) == ("stop", "wrist")
     assert finding.value == pytest.approx(wall, abs=0.005)
     assert np.abs(held - finding.details["start"]).min() < 0.05
+
+
+def test_a_servo_half_a_period_behind_a_quick_swing_is_not_reversed(tmp_path):
+    target = np.outer(0.1 * np.sin(2 * np.pi * 4 * np.arange(4000) * STEP), np.ones(4))
+    run = Run(robot().names, {"position": 0.5 * later(target, 0.12), "target": target})
+    assert "sign" not in [cause for cause, _ in named(compared(run, tmp_path))]
