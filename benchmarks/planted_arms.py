@@ -37,6 +37,17 @@ class Robot:
         """A ball on the link that joint number `body`, from 0, moves."""
         self.model.inertias[body + 1] += pin.Inertia(mass, at, 0.4 * mass * radius**2 * np.eye(3))
 
+    def tilt(self, rpy) -> None:
+        """Mounts the base at this roll, pitch and yaw."""
+        self.model.gravity.linear = pin.rpy.rpyToMatrix(*rpy).T @ self.model.gravity.linear
+
+    def levers(self, q: np.ndarray, link: str) -> np.ndarray:
+        """(N, n, 3): the joint torques of a unit force on a link's origin, along each axis of the base."""
+        model, data, zero = self.model, self.model.createData(), pin.neutral(self.model)
+        frame, axes = model.getFrameId(link, pin.BODY), pin.LOCAL_WORLD_ALIGNED
+        poses = (pin.integrate(model, zero, each) for each in q)
+        return np.array([pin.computeFrameJacobian(model, data, pose, frame, axes)[:3].T for pose in poses])
+
     def torques(self, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
         model, data, zero = self.model, self.model.createData(), pin.neutral(self.model)
         rigid = [
@@ -45,14 +56,26 @@ class Robot:
         ]
         return np.array(rigid) + self.coulomb * np.sign(qd) + self.viscous * qd
 
-    def follow(self, target: np.ndarray, forward: np.ndarray, kp: np.ndarray, kd: np.ndarray, limit=np.inf):
-        """Positions and torques, a STEP apart, under `forward + kp (target - q) - kd qd`. Joints stick."""
+    def follow(
+        self,
+        target: np.ndarray,
+        forward: np.ndarray,
+        kp: np.ndarray,
+        kd: np.ndarray,
+        limit=np.inf,
+        outside=None,
+    ):
+        """Positions and torques, a STEP apart, under `forward + kp (target - q) - kd qd`. Joints stick.
+
+        `outside` (N, n) holds the torques of whatever else pushes the arm.
+        """
         model, data, zero = self.model, self.model.createData(), pin.neutral(self.model)
         q, qd = target[0].copy(), (target[1] - target[0]) / STEP
         positions, torques = np.empty_like(target), np.empty_like(target)
         for row in range(len(target)):
             pose = pin.integrate(model, zero, q)
             inertia, bias = pin.crba(model, data, pose).copy(), pin.nonLinearEffects(model, data, pose, qd)
+            bias = bias if outside is None else bias - outside[row]
             push = forward[row] + kp * (target[row] - q)
             clipped = np.abs(push - kd * qd) > limit
             push, damping = (

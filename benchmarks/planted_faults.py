@@ -1,6 +1,7 @@
 """Plants one fault at a time in real URDFs, and counts how often `compare` names it first.
 
-    python -m benchmarks.planted_faults [--runs 120] [--healthy 60] [--seed 0] [--arms ur5,panda]
+    python -m benchmarks.planted_faults [--runs 162] [--healthy 63] [--further 81] [--seed 1000]
+                                        [--arms ur5,panda]
 
 Each seed draws the arm, the motion, the rate, the noise, the encoder and the fault. Half the runs are the
 inverse dynamics of a smooth motion, and half a closed-loop simulation with sticking friction.
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from armbridge import load_model
 from armbridge.logs.read import read_log
 from armbridge.workflows.compare.compare import compare
 from benchmarks.planted_arms import STEP, Robot, Run, later, sizes, waves
@@ -33,7 +35,10 @@ ARMS = {
     "pendulum": ("dfki_double_pendulum/double_pendulum.urdf", 2),
 }
 CAUSES = ("sign", "zero", "torque_scale", "payload", "friction", "delay")
+FURTHER_CAUSES = ("mounting", "payload_change", "bump")
 LEAST_EFFECT = 3.0
+# A bump is brief, so it must be this share of some joint's torque. An event must be timed to this, in s.
+LEAST_BUMP, TIMING = 0.3, 0.1
 
 
 @dataclass(frozen=True)
@@ -45,17 +50,22 @@ class Trial:
     joint: str | None
     value: float
     findings: tuple
+    start: float | None = None
 
     @property
     def right(self) -> bool:
         first = [(each.cause, each.joint) for each in self.findings[:1]]
-        return first == ([(self.cause, self.joint)] if self.cause else [])
+        if first != ([(self.cause, self.joint)] if self.cause else []):
+            return False
+        return self.start is None or abs(self.findings[0].details["start"] - self.start) < TIMING
 
 
 def trial(arm: str, cause: str | None, seed: int, folder: Path) -> Trial:
     """Draws until the fault's effect on some joint's torque is LEAST_EFFECT times that joint's noise."""
     rng = np.random.default_rng([seed, list(ARMS).index(arm)])
     urdf, count = SHARED / "urdf" / ARMS[arm][0], ARMS[arm][1]
+    if cause in FURTHER_CAUSES:
+        return _further_trial(arm, cause, rng, seed, folder)
     closed, effect = bool(rng.integers(2)), 0.0
     while effect < LEAST_EFFECT:
         rate, bits, noise = rng.choice([100, 200, 500, 1000]), rng.integers(12, 18), rng.uniform(0.003, 0.03)
@@ -65,10 +75,55 @@ def trial(arm: str, cause: str | None, seed: int, folder: Path) -> Trial:
         effect = fault.effect(model, real, motion) / noise if cause else np.inf
     run = fault.logged(_run(model, real, motion, closed))
     log = run.write(folder / "run.csv", rng, rate=rate, noise=noise, bits=bits)
-    loop = "closed" if closed else "open"
-    setting = f"{arm}, seed {seed}, {loop} loop, {rate} Hz, {bits} bits, effect {effect:.3g} times the noise"
+    setting = _setting(arm, seed, closed, rate, bits, effect)
     joint = None if cause in (None, "payload", "delay") else model.names[fault.joint]
     return Trial(setting, cause, joint, fault.value, compare(read_log(log, urdf)).findings)
+
+
+def _further_trial(arm: str, cause: str, rng: np.random.Generator, seed: int, folder: Path) -> Trial:
+    """A base that is tilted or on a wall, a mass that is picked up in 0.1 s, or a push on the tool."""
+    urdf, count = SHARED / "urdf" / ARMS[arm][0], ARMS[arm][1]
+    closed, effect, tool = bool(rng.integers(2)), 0.0, load_model(urdf).tool
+    while effect < LEAST_EFFECT:
+        rate, bits, noise = rng.choice([100, 200, 500, 1000]), rng.integers(12, 18), rng.uniform(0.003, 0.03)
+        model, real = Robot(urdf, count), Robot(urdf, count)
+        motion = waves(model, rng, seconds := rng.uniform(6, 14))
+        t, start, healthy = (
+            np.arange(len(motion[0])) * STEP,
+            rng.uniform(1.5, seconds - 1.5),
+            model.torques(*motion),
+        )
+        outside, rows = np.zeros_like(healthy), slice(None, None, 20)
+        if cause == "mounting":
+            value, start = rng.choice([rng.uniform(0.05, 0.8), np.pi / 2, np.pi], p=[0.6, 0.3, 0.1]), None
+            real.tilt(np.roll([value, 0, 0], rng.integers(2)))
+            change = real.torques(*(each[rows] for each in motion)) - healthy[rows]
+        elif cause == "payload_change":
+            loaded, value = Robot(urdf, count), real.mass * rng.uniform(0.01, 0.15)
+            loaded.add_mass(count - 1, value, rng.uniform(-0.07, 0.07, 3))
+            change = loaded.torques(*motion) - healthy
+            outside = -change * np.clip((t - start) / 0.1 + 0.5, 0, 1)[:, None]
+        else:
+            value, during = (
+                9.81 * real.mass * rng.uniform(0.05, 0.3),
+                (t >= start) & (t < start + rng.uniform(0.15, 0.5)),
+            )
+            levers = real.levers(motion[0][during], tool)
+            # No torque shows a force along a direction in which the hand cannot move.
+            force = levers[0].T @ rng.normal(size=count)
+            outside[during] = change = levers @ (value * force / np.linalg.norm(force))
+        effect = np.max(np.sqrt(np.mean(change**2, axis=0)) / sizes(healthy)) / noise
+        effect *= cause != "bump" or effect * noise > LEAST_BUMP
+    log = _run(model, real, motion, closed, outside).write(
+        folder / "run.csv", rng, rate=rate, noise=noise, bits=bits
+    )
+    setting = _setting(arm, seed, closed, rate, bits, effect)
+    return Trial(setting, cause, None, value, compare(read_log(log, urdf)).findings, start)
+
+
+def _setting(arm: str, seed: int, closed: bool, rate: int, bits: int, effect: float) -> str:
+    loop = "closed" if closed else "open"
+    return f"{arm}, seed {seed}, {loop} loop, {rate} Hz, {bits} bits, effect {effect:.3g} times the noise"
 
 
 class _Fault:
@@ -124,12 +179,13 @@ class _Fault:
         )
 
 
-def _run(model: Robot, real: Robot, motion, closed: bool) -> Run:
+def _run(model: Robot, real: Robot, motion, closed: bool, outside=None) -> Run:
+    pushed = 0.0 if outside is None else outside
     if not closed:
-        return Run(model.names, {"position": motion[0], "effort": real.torques(*motion)})
+        return Run(model.names, {"position": motion[0], "effort": real.torques(*motion) - pushed})
     forward = model.torques(*motion)
     kp, kd = model.gains(motion[0][0], real.torques(*(each[::20] for each in motion)))
-    q, torque = real.follow(motion[0], forward + kd * motion[1], kp, kd)
+    q, torque = real.follow(motion[0], forward + kd * motion[1], kp, kd, outside=outside)
     return Run(model.names, {"position": q, "effort": torque, "command": torque, "target": motion[0]})
 
 
@@ -137,14 +193,22 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=162, help="runs with a fault")
     parser.add_argument("--healthy", type=int, default=63, help="runs without")
+    parser.add_argument("--further", type=int, default=81, help="runs with a mounting or an event")
     parser.add_argument("--seed", type=int, default=1000, help="the first seed")
     parser.add_argument("--arms", default=",".join(ARMS))
     options = parser.parse_args()
     arms = options.arms.split(",")
-    causes = [CAUSES[index // len(arms) % len(CAUSES)] for index in range(options.runs)] + [
-        None
-    ] * options.healthy
-    tried, right, alone, errors = Counter(), Counter(), Counter(), {cause: [] for cause in CAUSES}
+
+    def in_turn(kinds: tuple[str, ...], runs: int) -> list[str]:
+        return [kinds[index // len(arms) % len(kinds)] for index in range(runs)]
+
+    causes = [
+        *in_turn(CAUSES, options.runs),
+        *[None] * options.healthy,
+        *in_turn(FURTHER_CAUSES, options.further),
+    ]
+    tried, right, alone, rivalled = Counter(), Counter(), Counter(), Counter()
+    errors = {cause: [] for cause in (*CAUSES, *FURTHER_CAUSES)}
     with tempfile.TemporaryDirectory() as folder:
         for index, cause in enumerate(causes):
             result = trial(arms[index % len(arms)], cause, options.seed + index, Path(folder))
@@ -152,19 +216,28 @@ def main() -> int:
             right[cause] += result.right
             alone[cause] += result.right and len(result.findings) == 1
             if result.right and cause:
+                rivalled[cause] += bool(result.findings[0].rivals)
                 errors[cause].append(abs(result.findings[0].value / result.value - 1))
             if not result.right or len(result.findings) > 1:
                 found = "; ".join(f"{each.cause} {each.joint} {each.value:.3g}" for each in result.findings)
                 planted = f"{cause} {result.joint} {result.value:.3g}" if cause else "nothing"
                 print(f"{'extra' if result.right else 'WRONG'} {result.setting}")
                 print(f"      planted {planted}; found {found or 'nothing'}", flush=True)
-    print(f"{'planted':14}{'runs':>6}{'named first':>13}{'and alone':>11}{'median error of value':>23}")
-    for cause in (each for each in CAUSES if errors[each]):
-        print(f"{cause:14}{tried[cause]:6}{right[cause]:13}{alone[cause]:11}{np.median(errors[cause]):23.1%}")
-    named, alarms = sum(right[cause] for cause in CAUSES), options.healthy - right[None]
+    print(
+        f"{'planted':16}{'runs':>6}{'named first':>13}{'and alone':>11}{'with a rival':>14}"
+        f"{'median error of value':>23}"
+    )
+    for cause in (each for each in errors if errors[each]):
+        counts = f"{tried[cause]:6}{right[cause]:13}{alone[cause]:11}{rivalled[cause]:14}"
+        print(f"{cause:16}{counts}{np.median(errors[cause]):23.1%}")
+    named, further = (sum(right[cause] for cause in kinds) for kinds in (CAUSES, FURTHER_CAUSES))
+    alarms = options.healthy - right[None]
     print(f"named first: {named} of {options.runs} (required: 90 %)")
+    print(f"mountings and events named first: {further} of {options.further} (required: 90 %)")
     print(f"healthy runs with a finding: {alarms} of {options.healthy} (required: at most 5 %)")
-    return int(named < 0.9 * options.runs or alarms > 0.05 * options.healthy)
+    return int(
+        named < 0.9 * options.runs or further < 0.9 * options.further or alarms > 0.05 * options.healthy
+    )
 
 
 if __name__ == "__main__":

@@ -24,6 +24,12 @@ _ROWS_PER_CUTOFF = 10
 _FEWEST_ROWS = 12
 _MOST_GAPS_LISTED = 3
 _MOST_SPECTRUM_ROWS = 120_000
+# The median period is the log's rate if it is within this share of the mean.
+_EVEN = 0.05
+# A stretch must last this many settling times, to keep something after its ends are trimmed.
+_SHORTEST_STRETCH = 2.5
+# A rest at a limit is mentioned from this many seconds.
+_NOTABLE_REST = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +107,7 @@ def condition(
     periods = np.concatenate([np.diff(recording.t[rows]) for rows in runs])
     typical, mean = float(np.median(periods)), float(periods.mean())
     # Rows that arrive in bursts, or with rounded times, have a median period that is not their rate.
-    rate = 1 / (typical if abs(typical / mean - 1) < 0.05 else mean)
+    rate = 1 / (typical if abs(typical / mean - 1) < _EVEN else mean)
     if cutoff is None:
         longest = max(runs, key=lambda rows: rows.stop - rows.start)
         t = recording.t[longest]
@@ -110,9 +116,9 @@ def condition(
         # A short log must keep something after its ends are trimmed.
         cutoff = max(choose_cutoff(q, rate), lowest, 6 * SETTLING / float(t[-1] - t[0]))
     cutoff = min(cutoff, rate / 4)
-    runs = [rows for rows in runs if np.ptp(recording.t[rows]) * cutoff >= 2.5 * SETTLING]
+    runs = [rows for rows in runs if np.ptp(recording.t[rows]) * cutoff >= _SHORTEST_STRETCH * SETTLING]
     if not runs:
-        raise _too_short(recording.t[most], f"{2.5 * SETTLING / cutoff:.2g} s")
+        raise _too_short(recording.t[most], f"{_SHORTEST_STRETCH * SETTLING / cutoff:.2g} s")
     step = max(1, int(rate / (_ROWS_PER_CUTOFF * cutoff) + 1e-6))
     pieces = [_filtered(recording, rows, rate, cutoff, step) for rows in runs]
     return _joined(model, pieces, 1 / rate, rate / step, cutoff, gaps)
@@ -207,7 +213,9 @@ def _joined(
     rigid = model.inverse_dynamics(q, signals["qd"], signals["qdd"])
     excess = model.drives.torque_scale * (effort - model.drives.offset) - rigid
     at_limit = stops.at_limits(model.description, q, still)
-    pressed = stops.pressing(effort, excess, still, valid)
+    pressed = stops.pressing(effort, excess, still, valid) & (
+        at_limit | ~stops.only_pausing(still, valid, rate)
+    )
     # A joint's own stop loads that joint alone, but an obstacle loads every joint that carries the link.
     sound &= ~widened(np.asarray((pressed & ~at_limit).any(axis=1)), edge)
     stopped = widened(pressed | at_limit, edge)
@@ -222,7 +230,7 @@ def _joined(
             notes.append(
                 f"{name} pressed on a stop for {seconds:.1f} s, from {first:.1f} s; that was left out."
             )
-        elif (resting := (at_limit & valid)[:, index]).sum() >= 0.05 * rate:
+        elif (resting := (at_limit & valid)[:, index]).sum() >= _NOTABLE_REST * rate:
             notes.append(f"{name} rested at its limit for {resting.sum() / rate:.1f} s; that was left out.")
     ends = np.cumsum([0, *lengths]).tolist()
     return Conditioned(

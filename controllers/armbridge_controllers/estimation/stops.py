@@ -7,12 +7,16 @@ from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.estimation.filtering import widened
 from armbridge_urdf.description import Description
 
-_STILL_SECONDS = 0.2
+_STILL_SECONDS, _SHORTEST_STOP = 0.2, 0.5
 _STILL_FRACTION = 0.002
 _NEAR_LIMIT = {"rad": 0.015, "m": 0.002}
 
 # Friction at rest exceeds friction in motion, but not by this factor.
 _BEYOND_FRICTION = 2.0
+# A push is also this share of the joint's effort in motion, for this share of a standstill.
+_OF_EFFORT, _OF_STANDSTILL = 0.1, 0.4
+# It takes so many rows, and this share of all, to show what a joint needs in motion.
+_FEWEST_MOVING, _LEAST_MOVING = 20, 0.05
 
 
 def standing_still(q: Array, noise: Array, rate: float) -> Mask:
@@ -36,6 +40,16 @@ def at_limits(description: Description, q: Array, still: Mask) -> Mask:
     return result
 
 
+def only_pausing(still: Mask, valid: Mask, rate: float) -> Mask:
+    """Where a joint (M, n) stands so briefly before it moves on that a push then is a bump, and no stop."""
+    result = np.zeros_like(still)
+    for index in range(still.shape[1]):
+        for (rows,) in ndimage.find_objects(ndimage.label(still[:, index] & valid[:, index])[0]):
+            moves_on = rows.stop < len(valid) and valid[rows.stop, index]
+            result[rows, index] = moves_on and rows.stop - rows.start < _SHORTEST_STOP * rate
+    return result
+
+
 def pressing(effort: Array, excess: Array, still: Mask, valid: Mask) -> Mask:
     """Where a still joint's `excess` over the rigid-body torque is far more than it needs in motion.
 
@@ -45,16 +59,18 @@ def pressing(effort: Array, excess: Array, still: Mask, valid: Mask) -> Mask:
     result = np.zeros_like(still)
     for index in range(still.shape[1]):
         moving = valid[:, index] & ~still[:, index]
-        if moving.sum() < max(20, 0.05 * valid[:, index].sum()):
+        if moving.sum() < max(_FEWEST_MOVING, _LEAST_MOVING * valid[:, index].sum()):
             continue
         size = np.abs(excess[:, index])
         usual = np.percentile(size[moving], 90)
-        bound = _BEYOND_FRICTION * usual + 0.1 * np.percentile(np.abs(effort[moving, index]), 90) + 1e-6
+        bound = (
+            _BEYOND_FRICTION * usual + _OF_EFFORT * np.percentile(np.abs(effort[moving, index]), 90) + 1e-6
+        )
         # A push builds up, so the whole of a standstill goes if a good part of it is beyond the bound.
         labels, count = ndimage.label(still[:, index] & valid[:, index])
         side = np.sign(excess[:, index]) * (size > bound)
         beyond = np.abs(np.bincount(labels, weights=side, minlength=count + 1))
-        pressed = beyond > 0.4 * np.bincount(labels, minlength=count + 1)
+        pressed = beyond > _OF_STANDSTILL * np.bincount(labels, minlength=count + 1)
         pressed[0] = False
         result[:, index] = pressed[labels]
     return result

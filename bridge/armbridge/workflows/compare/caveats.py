@@ -7,7 +7,7 @@ import numpy as np
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.conditioning import Conditioned
-from armbridge_controllers.estimation.diagnosis.diagnose import LOWEST_CUTOFF
+from armbridge_controllers.estimation.diagnosis.evidence import LOWEST_CUTOFF
 from armbridge_controllers.estimation.driving import Source
 from armbridge_controllers.words import figure, listed
 

@@ -14,9 +14,12 @@ from armbridge.config.import_section import SignalsSection
 from armbridge.logs.foreign.mapping import for_joint
 from armbridge_controllers.dynamics.bodies import attachments
 from armbridge_controllers.estimation.diagnosis.finding import Finding
-from armbridge_controllers.words import significant
+from armbridge_controllers.words import listed, significant
 
 _FIT = "`armbridge identify` on an excitation run"
+_ONE_PAYLOAD = "The model has one payload, so take the time before or after the change with --from and --to."
+# What is left of a payload is taken as none if it is under this share of it.
+_NO_PAYLOAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,18 @@ def mends_of(
     findings: Sequence[Finding], arm: Arm, *, own_log: bool, recorded: Arm | None = None
 ) -> tuple[Mend, ...]:
     """One for each finding, to be made in order. A sign or a zero is mended in the wiring for our
-    `own_log`, and in `[import]` for another program's."""
+    `own_log`, and in `[import]` for another program's. A finding that has a rival gets no edit."""
     reversed_ = {each.joint for each in findings if each.details.get("reversed") == "joint"}
-    return tuple(
-        _outdated(each, arm, recorded) or _mend(each, arm, own_log, each.joint in reversed_)
-        for each in findings
-    )
+    changing = any(each.cause == "payload_change" for each in findings)
+
+    def mend(finding: Finding) -> Mend:
+        if finding.rivals:
+            return Mend(f"No edit is offered until you have ruled out {listed(finding.rivals)}.", {})
+        if changing and finding.cause == "payload":
+            return Mend(f"This is the payload before it changed. {_ONE_PAYLOAD}", {})
+        return _outdated(finding, arm, recorded) or _mend(finding, arm, own_log, finding.joint in reversed_)
+
+    return tuple(map(mend, findings))
 
 
 def _outdated(finding: Finding, arm: Arm, recorded: Arm | None) -> Mend | None:
@@ -77,15 +86,21 @@ def _mend(finding: Finding, arm: Arm, own_log: bool, is_reversed: bool) -> Mend:
             return _rewired(finding, arm) if own_log else _reimported(finding, arm, is_reversed)
         case "payload":
             return _payload(finding, arm)
+        case "mounting":
+            return _set({"mounting": {"rpy": finding.details["rpy"]}})
+        case "payload_change":
+            return Mend(_ONE_PAYLOAD, {})
+        case "bump":
+            return Mend("Find what touched the arm then, or leave that time out with --from and --to.", {})
         case "link_mass":
             return Mend(f"Correct the link's inertial in the URDF; {_FIT} writes that for you.", {})
         case "torque_scale":
             return _scale(finding, arm)
+        case "friction" if "law" in finding.details:
+            return _set({"joints": {name: {key: _rounded(x) for key, x in finding.details["law"].items()}}})
         case "friction":
             added = {key: finding.details[key] for key in ("coulomb", "viscous") if finding.details[key]}
             return _set({"joints": {name: {key: _sum(arm, name, key, added[key]) for key in added}}})
-        case "rotor_inertia" if _sum(arm, name, "rotor_inertia", value) == 0:
-            return Mend(f"Correct the links' inertias in the URDF; {_FIT} writes that for you.", {})
         case "rotor_inertia":
             return _set({"joints": {name: {"rotor_inertia": _sum(arm, name, "rotor_inertia", value)}}})
         case "offset":
@@ -166,7 +181,7 @@ def _payload(finding: Finding, arm: Arm) -> Mend:
     link = finding.details["link"]
     old, new = attached[payload.link or arm.model.tool], attached[link]
     mass = payload.mass + finding.value
-    if abs(mass) < 0.05 * payload.mass:
+    if abs(mass) < _NO_PAYLOAD * payload.mass:
         return _set({"payload": {"mass": 0.0}})
     if mass <= 0 or (old.body != new.body if payload.mass > 0 else not finding.details["placed"]):
         return Mend(f"Correct the inertial of {link} in the URDF; {_FIT} writes that for you.", {})

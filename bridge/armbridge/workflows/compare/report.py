@@ -39,7 +39,7 @@ def report(comparison: Comparison, breaches: Sequence[str] = ()) -> str:
 
 
 def _verdict(comparison: Comparison, breaches: Sequence[str]) -> Iterator[Html]:
-    tone: Tone = "good" if comparison.judged and not comparison.unexplained else "warn"
+    tone: Tone = "good" if comparison.as_predicted else "warn"
     trouble = [*breaches, *(comparison.health.faults if comparison.health else [])]
     yield card(
         comparison.verdict, *map(paragraph, trouble), tone="bad" if comparison.findings or trouble else tone

@@ -17,6 +17,12 @@ from armbridge_controllers.estimation.driving import Source
 from armbridge_controllers.estimation.scores import Scores
 from armbridge_controllers.words import figure, listed
 
+# A small torque residual is under this share of the joint's effort. That of a gripper is next to nothing,
+# so an effort counts as at least this share of the arm's largest.
+_SMALL_RESIDUAL, _MINOR_JOINT = 0.25, 0.1
+# A small position error, RMS and at worst. A healthy cheap servo is predicted to 0.005 to 0.01 rad RMS.
+_SMALL_ERROR = {"rad": (0.02, 0.15), "m": (0.005, 0.03)}
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison(Scores):
@@ -68,11 +74,35 @@ class Comparison(Scores):
         if self.unlogged and self.judged:
             return f"No fault was found, but the log has no position for {listed(self.unlogged)}."
         if self.health and self.health.faults:
-            more = "until then the arm behaved as predicted" if self.judged else "the log shows little more"
-            return f"The run was stopped by a fault; {more}."
-        if not self.judged:
-            return "No fault was found, but this log can show very little."
-        return "No fault was found: the arm behaves as its model predicts."
+            more = "until then the arm behaved as predicted" if self.as_predicted else self._poor_scores
+            return f"The run was stopped by a fault; {more or 'the log shows little more'}."
+        if self.as_predicted:
+            return "No fault was found: the arm behaves as its model predicts."
+        return f"No fault was found, but {self._poor_scores or 'this log can show very little'}."
+
+    @property
+    def as_predicted(self) -> bool:
+        """Whether the log could show a difference, none was found, and every score is small."""
+        scored = np.isfinite([self.torque_rms, self.position_rms]).any()
+        differs = self.findings or self.unexplained or self.unlogged or self._poor_scores
+        return bool(self.judged and scored and not differs)
+
+    @property
+    def _poor_scores(self) -> str:
+        """The worst torque residual and position error, in a clause, if they are not small."""
+        joints, parts = self.arm.description.independent, []
+        units, effort = np.array([joint.unit for joint in joints]), np.nan_to_num(self.effort_rms)
+        size = np.maximum(effort, [_MINOR_JOINT * effort[units == unit].max() for unit in units])
+        torque = np.nan_to_num(self.torque_rms) * (effort > 0) / (_SMALL_RESIDUAL * size + 1e-300)
+        if torque[j := int(np.argmax(torque))] > 1:
+            residual, whole = (f"{figure(x[j])} {joints[j].effort_unit}" for x in (self.torque_rms, effort))
+            parts.append(f"the torque of {joints[j].name} by {residual} RMS on an effort of {whole}")
+        small = np.array([_SMALL_ERROR[unit] for unit in units]).T
+        position = np.max(np.nan_to_num([self.position_rms, self.position_peak]) / small, axis=0)
+        if position[j := int(np.argmax(position))] > 1:
+            usual, worst = (f"{figure(x[j])} {units[j]}" for x in (self.position_rms, self.position_peak))
+            parts.append(f"the position of {joints[j].name} by {usual} RMS and {worst} at worst")
+        return f"the model misses {', and '.join(parts)}" if parts else ""
 
     def joint_table(self) -> tuple[list[str], list[list[str]]]:
         """Headers and rows of the scores, as the terminal and the report show them."""

@@ -8,38 +8,66 @@ import numpy as np
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters
-from armbridge_controllers.estimation.conditioning import LONGER, Conditioned
+from armbridge_controllers.estimation.conditioning import LONGER, Conditioned, condition
 from armbridge_controllers.estimation.diagnosis import plain_signs, wording
-from armbridge_controllers.estimation.diagnosis.balance import Balance
-from armbridge_controllers.estimation.diagnosis.blind_spots import blind_spots
-from armbridge_controllers.estimation.diagnosis.evidence import NO_LAG, Evidence, effort_steps, gather
+from armbridge_controllers.estimation.diagnosis.blind_spots import GROSS_ERROR, blind_spots
+from armbridge_controllers.estimation.diagnosis.events import find_events
+from armbridge_controllers.estimation.diagnosis.evidence import (
+    LOWEST_CUTOFF,
+    NO_LAG,
+    Evidence,
+    effort_steps,
+    gather,
+)
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Finding
+from armbridge_controllers.estimation.diagnosis.hypotheses import allowances, joint_hypotheses
+from armbridge_controllers.estimation.diagnosis.mass_hypotheses import mass_hypotheses, rough_links
+from armbridge_controllers.estimation.diagnosis.mounting import mounting_hypotheses
+from armbridge_controllers.estimation.diagnosis.naming import Naming, Setup, normal_delay
 from armbridge_controllers.estimation.diagnosis.noise import Noise
+from armbridge_controllers.estimation.diagnosis.posterior import Posterior
+from armbridge_controllers.estimation.diagnosis.residual import Residual
 from armbridge_controllers.estimation.diagnosis.search import Search
-from armbridge_controllers.estimation.diagnosis.suspects import allowances, suspects
-from armbridge_controllers.estimation.diagnosis.verdict import Verdict, normal_delay
 from armbridge_controllers.estimation.driving import Driving, Servos
 from armbridge_controllers.estimation.following import Following
 from armbridge_controllers.estimation.recording import Recording
 
-# The lowest cut-off that leaves the band of the evidence's windows untouched.
-LOWEST_CUTOFF = 8.0
-
 _FEWEST_WINDOWS, _ENOUGH_WINDOWS = 4, 10
 _TOO_SHORT = f"The log has too little unbroken time with the motors on. {LONGER}."
 
-# Faults that make every other figure doubtful come first, whatever their size.
-_PRECEDENCE = {"sign": 0, "stop": 1, "saturation": 2}
+# Accelerations are rough if this share of them is above the lowest cut-off. A stretch must last so many
+# seconds to be filtered that low.
+_ROUGH, _SECONDS_TO_REFILTER = 0.4, 1.5
+
+# So many changes of payload are fitted, and so many bumps listed.
+_MOST_EVENTS = 12
+
+# What makes every other figure doubtful comes first, whatever torque it accounts for.
+_PRECEDENCE = {"sign": 0, "mounting": 1, "zero": 1, "stop": 2, "saturation": 3, "payload_change": 4}
 
 
 @dataclass(frozen=True, eq=False)
 class Clues:
-    """All that is kept of one recording, or one piece of a long one."""
+    """All that is kept of one recording, or one piece of a long one. `findings` show in the signals
+    themselves, and `changes` are the times at which the payload may have changed."""
 
     evidence: Evidence
     findings: tuple[Finding, ...]
+    changes: tuple[float, ...]
     period: float
     encoder_noise: Array
+
+
+def condition_for_diagnosis(model: Model, recording: Recording) -> Conditioned:
+    """At the spectrum's cut-off, or the lowest if that leaves the accelerations rough, as jitter in the
+    timestamps does."""
+    signals = condition(model, recording, lowest=LOWEST_CUTOFF)
+    longest = max(np.ptp(signals.t[piece]) for piece in signals.pieces)
+    if signals.cutoff > LOWEST_CUTOFF and longest > _SECONDS_TO_REFILTER:
+        smooth = signals.smooth(signals.qdd, LOWEST_CUTOFF)[signals.sound]
+        if np.linalg.norm(signals.qdd[signals.sound] - smooth) > _ROUGH * np.linalg.norm(smooth):
+            return condition(model, recording, cutoff=LOWEST_CUTOFF)
+    return signals
 
 
 def clues(
@@ -57,17 +85,43 @@ def clues(
     for j, following in followings.items():
         joint, judged = model.description.independent[j], drive.sources[j] is not None
         findings += plain_signs.strayings(joint, following, judged=judged, normal_delay=normal)
-    evidence = gather(model, signals, drive, servos, steps)
-    return Clues(evidence, tuple(findings), signals.period, signals.noise)
+    return _clues(model, signals, steps, drive, servos.delay, findings)
 
 
-def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
-    """One diagnosis from the consecutive pieces of a log."""
+def diagnose_efforts(model: Model, recordings: Sequence[Recording]) -> Diagnosis:
+    """From the efforts alone, as a fit sees them, of several runs one after another."""
+    pieces, end = [], 0.0
+    for recording in recordings:
+        efforts = replace(recording, t=recording.t - recording.t[0] + end, command=None, target=None)
+        signals, end = condition_for_diagnosis(model, efforts), float(efforts.t[-1])
+        pieces.append(_clues(model, signals, effort_steps(efforts), None, 0.0, []))
+    return diagnose(model, pieces)
+
+
+def _clues(
+    model: Model,
+    signals: Conditioned,
+    steps: Array,
+    drive: Driving | None,
+    delay: float,
+    plain: list[Finding],
+) -> Clues:
+    events = find_events(model, signals)
+    evidence = gather(model, replace(signals, sound=signals.sound & ~events.disturbed), steps, drive, delay)
+    return Clues(evidence, (*plain, *events.bumps), events.changes, signals.period, signals.noise)
+
+
+def diagnose(model: Model, pieces: Sequence[Clues], mounting: Sequence[float] = (0.0, 0.0, 0.0)) -> Diagnosis:
+    """One diagnosis from the consecutive pieces of a log. `mounting` is the rpy that the model was given."""
     plain = [finding for piece in pieces for finding in piece.findings]
     if not parameters(model).any():
         reason = "No link of the model has any mass, so torques cannot be judged; give each an <inertial>."
-        return Diagnosis(_ordered(plain), False, (), (reason,))
-    evidence = Evidence.joined([piece.evidence for piece in pieces])
+        return Diagnosis(ordered(plain), False, (), (reason,))
+    changes, limits = [start for piece in pieces for start in piece.changes], []
+    end = changes[_MOST_EVENTS] if len(changes) > _MOST_EVENTS else np.inf
+    if len(changes) > _MOST_EVENTS:
+        limits.append(f"The payload keeps changing, so causes were looked for only until {end:.1f} s.")
+    evidence = Evidence.joined([piece.evidence for piece in pieces], end)
     logged = np.nan_to_num(evidence.torque[:, NO_LAG])
     # A column of zeros is what many drivers write for an effort that they do not measure.
     scored = (evidence.valid.sum(axis=0) >= _FEWEST_WINDOWS) & logged.any(axis=0)
@@ -76,28 +130,40 @@ def diagnose(model: Model, pieces: Sequence[Clues]) -> Diagnosis:
         reason = (
             "No joint has enough of an effort or a command, so masses, friction and zeros cannot be judged."
         )
-        return Diagnosis(_ordered(plain), False, (), short or (reason,))
+        return Diagnosis(ordered(plain), False, (), short or (reason,))
     evidence = replace(evidence, valid=evidence.valid & scored)
     period = max(piece.period for piece in pieces)
-    balance = Balance(model, evidence)
-    noise = Noise.of(model, evidence, balance.residual({}))
-    tried = suspects(model, evidence, scored, noise.moving, noise.size)
+    residual = Residual(model, evidence)
+    noise = Noise.of(model, evidence, left := residual.at({}))
+    tried = [
+        *mass_hypotheses(model, evidence.q[0, 0], changes[:_MOST_EVENTS]),
+        *mounting_hypotheses(mounting),
+        *joint_hypotheses(model, evidence, noise, left),
+    ]
     turning = [j for j, joint in enumerate(model.description.independent) if joint.unit == "rad"]
-    search = Search(balance, noise, tried, turning)
-    best, rivals = search.best(allowances(evidence, scored, period))
+    search, size = Search(Posterior(residual, noise), tried, turning), np.where(scored, noise.size, np.inf)
+    best, rivals = search.best(
+        allowances(evidence, scored, period),
+        lambda fitted: rough_links(model, residual.inertial_columns(fitted), size),
+    )
 
-    encoder_noise = np.max([piece.encoder_noise for piece in pieces], axis=0)
-    verdict = Verdict(model, evidence, search, best, period, encoder_noise)
-    fitted = list(verdict.faults(rivals))
-    findings = _ordered([*plain, *verdict.delays(), *fitted, *verdict.gains(plain + fitted)])
+    setup = Setup(model, mounting, period, np.max([piece.encoder_noise for piece in pieces], axis=0))
+    while baseless := (naming := Naming(setup, evidence, search.posterior, best, tried)).baseless():
+        best = search.simplified(best, baseless)
+    fitted = list(naming.errors(rivals))
+    # A drive that gives out, or a link that crosses its play, jolts the arm by itself.
+    jolting = {each.joint for each in plain + fitted if each.cause in ("saturation", "backlash")}
+    plain = [each for each in plain if each.details.get("most_loaded", "") not in jolting]
+    findings = ordered([*plain, *naming.delays(), *fitted, *naming.gains(plain + fitted)])
     judged = bool(noise.moving.any()) and not short
-    unexplained = tuple(np.array(model.joint_names)[verdict.unexplained()].tolist())
-    unseen = tuple(blind_spots(model, evidence, search, best, tried))
-    return Diagnosis(findings, judged, unexplained, short + unseen)
+    unexplained = tuple(np.array(model.joint_names)[naming.unexplained()].tolist())
+    unseen = tuple(blind_spots(model, evidence, search.posterior, best, tried))
+    return Diagnosis(findings, judged, unexplained, (*short, *limits, *unseen))
 
 
-def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """Each cause once for each joint, the most important first. Joints late for their targets share one."""
+def ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """Each cause once for each joint or time, the most important first. Joints late for their targets
+    share one."""
     delays = [each for each in findings if each.cause == "delay" and each.details["early"] == "target"]
     if len({each.joint for each in delays}) > 1:
         seconds = float(np.median([each.value for each in delays]))
@@ -105,5 +171,19 @@ def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
             wording.delay_finding(None, seconds, "target", seconds),
             *(each for each in findings if each not in delays),
         ]
-    first = {(each.cause, each.joint, each.details.get("link")): each for each in reversed(findings)}
-    return tuple(sorted(first.values(), key=lambda each: (_PRECEDENCE.get(each.cause, 3), -each.weight)))
+    bumps = sorted((each for each in findings if each.cause == "bump"), key=lambda each: -each.weight)
+    first = {_identity(each): each for each in reversed(findings) if each not in bumps[_MOST_EVENTS:]}
+    return tuple(sorted(first.values(), key=_rank))
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    start = finding.details["start"] if finding.cause in ("payload_change", "bump") else None
+    return finding.cause, finding.joint, finding.details.get("link"), start
+
+
+def _rank(finding: Finding) -> tuple[int, float]:
+    """A slight zero or tilt puts nothing else in doubt. Events of a kind stay in their order."""
+    slight = finding.cause in ("zero", "mounting") and abs(finding.value) < GROSS_ERROR[finding.unit]
+    if slight or finding.cause not in _PRECEDENCE:
+        return len(_PRECEDENCE), -finding.weight
+    return _PRECEDENCE[finding.cause], finding.details.get("start", -finding.weight)

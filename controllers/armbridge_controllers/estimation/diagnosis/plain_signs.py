@@ -21,8 +21,10 @@ from armbridge_controllers.estimation.recording import DriveCommands, Recording
 from armbridge_controllers.words import figure
 from armbridge_urdf.description import Joint
 
-_SHORTEST_CLIPPING = 0.1
-_FEWEST_STEPS = 12
+# A torque must be clipped for this many seconds and rows, at this many of the steps that it is reported in.
+_SHORTEST_CLIPPING, _FEWEST_ROWS, _FEWEST_STEPS = 0.1, 5, 12
+# A torque is at its limit within the first share of it. One that passes it by the second was not held to it.
+_AT_LIMIT, _PAST_LIMIT = 1e-4, 0.02
 _LEAST_SHIFT = {"rad": 0.03, "m": 0.005}
 
 
@@ -53,7 +55,7 @@ def clippings(
 
     `steps` (n,) are those in which the efforts are reported.
     """
-    fewest = max(5, round(_SHORTEST_CLIPPING / period))
+    fewest = max(_FEWEST_ROWS, round(_SHORTEST_CLIPPING / period))
     absent = np.broadcast_to(np.nan, recording.q.shape)
     efforts, commands = (absent if each is None else each for each in (recording.effort, recording.command))
     in_force = _in_force(recording, recording.drive, servos.delay) if recording.drive else commands
@@ -63,7 +65,7 @@ def clippings(
         fraction = np.abs(np.nan_to_num(torque)) / servos.limit[j]
         if level and level > _FEWEST_STEPS * steps[j]:
             yield saturation_finding(joint.name, level, joint.effort_unit, "delivered", 1.0)
-        elif fraction.max() < 1.02 and np.sum(np.abs(fraction - 1) < 1e-4) >= fewest:
+        elif fraction.max() < 1 + _PAST_LIMIT and np.sum(np.abs(fraction - 1) < _AT_LIMIT) >= fewest:
             yield saturation_finding(joint.name, float(servos.limit[j]), joint.effort_unit, "limit", 1.0)
 
 

@@ -13,6 +13,8 @@ _FEWEST_WINDOWS = 8
 
 # A delay or a gain is believed if it cuts the variance left by this factor.
 _CONVINCING = 3.0
+# A motion shows that there is no delay if this many of _DELAYS either way, 20 ms, would fit worse by that.
+_NOTABLE_STEPS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ def response(evidence: Evidence, floor: Array, period: float) -> Response:
             continue
         if left[prompt] > _CONVINCING * left[best]:
             delay[j] = _DELAYS[best]
-        elif min(left[prompt - 40], left[prompt + 40]) > _CONVINCING * left[best]:
+        elif min(left[prompt - _NOTABLE_STEPS], left[prompt + _NOTABLE_STEPS]) > _CONVINCING * left[best]:
             delay[j], best = 0.0, prompt
         if np.mean((effort - commands[:, best]) ** 2) > _CONVINCING * left[best] + ripple**2:
             gain[j] = gains[best]

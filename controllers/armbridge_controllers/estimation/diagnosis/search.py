@@ -1,198 +1,220 @@
-"""Finds the set of faults that explains the evidence best, by stepwise Bayesian model selection.
+"""Finds the set of hypotheses that explains the evidence best, by stepwise Bayesian model selection.
 
-A set costs minus its log posterior: the misfit, how unlikely its faults and their values were beforehand,
-and Laplace's Occam factor, which charges for each parameter that the data had to pin down. Every change
-is first scored with the balance linearised, and only the most promising are fitted in full.
+Every change is first scored with the balance linearised, and only the most promising are fitted in full.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from math import pi
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.estimation.diagnosis.balance import Balance, Faults
-from armbridge_controllers.estimation.diagnosis.noise import Noise
-from armbridge_controllers.estimation.diagnosis.suspect import Suspect
+from armbridge_controllers.estimation.diagnosis.hypothesis import Fitted, Hypothesis
+from armbridge_controllers.estimation.diagnosis.posterior import Explanation, Posterior
+
+Rivals = dict[Hypothesis, list[Hypothesis]]
 
 _MOST_CHANGES = 40
-_MOST_ITERATIONS = 12
 _FITTED_IN_FULL = 3
-_WORTHWHILE = 0.5
-_IMPOSSIBLE = 30.0
 _ZERO_STARTS = np.array([0.0, 1.0, -1.0, 2.0, -2.0, 3.0])[:, None] * pi / 3
 
-# Two explanations whose misfits differ by less than this cannot be told apart.
-_DECISIVE = 4.0
-
-
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """Fitted faults, the `residual` (K, n) that they leave, and each parameter's standard deviation."""
-
-    faults: Faults
-    residual: Array
-    misfit: float
-    cost: float
-    deviations: Faults
+# Costs and misfits are logarithms of odds. A change must lower the cost by this much.
+_WORTHWHILE = 0.5
+# Two explanations cannot be told apart if their misfits differ by less than the first of these, unless one
+# is so unlikely beforehand that their costs differ by more than the second.
+_DECISIVE, _FAR_FETCHED = 4.0, 10.0
+# The search is taken up again if the residual proves to hold less than this share of the samples assumed.
+_FEWER_SAMPLES = 0.8
 
 
 class Search:
     """`turning` lists the joints whose zero may be wrong by any angle."""
 
-    def __init__(self, balance: Balance, noise: Noise, suspects: Sequence[Suspect], turning: Iterable[int]):
-        self.balance, self.noise, self._suspects, self._turning = balance, noise, suspects, set(turning)
+    def __init__(self, posterior: Posterior, hypotheses: Sequence[Hypothesis], turning: Iterable[int]):
+        self.posterior, self._hypotheses, self._turning = posterior, list(hypotheses), set(turning)
 
-    def best(self, always: Sequence[Suspect]) -> tuple[Explanation, dict[Suspect, list[Suspect]]]:
-        """The best explanation that includes `always`, and for each fault the rivals that fit as well."""
-        current = self._fitted({suspect: _start(suspect) for suspect in always})
-        rivals: dict[Suspect, list[Suspect]] = {}
+    def best(
+        self, always: Sequence[Hypothesis], diffuse: Callable[[Fitted], list[Hypothesis]]
+    ) -> tuple[Explanation, Rivals]:
+        """The best explanation that includes `always`, and for each hypothesis the rivals that fit as well.
+
+        `diffuse` gives hypotheses of many parameters. They are tried once signs and zeros are settled.
+        """
+        current, rivals = self._descended(self.posterior.fit(_initial(always)))
+        # Only now is it known how much the residual's samples repeat each other.
+        assumed = self.posterior.noise
+        self.posterior = replace(self.posterior, noise=assumed.correlated_as(current.residual))
+        current = self._pruned(self.posterior.fit(current.fitted))
+        broad = diffuse(current.fitted)
+        self._hypotheses += broad
+        widened = self._pruned(self._additions(current, broad)[0], keep=broad)
+        fewer = self.posterior.noise.share.sum() < _FEWER_SAMPLES * assumed.share.sum()
+        if fewer or _as_good(widened, current):
+            return self._descended(min(current, widened, key=_cost))
+        return current, rivals
+
+    def simplified(self, current: Explanation, rejected: Sequence[Hypothesis]) -> Explanation:
+        """Without these hypotheses, and without any that only made sense beside them."""
+        return self._pruned(self.posterior.fit(without(current.fitted, rejected)))
+
+    def _descended(self, current: Explanation) -> tuple[Explanation, Rivals]:
+        rivals: Rivals = {}
         for _ in range(_MOST_CHANGES):
-            changed = min(self._additions(current, self._suspects), key=_cost, default=current)
+            changed = min(self._additions(current, self._hypotheses), key=_cost, default=current)
             if changed.cost > current.cost - _WORTHWHILE:
                 changed, rivals = self._exchanged(current)
             if changed.cost > current.cost - _WORTHWHILE:
                 break
             current = self._pruned(changed)
-        # Only now is it known how much the residual's samples repeat each other.
-        self.noise = self.noise.correlated_as(current.residual)
-        return self._pruned(self._fitted(current.faults)), rivals
+        return current, rivals
 
-    def _additions(self, current: Explanation, suspects: Sequence[Suspect]) -> list[Explanation]:
-        """The most promising ways to add to the faults, or to give one of them another form."""
-        slopes = {suspect: self.balance.slope(current.faults, suspect) for suspect in current.faults}
-        weights = self.noise.judge(current.residual)[1]
+    def _additions(self, current: Explanation, hypotheses: Sequence[Hypothesis]) -> list[Explanation]:
+        """The most promising ways to add to the hypotheses, or to give one of them another form."""
+        slopes, weights = (
+            self.posterior.slopes(current.fitted),
+            self.posterior.noise.judge(current.residual)[1],
+        )
         scored: dict[object, Explanation] = {}
-        for added in self._moves(current, suspects):
-            slots = frozenset(suspect.slot for suspect in added)
-            faults = {each: values for each, values in current.faults.items() if each.slot not in slots}
-            trial = self._stepped(faults | added, slopes, weights)
+        for added in self._moves(current, hypotheses):
+            slots = frozenset(each.slot for each in added)
+            kept = {each: values for each, values in current.fitted.items() if each.slot not in slots}
+            trial = self.posterior.step(kept | added, slopes, weights)
             scored[slots] = min(trial, scored.get(slots, trial), key=_cost)
-        return [self._fitted(each.faults) for each in sorted(scored.values(), key=_cost)[:_FITTED_IN_FULL]]
+        promising = sorted(scored.values(), key=_cost)[:_FITTED_IN_FULL]
+        return [self.posterior.fit(each.fitted) for each in promising]
 
-    def _moves(self, current: Explanation, suspects: Sequence[Suspect]) -> Iterable[dict[Suspect, Array]]:
-        fresh = [suspect for suspect in suspects if suspect not in current.faults]
-        yield from ({suspect: _start(suspect)} for suspect in fresh if suspect.cause != "zero")
+    def _moves(
+        self, current: Explanation, hypotheses: Sequence[Hypothesis]
+    ) -> Iterable[dict[Hypothesis, Array]]:
+        # A drive has one scale: its own, or that of all.
+        scaled = {j for each in current.fitted if each.cause == "torque_scale" for j in each.joints}
+        fresh = [
+            each
+            for each in hypotheses
+            if each not in current.fitted and (each.cause != "torque_scale" or scaled.isdisjoint(each.joints))
+        ]
+        yield from (_initial([each]) for each in fresh if each.cause != "zero" and each.form != "tilted")
+        if tilts := [_initial([each]) for each in fresh if each.form == "tilted"]:
+            level = without(current.fitted, [each for each in current.fitted if each.cause == "mounting"])
+            yield min(tilts, key=lambda each: self._misfit(level | each))
         # Real arms have friction everywhere, and one joint's hides what is wrong with the others.
-        taken = {suspect.slot for suspect in current.faults}
+        taken = {each.slot for each in current.fitted}
         everywhere = [each for each in fresh if (each.cause, each.form) == ("friction", "both")]
         # So does one reversed effort, and a wrong mass then explains more than any single reversal.
         negated = [
             each for each in fresh if (each.cause, each.form, len(each.joints)) == ("sign", "effort", 1)
         ]
-        for group in (everywhere, negated):
+        # And of many changes of payload by turns, none explains much alone.
+        changes = [each for each in fresh if (each.cause, each.form) == ("payload_change", "placed")]
+        for group in (everywhere, negated, changes):
             if len(together := [each for each in group if each.slot not in taken]) > 1:
-                yield {suspect: _start(suspect) for suspect in together}
+                yield _initial(together)
+        # What is put down sits where it was picked up, so neither gains much from a finer form alone.
+        for link in {each.link for each in current.fitted if each.cause == "payload_change"}:
+            for form in ("placed", "solid"):
+                if loads := [
+                    each for each in fresh if (each.link, each.form) == (link, form) and each.slot in taken
+                ]:
+                    yield _initial(loads)
         # A zero can be too far out to be reached downhill, and a reversed joint's usually is.
         for zero in (each for each in fresh if each.cause == "zero"):
             starts = _ZERO_STARTS if zero.joint in self._turning else _ZERO_STARTS[:1]
             signs = [
-                each for each in fresh if (each.slot, each.form) == (("sign", zero.joints, None), "joint")
+                each
+                for each in fresh
+                if (each.cause, each.form, each.joints) == ("sign", "joint", zero.joints)
             ]
-            for others in ({}, *({sign: _start(sign)} for sign in signs if sign.slot not in taken)):
+            for others in ({}, *(_initial([sign]) for sign in signs if sign.slot not in taken)):
                 trials = [others | {zero: start} for start in starts]
-                yield min(trials, key=lambda each: self._misfit({**current.faults, **each}))
+                yield min(trials, key=lambda each: self._misfit({**current.fitted, **each}))
 
-    def _pruned(self, current: Explanation) -> Explanation:
-        """Without the faults that no longer pay their way."""
-        while removable := [suspect for suspect in current.faults if suspect.surprise]:
-            slopes = {suspect: self.balance.slope(current.faults, suspect) for suspect in current.faults}
-            trials = [self._stepped(_without(current.faults, suspect), slopes) for suspect in removable]
-            simpler = self._fitted(min(trials, key=_cost).faults)
+    def _pruned(self, current: Explanation, keep: Sequence[Hypothesis] = ()) -> Explanation:
+        """Without the hypotheses that no longer pay their way."""
+        while removable := [each for each in current.fitted if each.surprise and each not in keep]:
+            slopes = self.posterior.slopes(current.fitted)
+            trials = [self.posterior.step(without(current.fitted, [each]), slopes) for each in removable]
+            simpler = self.posterior.fit(min(trials, key=_cost).fitted)
             if simpler.cost > current.cost:
                 break
             current = simpler
         return current
 
-    def _exchanged(self, current: Explanation) -> tuple[Explanation, dict[Suspect, list[Suspect]]]:
-        """The best result of putting another fault in the place of one, and each fault's rivals."""
-        best, rivals = current, {}
-        for suspect in (each for each in current.faults if each.surprise):
-            others = [
-                each for each in self._suspects if each.slot != suspect.slot and _related(suspect, each)
-            ]
-            rest = self._fitted(_without(current.faults, suspect))
+    def _exchanged(self, current: Explanation) -> tuple[Explanation, Rivals]:
+        """The best result of putting another hypothesis in the place of one, and the rivals of each."""
+        best, rivals, taken = current, {}, {each.slot for each in current.fitted}
+        for old in (each for each in current.fitted if each.surprise):
+            others = [each for each in self._hypotheses if each.slot != old.slot and _related(old, each)]
+            rest = self.posterior.fit(without(current.fitted, [old]))
             trials = self._additions(rest, others)
+            if old.link is not None:
+                trials += self._zero_and_more(rest, others, current)
             best = min([best, *(self._pruned(each) for each in trials if each.cost < rest.cost)], key=_cost)
             close = [
-                each
-                for each in trials
-                if each.misfit < min(current.misfit + _DECISIVE, rest.misfit - _DECISIVE)
+                each for each in trials if _as_good(each, current) and each.misfit < rest.misfit - _DECISIVE
             ]
-            taken = {each.slot for each in current.faults}
-            added = [[new for new in each.faults if new.slot not in taken] for each in close]
-            rivals[suspect] = [new[0] for new in added if len(new) == 1]
+            added = [[new for new in each.fitted if new.slot not in taken] for each in close]
+            rivals[old] = [new[0] for new in added if len(new) == 1 or (new and new[0].cause == "zero")]
+        for trial in self._rescaled(current):
+            best, kept = min(best, trial, key=_cost), {each.slot for each in trial.fitted}
+            for old in (each for each in rivals if each.slot not in kept and _as_good(trial, current)):
+                rivals[old] += [new for new in trial.fitted if new.slot not in taken]
         return best, rivals
 
-    def _misfit(self, faults: Faults) -> float:
-        return self.noise.judge(self.balance.residual(faults))[0]
+    def _zero_and_more(
+        self, rest: Explanation, others: Sequence[Hypothesis], current: Explanation
+    ) -> list[Explanation]:
+        """A wrong zero moves a link's mass, so a mass can stand in for it and for a lesser error at once."""
+        zeros = self._additions(rest, [each for each in others if each.cause == "zero"])
+        zero = min(zeros, key=_cost, default=rest)
+        if zero.cost > rest.cost - _DECISIVE or _as_good(zero, current):
+            return []
+        return self._additions(zero, [each for each in self._hypotheses if each.basis is None])[:1]
 
-    def _fitted(self, faults: Faults) -> Explanation:
-        """Gauss-Newton steps until the cost stops falling."""
-        result = self._stepped(faults, {})
-        for _ in range(_MOST_ITERATIONS):
-            before, result = result, self._stepped(result.faults, {})
-            if abs(before.cost - result.cost) < 0.05:
-                break
-        residual = self.balance.residual(result.faults)
-        misfit = self.noise.judge(residual)[0]
-        return Explanation(
-            result.faults, residual, misfit, result.cost - result.misfit + misfit, result.deviations
-        )
+    def _rescaled(self, current: Explanation) -> Iterable[Explanation]:
+        """With a scale for each drive that needs one, and with one for all.
 
-    def _stepped(self, faults: Faults, slopes: Faults, weights: Array | None = None) -> Explanation:
-        """The best values with the balance linearised at `faults`. `slopes` holds any already known.
-
-        Given `weights` (K, n), it solves once with those, which is quicker and enough to rank changes.
+        Two weak motors pass for a heavy payload, or for a weak arm, until both have their own scale.
         """
-        residual = self.balance.residual(faults)
-        columns = [slopes[each] if each in slopes else self.balance.slope(faults, each) for each in faults]
-        spread = np.concatenate([suspect.spread for suspect in faults])
-        centre = np.concatenate([_start(suspect) for suspect in faults])
-        # In units of each parameter's prior deviation, where the prior's precision is the identity.
-        design = np.concatenate(columns, axis=2).reshape(residual.size, -1) * spread
-        values = (np.concatenate(list(faults.values())) - centre) / spread
-        wanted = residual.ravel() + design @ values
-        rounds = 2 if weights is None else 1
-        weights = self.noise.judge(residual)[1] if weights is None else weights
-        for _ in range(rounds):
-            weighted = design.T * weights.ravel()
-            precision = weighted @ design + np.eye(len(values))
-            values = np.linalg.solve(precision, weighted @ wanted)
-            left = (wanted - design @ values).reshape(residual.shape)
-            misfit, weights = self.noise.judge(left)
-        occam = np.linalg.slogdet(precision)[1] / 2
-        ends = np.cumsum([len(suspect.spread) for suspect in faults])[:-1]
-        fitted = dict(zip(faults, np.split(centre + spread * values, ends), strict=True))
-        # A scale is held as a logarithm, but the torque that was fitted is linear in the scale itself.
-        for each in (each for each in faults if each.cause == "torque_scale"):
-            fitted[each] = faults[each] + np.log1p((fitted[each] - faults[each]).clip(-0.9))
-        values = (np.concatenate(list(fitted.values())) - centre) / spread
-        deviations = spread * np.sqrt(np.abs(np.diag(np.linalg.inv(precision))))
-        least = np.concatenate([np.zeros(len(suspect.spread)) + suspect.least for suspect in faults])
-        impossible = np.sum(centre + spread * values + 2 * deviations < 1.2 * least - 0.02 * spread)
-        prior = values @ values / 2 + sum(suspect.surprise for suspect in faults) + _IMPOSSIBLE * impossible
-        cost = float(misfit + prior + occam)
-        return Explanation(
-            fitted, left, misfit, cost, dict(zip(faults, np.split(deviations, ends), strict=True))
+        scales = [each for each in self._hypotheses if each.cause == "torque_scale"]
+        rest = without(current.fitted, scales)
+        own, shared = (
+            [each for each in scales if (each.joint is None) == is_all] for is_all in (False, True)
         )
+        freed = self.posterior.fit(rest | _initial(own))
+        if len(rest) < len(current.fitted) or freed.misfit < current.misfit - _DECISIVE:
+            yield self._pruned(freed)
+        if shared and sum(each in current.fitted for each in own) > 1:
+            yield self._pruned(self.posterior.fit(rest | _initial(shared)))
+
+    def _misfit(self, fitted: Fitted) -> float:
+        return self.posterior.noise.judge(self.posterior.residual.at(fitted))[0]
+
+
+def without(fitted: Fitted, hypotheses: Sequence[Hypothesis]) -> dict[Hypothesis, Array]:
+    return {each: values for each, values in fitted.items() if each not in hypotheses}
+
+
+def _initial(hypotheses: Iterable[Hypothesis]) -> dict[Hypothesis, Array]:
+    return {each: each.initial for each in hypotheses}
 
 
 def _cost(explanation: Explanation) -> float:
     return explanation.cost
 
 
-def _start(suspect: Suspect) -> Array:
-    return np.zeros(len(suspect.spread)) + suspect.centre
+def _as_good(other: Explanation, best: Explanation) -> bool:
+    """Errors in all the links can mimic any mass, so they must be about as likely, and not only fit."""
+    diffuse = any(each.form == "all" and each not in best.fitted for each in other.fitted)
+    return other.misfit < best.misfit + _DECISIVE and other.cost < best.cost + (
+        _DECISIVE if diffuse else _FAR_FETCHED
+    )
 
 
-def _without(faults: Faults, suspect: Suspect) -> dict[Suspect, Array]:
-    return {each: values for each, values in faults.items() if each is not suspect}
-
-
-def _related(first: Suspect, second: Suspect) -> bool:
-    """Whether the second fault could pass for the first."""
+def _related(first: Hypothesis, second: Hypothesis) -> bool:
+    """Whether the second error could pass for the first."""
+    if first.cause == "payload_change":
+        return second.cause in ("payload", "payload_change")
     if first.cause == "friction":
         return first.joint == second.joint and second.cause not in ("sign", "zero")
     if first.joint == second.joint or first.joint is None or second.joint is None:

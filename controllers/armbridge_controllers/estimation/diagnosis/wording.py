@@ -1,113 +1,42 @@
-"""Turns a fitted fault into a finding: its value, its unit and a sentence. Some are too small to name."""
+"""Findings from plain values, each with its sentence. Every estimator words its findings here.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from math import degrees, exp
+`weight` orders findings, and `uncertainty` is one standard deviation of the value (see `Finding`).
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import degrees
 
 import numpy as np
-from scipy.optimize import nnls
 
-from armbridge_controllers.arrays import Array
-from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.diagnosis.finding import Finding
-from armbridge_controllers.estimation.diagnosis.suspect import Suspect
 from armbridge_controllers.words import figure, listed
 
-_LEAST_ZERO = {"rad": 0.004, "m": 0.001}
-_LEAST_PLAY = {"rad": 0.001, "m": 0.0001}
-_LEAST_SCALE = 0.01
-
-# A Coulomb or viscous part that gives less than this share of the friction found is not mentioned.
-_LEAST_SHARE = 0.12
-
 _KNOWN_PAYLOAD = "a run with a known payload would settle it"
+_MASSES = {"payload", "link_mass"}
+# A mass that is nearer than this to its link's origin, in m, is said to be on it.
+_AT_ORIGIN = 0.001
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """A suspect with its fitted `values` (p,), their `deviations` (p,), and its weight among findings.
-
-    `trust` (K,) is how much each window counted at its joint.
-    """
-
-    suspect: Suspect
-    values: Array
-    deviations: Array
-    weight: float
-    trust: Array
-
-
-def finding_of(model: Model, fitted: Fitted, encoder_noise: Array) -> Finding | None:
-    """None if the fault is too small to matter. Delays are worded by `delay_finding`."""
-    suspect, j = fitted.suspect, fitted.suspect.joint
-    name = None if j is None else model.joint_names[j]
-    value, deviation = (float(each[0]) if len(each) else None for each in (fitted.values, fitted.deviations))
-    blank = Finding(suspect.cause, name, -1.0 if value is None else value, "", "", fitted.weight, deviation)
-    if suspect.link is not None:
-        return _mass(blank, fitted)
-    if suspect.cause == "torque_scale":
-        return _scale(blank, suspect.form)
-    assert j is not None
-    joint = model.description.independent[j]
-    effort_unit = joint.effort_unit
-    match suspect.cause:
-        case "sign":
-            return sign_finding(joint.name, suspect.form)
-        case "zero" if abs(blank.value) >= _LEAST_ZERO[joint.unit]:
-            return replace(
-                zero_finding(joint.name, blank.value, joint.unit, fitted.weight), uncertainty=deviation
-            )
-        case "friction":
-            return _friction(blank, fitted, joint.unit, effort_unit)
-        case "backlash" if abs(blank.value) >= max(_LEAST_PLAY[joint.unit], 4 * encoder_noise[j]):
-            message = f"{name} has about {figure(abs(blank.value))} {joint.unit} of play when it reverses."
-            return replace(blank, value=abs(blank.value), unit=joint.unit, message=message)
-        case "saturation" if blank.value > 0.7:
-            level = suspect.level + float(fitted.values[1])
-            return saturation_finding(joint.name, level, effort_unit, suspect.form, fitted.weight)
-        case "offset":
-            how = f"{figure(abs(blank.value))} {effort_unit} too {'much' if blank.value > 0 else 'little'}"
-            message = f"{name} reports {how}, or a spring or cable pulls on it."
-            return replace(blank, unit=effort_unit, message=message)
-        case "rotor_inertia":
-            unit = "kg m^2" if joint.unit == "rad" else "kg"
-            message = f"{name} has {_more(blank.value, unit)} inertia than the model"
-            message += ", as from a geared rotor." if blank.value > 0 else "."
-            return replace(blank, unit=unit, message=message)
-    return None
-
-
-def described(model: Model, suspect: Suspect) -> str:
-    """A suspect in a few words, as a rival to a finding."""
-    if suspect.link is not None:
-        return "a payload" if suspect.cause == "payload" else f"a wrong mass of {suspect.link}"
-    cause = {
-        "sign": "a reversal",
-        "zero": "a wrong zero",
-        "torque_scale": "a torque scale",
-        "delay": "a delay",
-    }
-    where = "all joints" if suspect.joint is None else model.joint_names[suspect.joint]
-    return f"{cause.get(suspect.cause, suspect.cause.replace('_', ' '))} at {where}"
-
-
-def with_rivals(finding: Finding, rivals: dict[str, str]) -> Finding:
-    """`rivals` maps each description to its cause."""
-    if _KNOWN_PAYLOAD in finding.message:
-        rivals = {name: cause for name, cause in rivals.items() if cause not in ("payload", "link_mass")}
-    if not rivals:
-        return finding
-    causes = {finding.cause, *rivals.values()}
-    hint = "a faster motion over more of the range may"
-    if "torque_scale" in causes and causes & {"payload", "link_mass"}:
-        hint = _KNOWN_PAYLOAD
-    sentence = f"This motion cannot tell that apart from {' or '.join(rivals)}; {hint}."
-    return replace(finding, message=f"{finding.message} {sentence}", rivals=tuple(rivals))
+def with_rivals(finding: Finding, rivals: Mapping[str, str]) -> Finding:
+    """`rivals` maps the description of each explanation that fits as well to its cause."""
+    causes, message = {finding.cause, *rivals.values()}, finding.message
+    settled = _KNOWN_PAYLOAD in message
+    if unsaid := [name for name, cause in rivals.items() if not (settled and cause in _MASSES)]:
+        hint = "a faster motion over more of the range may"
+        if "torque_scale" in causes and causes & _MASSES and not settled:
+            hint = _KNOWN_PAYLOAD
+        message += f" This motion cannot tell that apart from {' or '.join(unsaid)}; {hint}."
+    return replace(finding, message=message, rivals=tuple(dict.fromkeys([*finding.rivals, *rivals])))
 
 
 def seen_only_at_rest(finding: Finding) -> Finding:
     caution = "Only joints at rest show this, and friction or a support may be holding those."
-    return replace(finding, message=f"{finding.message} {caution}")
+    return replace(
+        finding,
+        message=f"{finding.message} {caution}",
+        rivals=(*finding.rivals, "friction or a support at rest"),
+    )
 
 
 def sign_finding(joint: str | None, form: str, negated: Sequence[str] = ()) -> Finding:
@@ -128,14 +57,16 @@ def sign_finding(joint: str | None, form: str, negated: Sequence[str] = ()) -> F
     return Finding("sign", joint, -1.0, "", message, 1.0, details=details)
 
 
-def zero_finding(joint: str, value: float, unit: str, weight: float) -> Finding:
+def zero_finding(
+    joint: str, value: float, unit: str, weight: float, uncertainty: float | None = None
+) -> Finding:
     if unit == "rad":
         value = (value + np.pi) % (2 * np.pi) - np.pi
     amount = f"{figure(abs(value))} {unit}" + (
         f" ({figure(degrees(abs(value)))} deg)" if unit == "rad" else ""
     )
     message = f"The zero of {joint} is off: it reads {amount} too {'high' if value > 0 else 'low'}."
-    return Finding("zero", joint, value, unit, message, weight)
+    return Finding("zero", joint, value, unit, message, weight, uncertainty)
 
 
 def delay_finding(joint: str | None, seconds: float, behind: str, weight: float) -> Finding:
@@ -156,65 +87,135 @@ def saturation_finding(joint: str, level: float, unit: str, form: str, weight: f
     return Finding("saturation", joint, level, unit, message, weight, details={"clipped": form})
 
 
-def _more(value: float, unit: str) -> str:
-    return f"{figure(abs(value))} {unit} {'more' if value > 0 else 'less'}"
+def mounting_finding(
+    rpy: Sequence[float], tilt: float, weight: float = 1.0, uncertainty: float | None = None
+) -> Finding:
+    """`rpy` is the whole `mounting.rpy` that fits, and `tilt` its angle from the model's, in rad."""
+    message = (
+        f"The base is tilted by {figure(tilt)} rad ({figure(degrees(tilt))} deg) from how the model has it: "
+        f"gravity pulls as it would with mounting.rpy = [{', '.join(map(figure, rpy))}]."
+    )
+    details = {"rpy": [float(angle) for angle in rpy]}
+    return Finding("mounting", None, tilt, "rad", message, weight, uncertainty, details)
 
 
-def _mass(blank: Finding, fitted: Fitted) -> Finding:
-    link, mass = fitted.suspect.link, blank.value
-    assert fitted.suspect.basis is not None
-    moment = fitted.suspect.basis[1:4] @ fitted.values
-    if blank.cause == "payload":
-        message = f"The arm carries {_more(mass, 'kg')} than the model, on {link}"
-    else:
-        message = f"{link} weighs {_more(mass, 'kg')} than the model has it"
-    distance = float(np.linalg.norm(moment)) / max(abs(mass), 1e-12)
-    # No real mass sits so far from its link: that is the fit making up for a wrong inertia.
-    placed = abs(mass) >= 2 * (blank.uncertainty or 0.0) and distance <= fitted.suspect.reach
+def payload_change_finding(
+    mass: float, start: float, weight: float = 1.0, uncertainty: float | None = None
+) -> Finding:
+    """`mass` is in kg, and negative if it was put down."""
+    message = f"The arm {'picked up' if mass > 0 else 'put down'} {figure(abs(mass))} kg at {start:.1f} s."
+    return Finding("payload_change", None, mass, "kg", message, weight, uncertainty, {"start": start})
+
+
+def bump_finding(
+    size: float,
+    unit: str,
+    start: float,
+    seconds: float,
+    joint: str | None = None,
+    weight: float = 1.0,
+    uncertainty: float | None = None,
+    force: Sequence[float] | None = None,
+) -> Finding:
+    """`size` is a force at the hand or, with a `joint`, the effort on it. `force` is in the world's frame."""
+    how = f"about {figure(size)} {unit} for {seconds:.2f} s, from {start:.2f} s"
+    message = (
+        f"Something pushed the arm, loading {joint} with {how}."
+        if joint
+        else f"Something pushed the hand with {how}."
+    )
+    details = {"start": start, "seconds": seconds} | ({} if force is None else {"force": list(force)})
+    return Finding("bump", joint, size, unit, message, weight, uncertainty, details)
+
+
+def mass_finding(
+    cause: str,
+    link: str,
+    mass: float,
+    moment: Sequence[float],
+    *,
+    placed: bool,
+    weight: float,
+    uncertainty: float,
+) -> Finding:
+    """A `payload` or a `link_mass`: the kg and the first moment (3,) to add to the link, in its frame.
+
+    If it is not `placed`, the two do not stand for a real mass at a real place.
+    """
     if not placed:
         message = (
             f"The mass of {link} lies elsewhere than in the model; its total differs by {figure(mass)} kg"
         )
-    elif distance >= 0.001 and len(fitted.values) > 1:
+    elif cause == "payload":
+        message = f"The arm carries {_more(mass, 'kg')} than the model, on {link}"
+    else:
+        message = f"{link} weighs {_more(mass, 'kg')} than the model has it"
+    if placed and (distance := float(np.linalg.norm(moment)) / abs(mass)) >= _AT_ORIGIN:
         message += f", about {figure(round(1e3 * distance))} mm from that link's origin"
-    details = {"link": link, "first_moment": moment.tolist(), "placed": placed}
-    return replace(blank, unit="kg", message=f"{message}.", details=details)
+    details = {"link": link, "first_moment": list(moment), "placed": placed}
+    return Finding(cause, None, mass, "kg", f"{message}.", weight, uncertainty, details)
 
 
-def _scale(blank: Finding, signal: str) -> Finding | None:
-    if abs(blank.value) < _LEAST_SCALE:
-        return None
-    scale, told = exp(-blank.value), "it reports" if signal == "effort" else "it is asked for"
-    message = f"{blank.joint or 'Every joint'} delivers {figure(scale)} times the torque that {told}."
-    if blank.joint is None:
+def rough_links_finding(
+    link: str, mass: float, moment: Sequence[float], weight: float, uncertainty: float
+) -> Finding:
+    """The links' inertias are off in general. The figures are those of the `link` that matters most."""
+    message = (
+        f"No single mass explains the torques, but errors in several links' inertias do. That of {link} "
+        f"matters most; its total differs by {figure(mass)} kg, give or take {figure(uncertainty)}."
+    )
+    details = {"link": link, "first_moment": list(moment), "placed": False}
+    return Finding("link_mass", None, mass, "kg", message, weight, uncertainty, details)
+
+
+def scale_finding(
+    joint: str | None, scale: float, signal: str, weight: float, uncertainty: float, only: Sequence[str] = ()
+) -> Finding:
+    """`scale` is the torque delivered over the `signal`, effort or command. With no `joint` it is that of
+    all, though the log may show it `only` at some. Such a scale always has the arm's weight as a rival."""
+    told = "it reports" if signal == "effort" else "it is asked for"
+    who = joint or (f"Each of {listed(only)}" if len(only) > 1 else only[0] if only else "Every joint")
+    message, rivals = f"{who} delivers {figure(scale)} times the torque that {told}.", []
+    if only:
+        message += " The other joints may or may not: this log cannot show it."
+        rivals.append(f"a torque scale at {listed(only)} alone")
+    if joint is None:
         message += f" Scale and mass cannot be told apart: the arm may weigh {figure(1 / scale)} times"
         message += f" what the model does, and {_KNOWN_PAYLOAD}."
-    deviation = scale * (blank.uncertainty or 0.0)
-    return replace(blank, value=scale, message=message, uncertainty=deviation, details={"of": signal})
+        rivals.append("a heavier arm" if scale < 1 else "a lighter arm")
+    details = {"of": signal} | ({"joints": list(only)} if only else {})
+    return Finding("torque_scale", joint, scale, "", message, weight, uncertainty, details, tuple(rivals))
 
 
-def _friction(blank: Finding, fitted: Fitted, unit: str, effort_unit: str) -> Finding | None:
-    """None if it is only less friction than none."""
-    suspect = fitted.suspect
-    assert suspect.columns is not None
-    names = [suspect.form] if suspect.form in ("coulomb", "viscous") else ["coulomb", "viscous"]
-    units = {"coulomb": effort_unit, "viscous": f"{effort_unit} s/{unit}"}
-    # The arm file's two terms stand in for the finer shapes, as well as they can.
-    columns = suspect.columns[:, suspect.joints[0]] * np.sqrt(fitted.trust[:, None])
-    plain = columns[:, : len(names)]
-    least, torque = np.broadcast_to(suspect.least, len(fitted.values))[: len(names)], columns @ fitted.values
-    values = least + nnls(plain, torque - plain @ least)[0]
-    sizes = np.linalg.norm(plain, axis=0) * np.abs(values)
-    if sizes.max() <= _LEAST_SHARE * np.linalg.norm(torque):
-        return None
-    shown = np.flatnonzero(sizes >= _LEAST_SHARE * sizes.max()).tolist()
+def friction_finding(
+    joint: str, added: Mapping[str, float], units: tuple[str, str], weight: float, uncertainty: float
+) -> Finding:
+    """`added` has the `coulomb` friction, the `viscous` or both, and the value is the first of them.
+    `units` are those of the joint's position and effort."""
+    unit = {"coulomb": units[1], "viscous": f"{units[1]} s/{units[0]}"}
     labels = {"coulomb": "Coulomb", "viscous": "viscous"}
-    parts = [f"{_more(values[i], units[names[i]])} {labels[names[i]]} friction" for i in shown]
-    return replace(
-        blank,
-        value=float(values[shown[0]]),
-        unit=units[names[shown[0]]],
-        uncertainty=float(fitted.deviations[shown[0]]),
-        message=f"{blank.joint} has {' and '.join(parts)} than the model.",
-        details=dict.fromkeys(units, 0.0) | dict(zip(names, values.tolist(), strict=True)),
-    )
+    parts = [f"{_more(value, unit[name])} {labels[name]} friction" for name, value in added.items()]
+    message, first = f"{joint} has {' and '.join(parts)} than the model.", next(iter(added))
+    details = dict.fromkeys(unit, 0.0) | dict(added)
+    return Finding("friction", joint, added[first], unit[first], message, weight, uncertainty, details)
+
+
+def backlash_finding(joint: str, play: float, unit: str, weight: float, uncertainty: float) -> Finding:
+    message = f"{joint} has about {figure(play)} {unit} of play."
+    return Finding("backlash", joint, play, unit, message, weight, uncertainty)
+
+
+def offset_finding(joint: str, offset: float, unit: str, weight: float, uncertainty: float) -> Finding:
+    how = f"{figure(abs(offset))} {unit} too {'much' if offset > 0 else 'little'}"
+    message = f"{joint} reports {how}, or a spring or cable pulls on it."
+    return Finding("offset", joint, offset, unit, message, weight, uncertainty)
+
+
+def rotor_finding(joint: str, inertia: float, unit: str, weight: float, uncertainty: float) -> Finding:
+    message = f"{joint} has {_more(inertia, unit)} inertia than the model"
+    message += ", as from a geared rotor." if inertia > 0 else "."
+    return Finding("rotor_inertia", joint, inertia, unit, message, weight, uncertainty)
+
+
+def _more(value: float, unit: str) -> str:
+    return f"{figure(abs(value))} {unit} {'more' if value > 0 else 'less'}"

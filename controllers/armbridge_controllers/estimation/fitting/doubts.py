@@ -9,8 +9,9 @@ from scipy.optimize import nnls
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters, regressor
+from armbridge_controllers.estimation.balance import NON_NEGATIVE_TERMS, drive_columns, sliding
 from armbridge_controllers.estimation.fitting.estimate import Estimate
-from armbridge_controllers.estimation.fitting.prior import NON_NEGATIVE_TERMS, term
+from armbridge_controllers.estimation.fitting.prior import term
 from armbridge_controllers.estimation.fitting.samples import Samples
 
 _PLAIN_TERMS = ("rotor_inertia", "viscous", "coulomb", "offset")
@@ -38,13 +39,13 @@ def torque_uncertainty(samples: Samples, found: Estimate, fitted: Model) -> tupl
     coupling, drives = model.drives.coupling, np.arange(model.n)
     columns = np.zeros((*shape, len(found.theta)))
     columns[..., : samples.rigid.shape[2]] = np.linalg.inv(coupling).T @ regressor(model, q, qd, qdd)
-    speed = qd @ coupling.T
-    root = np.sign(speed) * np.sqrt(np.abs(speed)) * (fitted.drives.root_friction > 0)
-    own = qdd @ coupling.T, speed, np.sign(speed), np.ones(shape), root
-    for name, values in zip((*_PLAIN_TERMS, "root_friction"), own, strict=True):
-        columns[:, drives, term(model, name).start + drives] = values
+    slides = sliding(coupling, qd, qdd, np.zeros(model.n), np.zeros(shape, dtype=bool), 0.0)
+    own = drive_columns(coupling, qd, qdd, np.zeros(shape), slides)
+    own["root_friction"] = own["root_friction"] * (fitted.drives.root_friction > 0)
+    for name in (*_PLAIN_TERMS, "root_friction"):
+        columns[:, drives, term(model, name).start + drives] = own[name]
     by_z = columns @ found.prior.basis
-    variance = np.sum(by_z @ found.covariance() * by_z, axis=2).mean(axis=0)
+    variance = np.sum(by_z @ (found.covariance() + found.variation()) * by_z, axis=2).mean(axis=0)
     torque = fitted.expected_effort(q, qd, qdd) @ np.linalg.inv(coupling)
     return np.sqrt(np.maximum(variance, 0)), np.sqrt(np.mean(torque**2, axis=0))
 

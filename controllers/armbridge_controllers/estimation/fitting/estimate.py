@@ -1,6 +1,4 @@
-"""The regression itself. Each drive's balance is
-
-    torque_scale (effort(t + lag) - offset) = links + rotor + friction.
+"""The regression itself, on the torque balance with the effort read a lag later.
 
 Given the load on the gears, friction's width and the weights, that is linear in theta. So a few passes
 alternate between choosing those from the residuals and solving.
@@ -15,10 +13,12 @@ from scipy import ndimage
 from scipy.optimize import nnls
 
 from armbridge_controllers.arrays import Array, Indices, Mask
+from armbridge_controllers.estimation.balance import UNSEEN_FRICTION, drive_columns, on_drives
 from armbridge_controllers.estimation.fitting import solver
 from armbridge_controllers.estimation.fitting.prior import LAG, Prior, term
-from armbridge_controllers.estimation.fitting.samples import FOLDS, Samples
+from armbridge_controllers.estimation.fitting.samples import Samples
 from armbridge_controllers.estimation.fitting.solver import Misfit
+from armbridge_controllers.estimation.statistics import PARTS, jackknife, robust_deviation
 
 # The variance of a z that stays at 0.
 HELD = 1e-12
@@ -68,6 +68,11 @@ class Estimate:
         """z, had that stretch of the data not been fitted."""
         others = _others(self.folds, fold).through(self.prior.basis)
         return solver.physical_mean(others, self.variances, self.prior) * self.free
+
+    def variation(self) -> Array:
+        """The covariance of z that its variation between the stretches shows."""
+        others = (_others(self.folds, fold).through(self.prior.basis) for fold in range(PARTS))
+        return jackknife(np.array([solver.mean(each, self.variances) for each in others]))
 
     def unexplained(self, samples: Samples) -> Array:
         """(n,): the RMS residual of each drive in motion, in the units of its own reports."""
@@ -126,7 +131,7 @@ def _misfits(samples: Samples, prior: Prior, columns: Array, target: Array, weig
     """For each fold, the weighted squares of `target - columns @ theta`, in terms of `theta - centre`."""
     found, roots = [], np.sqrt(weights)
     left = (target - columns @ prior.centre) * roots
-    for fold in range(FOLDS):
+    for fold in range(PARTS):
         rows = slice(*np.searchsorted(samples.fold, [fold, fold + 1]))
         matrix, side = (
             (columns[rows] * roots[rows, :, None]).reshape(-1, columns.shape[2]),
@@ -140,28 +145,21 @@ def _load(samples: Samples, theta: Array) -> Array:
     return np.asarray(np.abs(samples.rigid @ theta[: samples.rigid.shape[2]] + samples.known))
 
 
+def _drive_columns(samples: Samples, theta: Array, slides: Array) -> dict[str, Array]:
+    motion = samples.joint_speed, samples.joint_acceleration
+    return drive_columns(samples.model.drives.coupling, *motion, _load(samples, theta), slides)
+
+
 def _linearise(samples: Samples, theta: Array, law: _Law, columns: Array) -> Array:
     """Fills in the drives' `columns` about theta, and returns what `columns @ theta` should equal."""
     model, drives = samples.model, np.arange(samples.model.n)
     scale, offset = theta[term(model, "torque_scale")], theta[term(model, "offset")]
-    direction = samples.directions[law.width, :, drives].T
-    own: dict[str, Array | float] = {
-        "rotor_inertia": samples.acceleration,
-        "coulomb": direction,
-        "viscous": samples.speed,
-        "load_friction": direction * _load(samples, theta),
-        "root_friction": samples.roots[law.width, :, drives].T * law.curved,
-        "offset": scale,
-        "torque_scale": 0.0,
-    }
+    own = _drive_columns(samples, theta, samples.slides[law.width, :, drives].swapaxes(0, 1))
+    own["root_friction"] = own["root_friction"] * law.curved
+    own["offset"] = own["offset"] * scale
     for name, values in own.items():
-        columns[:, drives, term(model, name).start + drives] = values
-    at_joints = direction
-    if np.count_nonzero(model.drives.coupling) > model.n:
-        at_joints = samples.direction(np.eye(model.n), samples.widths[law.width, drives])
-    to_drives = np.linalg.inv(model.drives.coupling).T
-    columns[..., term(model, "joint_coulomb")] = to_drives * at_joints[:, None]
-    columns[..., term(model, "joint_viscous")] = to_drives * samples.joint_speed[:, None]
+        columns[..., term(model, name)] = on_drives(model.drives.coupling, name) * values[:, None]
+    columns[..., term(model, "torque_scale")] = 0.0
 
     # Scale multiplies the modelled effort and not the measured one, whose noise would shrink it.
     columns[..., LAG] = 0.0
@@ -178,14 +176,13 @@ def _choose_law(
 ) -> tuple[_Law, Array]:
     """For each drive the plainest friction that fits as well as any, and the residual that it leaves."""
     model, law = samples.model, _Law.first(samples)
-    residual, load = target - columns @ theta, _load(samples, theta)
+    residual, tried = target - columns @ theta, _drive_columns(samples, theta, samples.slides)
     for j in np.flatnonzero(samples.moves):
         own = [term(model, name).start + j for name in (*_SHAPED_TERMS, "viscous", "offset")]
         wanted, roots = residual[:, j] + columns[:, j, own] @ theta[own], np.sqrt(weights[:, j])
         ones, lefts = np.ones(len(wanted)), np.zeros((2, len(samples.widths), len(wanted)))
         for curved, width in np.ndindex(lefts.shape[:2]):
-            direction = samples.directions[width, :, j]
-            dry = [direction, direction * load[:, j], samples.roots[width, :, j]][: 2 + curved]
+            dry = [tried[name][width, :, j] for name in _SHAPED_TERMS[: 2 + curved]]
             matrix = np.column_stack([*dry, samples.speed[:, j], ones, -ones])
             lefts[curved, width] = (
                 wanted - matrix @ nnls(matrix * roots[:, None], wanted * roots, maxiter=100)[0]
@@ -206,12 +203,14 @@ def _weigh(samples: Samples, theta: Array, residual: Array) -> Array:
     for j in np.flatnonzero(samples.usable.any(axis=0)):
         errors = residual[samples.moving[:, j] if samples.moves[j] else samples.usable[:, j], j]
         floor = _LEAST_NOISE * max(effort[j], 1e-3 * effort.max())
-        bound = _OUTLIER_SIGMAS * max(np.median(np.abs(errors)) / 0.6745, floor)
+        bound = _OUTLIER_SIGMAS * max(robust_deviation(errors), floor)
         errors = np.clip(errors, -bound, bound)
         variance = (np.mean(errors**2) + floor**2) * _correlation_length(errors)
         # Stiction can hold any torque up to its size, and the same one for the whole of a standstill.
         standstills = ndimage.label(samples.still[:, j])[0]
-        stiction = friction[:, j] if samples.moves[j] else np.hypot(friction[:, j], 0.1 * effort[j])
+        stiction = (
+            friction[:, j] if samples.moves[j] else np.hypot(friction[:, j], UNSEEN_FRICTION * effort[j])
+        )
         doubt = (standstills > 0) * np.bincount(standstills)[standstills] * stiction**2 / 3
         huber = bound / np.maximum(np.abs(residual[:, j]), bound)
         weights[:, j] = samples.usable[:, j] * huber / (variance + doubt)

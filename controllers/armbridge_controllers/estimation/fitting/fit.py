@@ -10,16 +10,18 @@ import numpy as np
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.conditioning import condition
+from armbridge_controllers.estimation.diagnosis.finding import Finding
 from armbridge_controllers.estimation.fitting import doubts, scales
 from armbridge_controllers.estimation.fitting.estimate import Estimate, estimate
 from armbridge_controllers.estimation.fitting.holds import Loops
 from armbridge_controllers.estimation.fitting.models import EVERYTHING, Parts, model_of
-from armbridge_controllers.estimation.fitting.prior import DRIVE_TERMS, LAG, make_prior, term
+from armbridge_controllers.estimation.fitting.prior import FITTED_TERMS, LAG, make_prior, term
 from armbridge_controllers.estimation.fitting.pruning import pruned
-from armbridge_controllers.estimation.fitting.samples import FOLDS, Run, Samples, scored
-from armbridge_controllers.estimation.fitting.scoring import Errors, Trace, predicted, trace, useful_cutoff
+from armbridge_controllers.estimation.fitting.samples import Run, Samples, scored
+from armbridge_controllers.estimation.fitting.scoring import Errors, Trace, trace, useful_cutoff
 from armbridge_controllers.estimation.fitting.simplest import simplest
 from armbridge_controllers.estimation.recording import Recording
+from armbridge_controllers.estimation.statistics import PARTS
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
@@ -73,13 +75,15 @@ def fit(
     only: Collection[Only] = (),
     payload: str | None = None,
     masses: Sequence[float] | None = None,
+    findings: Sequence[Finding] = (),
     progress: Progress = unreported,
 ) -> Fit:
     """Fits inertias, rotors, friction, offsets and torque scales, or `only` payload and/or friction.
 
     `payload` is the link that stands for a carried load; by default an empty one is added at the tool.
     `masses` gives, for each recording, the kg known to have been added at its origin. `validation` is
-    scored and never fitted. Raises InputError if the recordings can show nothing.
+    scored and never fitted. Without such masses, torque scales come from the diagnosis of the recordings,
+    its `findings`. Raises InputError if the recordings can show nothing.
     """
     model, link = (model, payload) if payload else with_payload_link(model, model.tool)
     masses = [0.0] * len(recordings) if masses is None else masses
@@ -87,6 +91,9 @@ def fit(
         raise InputError("a fit needs at least one log, and any added mass must be 0 kg or more")
     progress(0, _STAGES)
     runs = [Run(condition(model, each), link, mass) for each, mass in zip(recordings, masses, strict=True)]
+    given, known_load = model, len(set(masses)) > 1
+    scaled = scales.diagnosed(model, () if only or known_load else findings)
+    model = scaled.model
     samples = Samples(model, runs, Loops(recordings))
     found = estimate(samples, make_prior(samples, links=not only))
 
@@ -101,28 +108,29 @@ def fit(
     if only:
         kept = pruned(samples, found)
     else:
-        found = scales.with_scales(samples, found)
+        found = scales.weighed(samples) if known_load else found
         kept, parts = simplest(samples, found)
     fitted = model_of(samples, kept, kept.z, parts)
 
     progress(2, _STAGES)
     cutoffs = tuple(run.signals.cutoff for run in runs)
     if validation is None:
-        traces = _cross_validated(samples, kept, parts)
+        traces = _cross_validated(given, samples, kept, parts)
     else:
         runs = [*runs, held := Run(condition(model, validation, cutoff=min(cutoffs)), link)]
         if not scored(held.signals).any():
             raise InputError("the log to validate on has no effort to score while the motors were on")
-        traces = [trace(held, predicted(model, held), predicted(fitted, held))]
+        traces = [trace(held, held.expected(given), held.expected(fitted))]
     before = Errors.of([each.before - each.measured for each in traces])
     after = Errors.of([each.after - each.measured for each in traces])
 
     uncertainty, torque = doubts.torque_uncertainty(samples, found, fitted)
     deviations, lag = _deviations(samples, kept, uncertainty), float(found.theta[LAG])
+    deviations.drives["torque_scale"] = np.fmin(deviations.drives["torque_scale"], scaled.deviations)
     warnings = [
         *doubts.excitation_warnings(samples, found, uncertainty, torque),
         *doubts.form_warnings(samples, found),
-        *(scales.doubts(samples, found) if "links" in parts else ()),
+        *scaled.warnings,
         *scales.offset_doubts(samples, fitted),
     ]
     if after.pooled > _CLEARLY_WORSE * before.pooled:
@@ -155,24 +163,22 @@ def _refiltered(model: Model, run: Run, recording: Recording) -> Run:
     )
 
 
-def _cross_validated(samples: Samples, found: Estimate, parts: Parts) -> list[Trace]:
+def _cross_validated(given: Model, samples: Samples, found: Estimate, parts: Parts) -> list[Trace]:
     afters = [np.empty_like(run.signals.q) for run in samples.runs]
     starts = [(0, 0), *samples.first_rows[1:]]
     ends = [*starts[1:], (len(afters) - 1, len(afters[-1]))]
-    for fold, (first_run, first_row), (last_run, last_row) in zip(range(FOLDS), starts, ends, strict=True):
+    for fold, (first_run, first_row), (last_run, last_row) in zip(range(PARTS), starts, ends, strict=True):
         model = model_of(samples, found, found.without(fold), parts)
         for k in range(first_run, last_run + 1):
             rows = slice(first_row if k == first_run else 0, last_row if k == last_run else None)
-            afters[k][rows] = predicted(model, samples.runs[k])[rows]
-    return [
-        trace(run, predicted(samples.model, run), after)
-        for run, after in zip(samples.runs, afters, strict=True)
-    ]
+            afters[k][rows] = samples.runs[k].expected(model)[rows]
+    return [trace(run, run.expected(given), after) for run, after in zip(samples.runs, afters, strict=True)]
 
 
 def _deviation(found: Estimate) -> Array:
     basis = found.prior.basis
-    spread = np.sqrt(np.maximum(np.sum(basis @ found.covariance() * basis, axis=1), 0))
+    covariance = found.covariance() + found.variation()
+    spread = np.sqrt(np.maximum(np.sum(basis @ covariance * basis, axis=1), 0))
     return np.where(basis.any(axis=1), spread, np.nan)
 
 
@@ -181,9 +187,9 @@ def _deviations(samples: Samples, found: Estimate, torque: Array) -> Deviations:
     return Deviations(
         drives={
             name: np.hypot(spread[term(samples.model, name)], samples.loops.doubt(name, found.theta[LAG]))
-            for name in DRIVE_TERMS
+            for name in FITTED_TERMS
         },
         masses=spread[: samples.rigid.shape[2] : 10],
-        payload=float(np.sqrt(mass @ found.covariance()[:10, :10] @ mass)),
+        payload=float(np.sqrt(mass @ (found.covariance() + found.variation())[:10, :10] @ mass)),
         torque=np.where(samples.usable.any(axis=0), torque, np.nan),
     )

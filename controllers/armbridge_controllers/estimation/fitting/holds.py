@@ -12,13 +12,12 @@ from math import ceil
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Indices
+from armbridge_controllers.estimation.balance import HOLD_TIMING
 from armbridge_controllers.estimation.driving import Servos
 from armbridge_controllers.estimation.recording import DriveCommands, Recording
 
 _LONGEST_DELAY = 0.1
 _MOST_ROWS_COMPARED = 2000
-# When a command takes effect is known to about this share of one of the longer ticks.
-_TIMING = 0.25
 _LAG_MARGIN = 1.5
 
 
@@ -59,7 +58,9 @@ class Loops:
                 motion = np.minimum(motion, np.percentile(motion, 99, axis=0))
                 share = motion / motion.sum(axis=0) / len(recordings)
                 gains += np.sum(np.nan_to_num([drive.kp, drive.kd]) * share, axis=1)
-                self._seconds = max(self._seconds, _TIMING * float(np.percentile(np.diff(recording.t), 90)))
+                self._seconds = max(
+                    self._seconds, HOLD_TIMING * float(np.percentile(np.diff(recording.t), 90))
+                )
         self._gains: dict[str, Array] = {"viscous": gains[0], "rotor_inertia": gains[1]}
 
     def doubt(self, name: str, lag: float) -> Array | float:

@@ -10,6 +10,7 @@ from armbridge_controllers.dynamics.bodies import attachments
 from armbridge_controllers.dynamics.drives import FRICTION_TERMS, Drives
 from armbridge_controllers.dynamics.inertia import inertial_of, pseudo_inertia, pseudo_inertia_of
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.estimation.balance import CLEAR_OF_DOUBT
 from armbridge_controllers.estimation.fitting.estimate import Estimate
 from armbridge_controllers.estimation.fitting.prior import LAG, solid, term
 from armbridge_controllers.estimation.fitting.samples import Samples
@@ -27,7 +28,6 @@ _TERMS: dict[Part, tuple[str, ...]] = {
 _DRY_TERMS = ("coulomb", "load_friction", "root_friction", "joint_coulomb")
 # A term is taken as zero if its torque is under this share of what the fit leaves unexplained.
 _NEGLIGIBLE = 0.02
-_CLEAR_OF_DOUBT = 2.0
 # A load gripped further than this share of the arm's reach from its link is a misfit, not a load.
 _FURTHEST_PAYLOAD = 0.5
 
@@ -60,13 +60,13 @@ def _drives(samples: Samples, found: Estimate, theta: Array, names: list[str]) -
         old, new = getattr(model.drives, name), theta[term(model, name)]
         size = samples.rms(np.einsum("kjj->kj", found.columns[..., term(model, name)]), samples.moving)
         held = ~found.prior.basis[term(model, name)][:, found.free].any(axis=1)
-        stays = held | (np.abs(new - old) <= _CLEAR_OF_DOUBT * samples.loops.doubt(name, theta[LAG]))
+        stays = held | (np.abs(new - old) <= CLEAR_OF_DOUBT * samples.loops.doubt(name, theta[LAG]))
         values[name] = np.where(stays, old, np.where(abs(new) * size <= least, 0, new))
     if "coulomb" in values:
         dry = samples.moves & np.any([values[name] for name in _DRY_TERMS], axis=0)
         stated = model.drives.friction_speed
         agrees = (model.drives.coulomb > 0) & (
-            np.abs(found.widths - stated) < _CLEAR_OF_DOUBT * samples.resolution
+            np.abs(found.widths - stated) < CLEAR_OF_DOUBT * samples.resolution
         )
         values["friction_speed"] = np.where(dry & ~agrees, found.widths, stated)
     return replace(model.drives, **values)

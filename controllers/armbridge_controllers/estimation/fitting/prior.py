@@ -1,6 +1,6 @@
 """What is believed before the data: the arm as described, give or take a share of each quantity.
 
-The parameters theta are each body's ten, then n of each of DRIVE_TERMS, then the effort's lag. They are
+The parameters theta are each body's ten, then n of each of FITTED_TERMS, then the effort's lag. They are
 written `centre + basis @ z`, where z is normal with unit variance before `solver.adapt` rescales it.
 """
 
@@ -12,23 +12,24 @@ from scipy.linalg import block_diag
 
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.dynamics.bodies import GROUND, attachments, body_inertias
-from armbridge_controllers.dynamics.drives import FRICTION_TERMS
 from armbridge_controllers.dynamics.inertia import parameters_of
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.dynamics.table import GRAVITY
+from armbridge_controllers.estimation.balance import (
+    BRISK_ACCELERATION,
+    BRISK_SPEED,
+    DRIVE_TERMS,
+    NON_NEGATIVE_TERMS,
+)
 from armbridge_controllers.estimation.fitting.samples import Samples
+from armbridge_controllers.estimation.inertia_prior import INERTIA_ERROR, body_shape, body_sizes, variations
 from armbridge_urdf.inertia import repaired
 
-NON_NEGATIVE_TERMS = ("rotor_inertia", *FRICTION_TERMS)
-DRIVE_TERMS = (*NON_NEGATIVE_TERMS, "offset", "torque_scale")
+FITTED_TERMS = (*DRIVE_TERMS, "torque_scale")
 LAG = -1
 
-# One standard deviation, as a share of the body's own inertia or of the drive's RMS effort.
-_INERTIA, _DRIVE, _OFFSET, _LOAD_FRICTION, _SCALE = 0.25, 0.3, 0.1, 0.1, 0.3
+# One standard deviation, as a share of the drive's RMS effort.
+_DRIVE, _OFFSET, _LOAD_FRICTION, _SCALE = 0.3, 0.1, 0.1, 0.3
 _LAG_SECONDS = 0.005
-# A slow log says nothing against large terms that would swamp a quick motion, so the prior must:
-# a drive's effort is taken to be enough for at least this speed and this acceleration of its own rotor.
-_LEAST_SPEED, _LEAST_ACCELERATION = {"rad": 1.0, "m": 0.1}, {"rad": 10.0, "m": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +49,8 @@ class Prior:
 
 
 def term(model: Model, name: str) -> slice:
-    """Where one of DRIVE_TERMS lies in theta."""
-    first = 10 * len(model.description.moving) + DRIVE_TERMS.index(name) * model.n
+    """Where one of FITTED_TERMS lies in theta."""
+    first = 10 * len(model.description.moving) + FITTED_TERMS.index(name) * model.n
     return slice(first, first + model.n)
 
 
@@ -57,22 +58,22 @@ def make_prior(samples: Samples, *, links: bool = True, scaled: Collection[int] 
     """The drives in `scaled` get a free torque scale. Without `links`, only the payload's inertia is free."""
     model = samples.model
     inertias = body_inertias(repaired(model.description) if links else model.description)
-    lengths, mass = _sizes(samples, inertias)
-    shapes = np.array([_shape(*each, mass) for each in zip(inertias, lengths, strict=True)])
+    lengths, mass = body_sizes(model.description, inertias, samples.rms(samples.effort()))
+    shapes = np.array([body_shape(*each, mass) for each in zip(inertias, lengths, strict=True)])
     if links:
         inertias = np.array([solid(*each) for each in zip(inertias, shapes, strict=True)])
-    each_body = block_diag(*(_variations(_INERTIA * shape) for shape in shapes))
+    each_body = block_diag(*(variations(INERTIA_ERROR * shape) for shape in shapes))
 
     on = attachments(model.description)[samples.payload]
-    own = _INERTIA * mass * np.diag([*[(0.15 * lengths.sum()) ** 2] * 3, 1.0])
+    own = INERTIA_ERROR * mass * np.diag([*[(0.15 * lengths.sum()) ** 2] * 3, 1.0])
     carried = np.zeros((len(inertias), 10, 10))
     if on.body != GROUND:
-        carried[on.body] = _variations(own, on.pose)
+        carried[on.body] = variations(own, on.pose)
     inertial = [carried.reshape(-1, 10), *([each_body] if links else [])]
     bodies = 1 + links * len(inertias)
 
     spreads = _drive_spreads(samples, scaled)
-    values = np.concatenate([*(getattr(model.drives, name) for name in DRIVE_TERMS), [0.0]])
+    values = np.concatenate([*(getattr(model.drives, name) for name in FITTED_TERMS), [0.0]])
     positive = (spreads > 0) & (np.arange(len(values)) < len(NON_NEGATIVE_TERMS) * model.n)
     values = np.where(positive, np.maximum(values, 0.003 * spreads), values)
     sizes = [10] * bodies + [1] * np.count_nonzero(spreads)
@@ -83,7 +84,7 @@ def make_prior(samples: Samples, *, links: bool = True, scaled: Collection[int] 
         growing=np.concatenate([np.tile(np.equal(*np.triu_indices(4)), bodies), positive[spreads > 0]]),
         positive=np.concatenate([np.zeros(10 * len(inertias), dtype=bool), positive]),
         solids=len(inertias) if links else 0,
-        payload_basis=_variations(own),
+        payload_basis=variations(own),
     )
 
 
@@ -94,46 +95,14 @@ def solid(inertia: Array, shape: Array) -> Array:
     return np.asarray(inertia + root @ vectors * np.maximum(1e-3 - values, 0) @ vectors.T @ root.T)
 
 
-def _sizes(samples: Samples, inertias: Array) -> tuple[Array, float]:
-    """Each body's length, and a typical body's mass: the file's, unless the efforts show far more."""
-    description = samples.model.description
-    attached, lengths = attachments(description), np.zeros(len(inertias) + 1)
-    for joint in description.joints:
-        on = attached[joint.parent]
-        lengths[on.body] = max(lengths[on.body], np.linalg.norm((on.pose @ joint.origin)[:3, 3]))
-    lengths = lengths[:GROUND]
-    reach = max(lengths.sum(), 0.1)
-    levers = [reach if joint.unit == "rad" else 1.0 for joint in description.independent]
-    shown = np.max(samples.rms(samples.effort()) / levers) / GRAVITY / len(inertias)
-    return np.maximum(lengths, 0.15 * reach), float(max(np.abs(inertias[:, 3, 3]).mean(), shown))
-
-
-def _shape(inertia: Array, length: float, typical_mass: float) -> Array:
-    """A pseudo-inertia that gives a body's scale in every direction, even if the file gives it none."""
-    mass = max(inertia[3, 3], 0.05 * typical_mass)
-    values, vectors = np.linalg.eigh(inertia)
-    padding = np.diag([*[mass * (0.25 * length) ** 2] * 3, 0.05 * typical_mass])
-    return np.asarray(vectors * np.abs(values) @ vectors.T + padding)
-
-
-def _variations(shape: Array, pose: Array | None = None) -> Array:
-    """(10, 10): as columns, the parameters of ten changes that are each as large as `shape`."""
-    root = np.linalg.cholesky(shape) if pose is None else pose @ np.linalg.cholesky(shape)
-    units = np.zeros((10, 4, 4))
-    for unit, i, j in zip(units, *np.triu_indices(4), strict=True):
-        unit[i, j] = unit[j, i] = 1.0 if i == j else np.sqrt(0.5)
-    return parameters_of(root @ units @ root.T).T
-
-
 def _drive_spreads(samples: Samples, scaled: Collection[int]) -> Array:
-    """The deviations of DRIVE_TERMS and the lag; 0 for those that stay as they are."""
+    """The deviations of FITTED_TERMS and the lag; 0 for those that stay as they are."""
     model, moves = samples.model, samples.moves
     units = [joint.unit for joint in model.description.independent]
     effort = moves * np.abs(model.drives.torque_scale) * samples.rms(samples.effort())
-    speed = np.maximum(samples.rms(samples.speed), [_LEAST_SPEED[unit] for unit in units])
-    acceleration = np.maximum(
-        samples.rms(samples.acceleration), [_LEAST_ACCELERATION[unit] for unit in units]
-    )
+    # A slow log says nothing against large terms that would swamp a quick motion, so the prior must.
+    speed = np.maximum(samples.rms(samples.speed), [BRISK_SPEED[unit] for unit in units])
+    acceleration = np.maximum(samples.rms(samples.acceleration), [BRISK_ACCELERATION[unit] for unit in units])
     coupled = np.count_nonzero(model.drives.coupling, axis=1) > 1
     spreads = {
         # In a one-way sweep acceleration is a function of position, like any error in the gravity model.
@@ -147,4 +116,4 @@ def _drive_spreads(samples: Samples, scaled: Collection[int]) -> Array:
         "offset": _OFFSET * effort,
         "torque_scale": _SCALE * np.isin(np.arange(model.n), list(scaled)),
     }
-    return np.concatenate([*(spreads[name] for name in DRIVE_TERMS), [_LAG_SECONDS]])
+    return np.concatenate([*(spreads[name] for name in FITTED_TERMS), [_LAG_SECONDS]])

@@ -13,18 +13,17 @@ import numpy as np
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import regressor
+from armbridge_controllers.estimation.balance import WIDTHS, direction, expected_efforts, sliding
 from armbridge_controllers.estimation.conditioning import LONGER, Conditioned
 from armbridge_controllers.estimation.fitting.holds import Loops
+from armbridge_controllers.estimation.statistics import PARTS, rms
 from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
 
-FOLDS = 5
 _MOST_WINDOWS, _FEWEST_WINDOWS = 3000, 15
 _MOST_ENTRIES = 2e7
 _LEAST_SHARE_EACH_WAY = 0.03
 _LEAST_TRAVEL = {"rad": 0.02, "m": 0.002}
-# Friction's candidate widths, as shares of a drive's RMS speed.
-_WIDTHS = np.array([0.0, *np.geomspace(0.008, 0.5, 13)])
 # The time of a reversal is known to about this share of the filter's period.
 _BLUR = 0.06
 
@@ -36,6 +35,10 @@ class Run:
     signals: Conditioned
     link: str
     mass: float = 0.0
+
+    def expected(self, model: Model) -> Array:
+        """(M, n): the efforts that the model expects in this run."""
+        return expected_efforts(self.loaded(model), self.signals)
 
     def loaded(self, model: Model) -> Model:
         """The model as it should be for this run."""
@@ -56,9 +59,9 @@ class Samples:
     """K windows. Arrays are (K, n), and per drive unless their name says joint.
 
     `payload` is the link that stands for a carried load, and `rigid` (K, n, 10 B) the inertial regressor.
-    For each of `widths` (W, n), `directions` (W, K, n) holds friction's `tanh(speed / width)`, and `roots`
-    that times the root of the speed. Widths under `resolution` (n,) look alike. `fold` (K,) cuts the
-    windows into FOLDS equal stretches, and `first_rows` gives where each begins, as (run, row).
+    For each of `widths` (W, n), `slides` (W, K, n, 3) holds the balance's `sliding`, filtered. Widths under
+    `resolution` (n,) look alike. `fold` (K,) cuts the windows into PARTS equal stretches, and `first_rows`
+    gives where each begins, as (run, row).
     """
 
     def __init__(self, model: Model, runs: Sequence[Run], loops: Loops) -> None:
@@ -80,18 +83,18 @@ class Samples:
         self.speed = self.joint_speed @ coupling.T
         ways = [np.sum(sign * self.speed > 0, axis=0, where=self.moving) for sign in (1, -1)]
         self.reverses: Mask = np.minimum(*ways) > _LEAST_SHARE_EACH_WAY * self.moving.sum(axis=0)
-        self.acceleration = self._mean(lambda s: s.qdd) @ coupling.T
+        self.joint_acceleration = self._mean(lambda s: s.qdd)
+        self.acceleration = self.joint_acceleration @ coupling.T
         self.rigid = np.concatenate([self._rigid(*each) for each in zip(runs, self._windows, strict=True)])
         added = [run.added_torques(model) for run in runs]
         self.known = (self._averaged(added) - model.drives.counterbalance) @ self._to_drives
 
-        self.widths = _WIDTHS[:, None] * self.rms(self.speed, self.moving)
+        self.widths = WIDTHS[:, None] * self.rms(self.speed, self.moving)
         self.resolution = _BLUR * self.rms(self.acceleration) / max(run.signals.cutoff for run in runs)
-        self.directions = np.stack([self.direction(coupling, widths) for widths in self.widths])
-        self.roots = np.stack([self.direction(coupling, widths, 0.5) for widths in self.widths])
-        self.fold: Indices = np.arange(len(self.speed)) * FOLDS // len(self.speed)
+        self.slides = np.stack([self._filtered(sliding, coupling, widths) for widths in self.widths])
+        self.fold: Indices = np.arange(len(self.speed)) * PARTS // len(self.speed)
         starts = [(run, row) for run, windows in enumerate(self._windows) for row in windows[:, 0].tolist()]
-        self.first_rows = [starts[k] for k in np.searchsorted(self.fold, range(FOLDS))]
+        self.first_rows = [starts[k] for k in np.searchsorted(self.fold, range(PARTS))]
 
     def effort(self, lag: float = 0.0) -> Array:
         """What the drives reported `lag` seconds later; 0 where it is not usable."""
@@ -103,27 +106,21 @@ class Samples:
             parts.append(early + part * (late - early))
         return np.asarray(np.concatenate(parts) @ self._to_drives * self.usable)
 
-    def direction(self, rows: Array, widths: Array, power: float = 0.0) -> Array:
-        """Filtered `tanh(v / widths) |v|^power` for `v = rows @ qd`, as (K, len(rows)); 0 at a standstill."""
-
-        def filtered(signals: Conditioned) -> Array:
-            # A sharp reversal falls between two samples; blurring it by a sample's change keeps its time.
-            blur = 0.4 * np.abs(signals.qdd @ rows.T) / signals.rate
-            speed = signals.qd @ rows.T
-            sharp = np.tanh(speed / (np.hypot(widths, blur) + 1e-12)) * np.abs(speed) ** power
-            return signals.smooth(sharp * self._any(~signals.still, rows.T))
-
-        return self._mean(filtered)
+    def direction(self, rows: Array, widths: Array) -> Array:
+        """(K, len(rows)): the balance's `direction`, filtered."""
+        return self._filtered(direction, rows, widths)
 
     def rms(self, values: Array, where: Mask | None = None) -> Array:
         """(n,), over the usable windows unless told; 0 if there are none."""
-        where = self.usable if where is None else where
-        return np.asarray(np.sqrt(np.sum(values**2, axis=0, where=where) / np.maximum(where.sum(axis=0), 1)))
+        return rms(values, self.usable if where is None else where)
 
     @staticmethod
     def _any(mask: Mask, weights: Array) -> Mask:
         """For each column of `weights`, whether any joint that it weighs is marked."""
         return np.asarray(mask @ (np.abs(weights) > 1e-12))
+
+    def _filtered(self, sharp: Callable[..., Array], rows: Array, widths: Array) -> Array:
+        return self._mean(lambda s: s.smooth(sharp(rows, s.qd, s.qdd, widths, s.still, 1 / s.rate)))
 
     def _mean(self, signal: Callable[[Conditioned], Array | Mask]) -> Array:
         return self._averaged([signal(run.signals) for run in self.runs])

@@ -42,14 +42,6 @@ class Errors:
         return cls(joints, float(np.sqrt(sums.sum() / counts.sum())) if counts.any() else np.nan)
 
 
-def predicted(model: Model, run: Run) -> Array:
-    """(M, n). Friction is sharp, so it goes through the filter that the logged effort went through."""
-    signals, model = run.signals, run.loaded(model)
-    states = signals.q, signals.qd, signals.qdd
-    rigid = model.inverse_dynamics(*states) / model.drives.torque_scale
-    return np.asarray(rigid + signals.smooth(model.expected_effort(*states) - rigid))
-
-
 def trace(run: Run, before: Array, after: Array) -> Trace:
     judged = _judged(run)
     return Trace(run.signals.t, *(np.where(judged, x, np.nan) for x in (run.signals.effort, before, after)))
@@ -69,7 +61,7 @@ def useful_cutoff(model: Model, run: Run) -> float:
         return signals.cutoff
     rigid = run.loaded(model).inverse_dynamics(signals.q, signals.qd, signals.qdd) / model.drives.torque_scale
     effort = np.where(judged, signals.effort, 0.0)
-    error = (predicted(model, run) - effort) * judged
+    error = (run.expected(model) - effort) * judged
     power = np.sum(effort**2, axis=0) + 1e-300
 
     def above(cutoff: float) -> Array:

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 
 from armbridge_controllers.dynamics.bodies import body_inertias
 from armbridge_controllers.dynamics.regressor import parameters
+from armbridge_controllers.estimation.diagnosis.diagnose import diagnose_efforts
 from armbridge_controllers.estimation.fitting.fit import fit
-from armbridge_controllers.estimation.fitting.prior import DRIVE_TERMS
+from armbridge_controllers.estimation.fitting.prior import FITTED_TERMS
 from armbridge_urdf.errors import InputError
 from tests.controllers.estimation.fitting.runs import RealArm
 
@@ -17,6 +18,10 @@ UR5 = "ur5/ur5_robot.urdf"
 
 def masses(model):
     return parameters(model)[::10]
+
+
+def diagnosed_fit(model, recording):
+    return fit(model, [recording], findings=diagnose_efforts(model, [recording]).findings)
 
 
 def warned(found, words):
@@ -47,7 +52,7 @@ def test_only_what_differs_is_changed():
     found = fit(real.arm.model, [replace(recording, effort=recording.effort + [0, 0, 0.1, 0] * np.sign(qd))])
     before, after = real.arm.model.drives, found.model.drives
     changed = {
-        (key, j) for key in DRIVE_TERMS for j in np.flatnonzero(getattr(after, key) != getattr(before, key))
+        (key, j) for key in FITTED_TERMS for j in np.flatnonzero(getattr(after, key) != getattr(before, key))
     }
     assert changed == {("coulomb", 2)} and after.coulomb[2] == pytest.approx(0.1, rel=0.03)
     assert (parameters(found.model) == parameters(real.arm.model)).all()
@@ -120,7 +125,7 @@ def test_data_with_no_noise_at_all_is_fitted():
 def test_efforts_that_no_arm_could_need_still_give_a_safe_model_and_a_warning():
     real = RealArm("bench4", friction=0.2)
     recording = real.record()
-    found = fit(real.arm.model, [replace(recording, effort=-recording.effort[::-1])])
+    found = diagnosed_fit(real.arm.model, replace(recording, effort=-recording.effort[::-1]))
     drives = found.model.drives
     assert np.linalg.eigvalsh(body_inertias(found.model.description)).min() > 0
     assert min(drives.coulomb.min(), drives.viscous.min(), drives.rotor_inertia.min()) >= 0
@@ -136,7 +141,7 @@ def test_efforts_in_the_wrong_unit_are_warned_of():
 
 def test_one_weak_motor_is_found_as_a_torque_scale():
     real = RealArm(UR5, friction=0.05, scales={"elbow_joint": 1 / 1.4})
-    found = fit(real.arm.model, [real.record()])
+    found = diagnosed_fit(real.arm.model, real.record())
     assert_allclose(found.model.drives.torque_scale, [1, 1, 1 / 1.4, 1, 1, 1], atol=0.01)
     assert_allclose(masses(found.model), masses(real.arm.model), rtol=0.03)
 
@@ -144,7 +149,7 @@ def test_one_weak_motor_is_found_as_a_torque_scale():
 def test_a_scale_that_all_share_is_said_to_be_ambiguous_and_a_known_payload_settles_it():
     real = RealArm("bench4", scales=dict.fromkeys(["base", "shoulder", "elbow", "wrist"], 1 / 1.4))
     bare = real.record()
-    found = fit(real.arm.model, [bare])
+    found = diagnosed_fit(real.arm.model, bare)
     assert (found.model.drives.torque_scale == 1).all()
     assert warned(found, "torque scale of 0.71")
     assert warned(found, "known payload")
