@@ -9,7 +9,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.estimation.conditioning import LONGER, Conditioned, condition
-from armbridge_controllers.estimation.diagnosis import plain_signs, wording
+from armbridge_controllers.estimation.diagnosis import signal_checks, wording
 from armbridge_controllers.estimation.diagnosis.blind_spots import GROSS_ERROR, blind_spots
 from armbridge_controllers.estimation.diagnosis.events import find_events
 from armbridge_controllers.estimation.diagnosis.evidence import (
@@ -47,7 +47,7 @@ _PRECEDENCE = {"sign": 0, "mounting": 1, "zero": 1, "stop": 2, "saturation": 3, 
 
 
 @dataclass(frozen=True, eq=False)
-class Clues:
+class Observations:
     """All that is kept of one recording, or one piece of a long one. `findings` show in the signals
     themselves, and `changes` are the times at which the payload may have changed."""
 
@@ -70,22 +70,22 @@ def condition_for_diagnosis(model: Model, recording: Recording) -> Conditioned:
     return signals
 
 
-def clues(
+def observe(
     model: Model,
     recording: Recording,
     signals: Conditioned,
     drive: Driving,
     servos: Servos,
     followings: dict[int, Following],
-) -> Clues:
+) -> Observations:
     """`followings` has the fit of each joint that has a target."""
     steps, normal = effort_steps(recording), servos.delay + normal_delay("command", signals.period)
-    findings = list(plain_signs.stops(model, signals))
-    findings += plain_signs.clippings(model, recording, servos, signals.period, steps)
+    findings = list(signal_checks.stops(model, signals))
+    findings += signal_checks.clippings(model, recording, servos, signals.period, steps)
     for j, following in followings.items():
         joint, judged = model.description.independent[j], drive.sources[j] is not None
-        findings += plain_signs.strayings(joint, following, judged=judged, normal_delay=normal)
-    return _clues(model, signals, steps, drive, servos.delay, findings)
+        findings += signal_checks.strayings(joint, following, judged=judged, normal_delay=normal)
+    return _observe(model, signals, steps, drive, servos.delay, findings)
 
 
 def diagnose_efforts(model: Model, recordings: Sequence[Recording]) -> Diagnosis:
@@ -94,24 +94,26 @@ def diagnose_efforts(model: Model, recordings: Sequence[Recording]) -> Diagnosis
     for recording in recordings:
         efforts = replace(recording, t=recording.t - recording.t[0] + end, command=None, target=None)
         signals, end = condition_for_diagnosis(model, efforts), float(efforts.t[-1])
-        pieces.append(_clues(model, signals, effort_steps(efforts), None, 0.0, []))
+        pieces.append(_observe(model, signals, effort_steps(efforts), None, 0.0, []))
     return diagnose(model, pieces)
 
 
-def _clues(
+def _observe(
     model: Model,
     signals: Conditioned,
     steps: Array,
     drive: Driving | None,
     delay: float,
     plain: list[Finding],
-) -> Clues:
+) -> Observations:
     events = find_events(model, signals)
     evidence = gather(model, replace(signals, sound=signals.sound & ~events.disturbed), steps, drive, delay)
-    return Clues(evidence, (*plain, *events.bumps), events.changes, signals.period, signals.noise)
+    return Observations(evidence, (*plain, *events.bumps), events.changes, signals.period, signals.noise)
 
 
-def diagnose(model: Model, pieces: Sequence[Clues], mounting: Sequence[float] = (0.0, 0.0, 0.0)) -> Diagnosis:
+def diagnose(
+    model: Model, pieces: Sequence[Observations], mounting: Sequence[float] = (0.0, 0.0, 0.0)
+) -> Diagnosis:
     """One diagnosis from the consecutive pieces of a log. `mounting` is the rpy that the model was given."""
     plain = [finding for piece in pieces for finding in piece.findings]
     if not parameters(model).any():

@@ -1,4 +1,4 @@
-"""Faults that show in the signals themselves: a stop, a clipped effort, a joint astray from its target."""
+"""What shows in the signals themselves: a stop, a clipped effort, a joint astray from its target."""
 
 from collections.abc import Iterator
 
