@@ -17,24 +17,27 @@ from armbridge.workflows.compare.result import Comparison
 from armbridge.workflows.compare.servos import ServoComparison, compare_servos, reversed_targets
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_joints
-from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.servo import Servos
-from armbridge_controllers.estimation.conditioning import Conditioned, condition, gap_note, unbroken
-from armbridge_controllers.estimation.diagnosis.diagnose import LOWEST_CUTOFF, Clues, clues, diagnose
+from armbridge_controllers.estimation.balance import expected_efforts
+from armbridge_controllers.estimation.conditioning import Conditioned, gap_note, unbroken
+from armbridge_controllers.estimation.diagnosis.diagnose import (
+    Observations,
+    condition_for_diagnosis,
+    diagnose,
+    observe,
+)
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis
 from armbridge_controllers.estimation.driving import Source, driving, goal_driven, judged_by_position
-from armbridge_controllers.estimation.efforts import expected_efforts
 from armbridge_controllers.estimation.prediction import check_horizon, predict
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.scores import Scores, Tally
 from armbridge_controllers.estimation.spikes import without_spikes
+from armbridge_controllers.estimation.unsigned import without_unsigned
 from armbridge_urdf.errors import InputError
 
 PIECE_ROWS = 100_000
 
 _MOST_NOTES = 30
-_SECONDS_TO_REFILTER = 1.5
-_ROUGH = 0.4
 _MEND_THE_LOG = Mend("Change nothing until the missing positions are settled.", {})
 
 
@@ -74,14 +77,15 @@ class _Totals:
         self._start = self._end = start
         self._samples, self._cutoff = 0, 0.0
         self._sources: list[Source | None] = [None] * self._model.n
-        self._clues: list[Clues] = []
+        self._observations: list[Observations] = []
         self._of_servos: list[Diagnosis] = []
         self._gaps: list[tuple[float, float]] = []
         self._notes: list[str] = []
         self._refusal = ""
 
     def add(self, log: Log) -> None:
-        log = replace(log, recording=without_spikes(self._model, log.recording))
+        recording = without_unsigned(self._model, without_spikes(self._model, log.recording))
+        log = replace(log, recording=recording)
         self._end = float(log.recording.t[-1])
         self._samples += len(log.recording.t)
         self._notes += log.recording.notes
@@ -94,16 +98,17 @@ class _Totals:
                 self._traces.add_timing(log.timing)
         for recording in _in_pieces(log.recording):
             try:
-                signals = _conditioned(self._model, recording)
+                signals = condition_for_diagnosis(self._model, recording)
             except InputError as error:
                 self._refusal = str(error)
             else:
                 self._add_signals(recording, signals)
 
     def comparison(self) -> Comparison:
-        if not self._clues:
+        if not self._observations:
             raise InputError(f"{self._path}: {self._refusal}" if self._path else self._refusal)
-        names, diagnosis = np.array(self._model.joint_names), diagnose(self._model, self._clues)
+        names = np.array(self._model.joint_names)
+        diagnosis = diagnose(self._model, self._observations, self._arm.file.mounting.rpy)
         diagnosis = _with_servos(diagnosis, self._of_servos)
         notes = [gap_note(self._gaps)] if self._gaps else []
         notes += runaway_notes(self._model, self._sources, self._position.rms)
@@ -158,7 +163,7 @@ class _Totals:
         if servos.diagnosis:
             effort = np.where(judged_by_position(recording, servos.servos), np.nan, signals.effort)
             measured = replace(measured, effort=effort)
-        found = clues(
+        found = observe(
             self._model,
             recording,
             measured,
@@ -170,7 +175,7 @@ class _Totals:
             *reversed_targets(self._model, recording),
             *(servos.diagnosis.findings if servos.diagnosis else ()),
         ]
-        self._clues.append(replace(found, findings=(*found.findings, *plain)))
+        self._observations.append(replace(found, findings=(*found.findings, *plain)))
         if arm and any(drive.sources):
             self._predict(recording, signals, servos)
 
@@ -210,18 +215,6 @@ def _timed_from(origin: float, log: Log) -> Log:
         timing=timing and replace(timing, t=timing.t - origin),
         events=tuple(replace(event, t=event.t - origin) for event in log.events),
     )
-
-
-def _conditioned(model: Model, recording: Recording) -> Conditioned:
-    """At the spectrum's cut-off, or the lowest if that leaves the accelerations rough, as jitter in the
-    timestamps does."""
-    signals = condition(model, recording, lowest=LOWEST_CUTOFF)
-    longest = max(np.ptp(signals.t[piece]) for piece in signals.pieces)
-    if signals.cutoff > LOWEST_CUTOFF and longest > _SECONDS_TO_REFILTER:
-        smooth = signals.smooth(signals.qdd, LOWEST_CUTOFF)[signals.sound]
-        if np.linalg.norm(signals.qdd[signals.sound] - smooth) > _ROUGH * np.linalg.norm(smooth):
-            return condition(model, recording, cutoff=LOWEST_CUTOFF)
-    return signals
 
 
 def _in_pieces(recording: Recording) -> Iterator[Recording]:

@@ -19,10 +19,13 @@ from armbridge.workflows.identify.servos import KEYS, fit_logs, servo_changes, s
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.conditioning import condition
+from armbridge_controllers.estimation.diagnosis.diagnose import diagnose_efforts
+from armbridge_controllers.estimation.diagnosis.finding import Finding
 from armbridge_controllers.estimation.driving import Servos
 from armbridge_controllers.estimation.fitting.fit import Fit, Only, fit, with_payload_link
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.spikes import without_spikes
+from armbridge_controllers.estimation.unsigned import without_unsigned
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_controllers.words import significant
 from armbridge_urdf.description import Description
@@ -54,10 +57,13 @@ def identify(
     """Fits the first log's arm to all the logs; `identification.fit.fit` explains the other arguments."""
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
     _refuse_overlap(logs, validation)
-    if (joints := servo_joints(every)) is not None:
-        return _identify_servos(logs, joints, validation, only, masses, progress)
+    signed = [replace(log, recording=without_unsigned(arm.model, log.recording)) for log in every]
+    if (joints := servo_joints(signed)) is not None:
+        return _identify_servos(
+            signed[: len(logs)], joints, validation and signed[-1], only, masses, progress
+        )
     model, link = _with_payload(arm)
-    delay, miswired = _diagnosed(logs[0], only)
+    delay, miswired, findings = _diagnosed(logs[0], only)
     servos = replace(servos_of(arm), **delay)
     springs = any(rests_on_springs(log.recording) for log in logs)
     if springs and any(masses or ()):
@@ -67,7 +73,17 @@ def identify(
 
     def fit_to(efforts: Sequence[Recording]) -> Fit:
         held, fitted = efforts[-1] if validation else None, efforts[: len(logs)]
-        return fit(model, fitted, validation=held, only=parts, payload=link, masses=masses, progress=progress)
+        shown = findings if len(logs) == 1 else diagnose_efforts(arm.model, fitted).findings
+        return fit(
+            model,
+            fitted,
+            validation=held,
+            only=parts,
+            payload=link,
+            masses=masses,
+            findings=shown,
+            progress=progress,
+        )
 
     efforts = [_efforts(log, servos) for log in every]
     try:
@@ -163,7 +179,10 @@ def _culprits(model: Model, logs: Sequence[Log]) -> list[Log]:
 
 
 def _efforts(log: Log, servos: Servos) -> Recording:
-    recording = efforts_to_fit(without_spikes(log.arm.model, log.recording), servos)
+    signed = without_unsigned(log.arm.model, without_spikes(log.arm.model, log.recording))
+    recording = efforts_to_fit(signed, servos)
+    if recording.effort is None and log.recording.effort is not None:
+        raise InputError(f"{_names([log])}: {signed.notes[0]}")
     if recording.effort is None and log.timing is not None:
         raise InputError(
             f"{_names([log])}: the servos measured no effort and followed no goals with a known "
@@ -233,15 +252,15 @@ def _payload_change(arm: Arm, before: Model, after: Model, link: str) -> dict[st
     return {"payload": {"mass": significant(new.mass, _DIGITS), "com": com.tolist()}}
 
 
-def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[str]]:
-    """The delay that `compare` finds, as a change; and a warning of a fault that the fit cannot mend.
+def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[str], Sequence[Finding]]:
+    """The delay that `compare` finds, as a change; a warning of what no fit can mend; and its findings.
 
     Raises InputError if all the efforts are reversed, which only impossible masses could fit.
     """
     try:
         comparison = compare(log)
     except InputError:
-        return {}, []
+        return {}, [], ()
     for finding in comparison.findings:
         if finding.joint is None and finding.details.get("reversed") == "effort":
             raise InputError(
@@ -249,11 +268,14 @@ def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[s
             )
     delay = next((mend.edit for mend in comparison.mends if "delay" in mend.edit), {})
     advice = {"sign": _MISWIRED, "zero": _MISWIRED} | ({"torque_scale": _LEFT_ALONE} if only else {})
+    advice |= dict.fromkeys(("mounting", "payload_change"), "No fit can make up for that: see `compare`.")
     # A lesser finding that has rivals, or leaves much unexplained, may only stand in for wrong masses.
     lesser = [] if comparison.unexplained else comparison.findings[1:]
     trusted = [*comparison.findings[:1], *(each for each in lesser if not each.rivals)]
     warnings = [f"{each.message} {advice[each.cause]}" for each in trusted if each.cause in advice]
-    return {} if only else delay, [unlogged_doubt(comparison.unlogged)] if comparison.unlogged else warnings
+    if comparison.unlogged:
+        return {} if only else delay, [unlogged_doubt(comparison.unlogged)], ()
+    return {} if only else delay, warnings, comparison.findings
 
 
 def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:
