@@ -103,6 +103,6 @@ def servo_arm(arm: Arm, *, own_log: bool, recorded: Arm | None = None) -> ServoA
         kind = joint.motor or described.effort, described.unit, joint.gear
         groups.setdefault((kind, known[j], shared[j], joint.servo_p), []).append(j)
     payload, servos = arm.file.payload, servos_of(arm, capped=own_log)
-    place = payload.link or arm.model.tool, payload.com, payload.mass
+    place = payload.link or arm.model.tool, payload.com, payload.mass, arm.file.mounting.rpy
     known &= np.isfinite(servos.stiffness)
     return ServoArm(arm.model, servos, tuple(map(tuple, groups.values())), known, shared, *place)

@@ -1,13 +1,13 @@
 """What drove each joint during a recording, from the best signal that the recording has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Mask
-from armbridge_controllers.dynamics.servo import ACCELERATION, SPEED, setpoints
-from armbridge_controllers.dynamics.servo import Servos as Servos
+from armbridge_controllers.dynamics.servo import ACCELERATION, SPEED, Servos, setpoints
 from armbridge_controllers.estimation.recording import DriveCommands, Recording
 
 Source = Literal["drive", "command", "target", "effort"]
@@ -73,21 +73,28 @@ def driving(recording: Recording, servos: Servos) -> Driving:
         if source != "drive":
             for row, values in zip(sent, _as_command(recording, servos, source, j), strict=True):
                 row[:, j] = values
-    commands = through_loops(DriveCommands(t, *sent), recording.q, servos, goal_driven(recording))
+    commands = through_loops(
+        DriveCommands(t, *sent), recording.q, servos, goal_driven(recording), recording.breaks
+    )
     return Driving(sources, commands, float(np.median(t - recording.t)))
 
 
-def through_loops(sent: DriveCommands, q: Array, servos: Servos, joints: Mask) -> DriveCommands:
+def through_loops(
+    sent: DriveCommands, q: Array, servos: Servos, joints: Mask, breaks: Sequence[int] = ()
+) -> DriveCommands:
     """The plain PD commands that do what the position servos at `joints` make of their goals: the ramp,
-    the D gain, and the play as it stood at the measured positions `q` (N, n)."""
+    the D gain, and the play as it stood at the measured positions `q` (N, n).
+
+    A ramp starts anew at each row of `breaks`.
+    """
     ramped = np.isfinite(servos.speed) | np.isfinite(servos.acceleration)
     if not (joints := joints & (ramped | (servos.derivative > 0) | (servos.play > 0))).any():
         return sent
     position, velocity, kd = sent.position.copy(), sent.velocity.copy(), sent.kd.copy()
     for j in np.flatnonzero(joints):
-        setpoint, rate = setpoints(
-            sent.t.copy(), position[:, j].copy(), *servos.table()[[SPEED, ACCELERATION], j]
-        )
+        limits = servos.table()[[SPEED, ACCELERATION], j]
+        pieces = zip(np.split(sent.t, breaks), np.split(position[:, j], breaks), strict=True)
+        setpoint, rate = np.hstack([setpoints(t.copy(), goals.copy(), *limits) for t, goals in pieces])
         position[:, j] = setpoint - np.clip(setpoint - q[:, j], -servos.play[j] / 2, servos.play[j] / 2)
         kd[:, j] += servos.derivative[j]
         velocity[:, j] = rate * servos.derivative[j] / np.maximum(kd[:, j], 1e-12)

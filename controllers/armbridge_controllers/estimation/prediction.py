@@ -11,8 +11,9 @@ import numpy as np
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.rollout import rollout
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.conditioning import Conditioned, condition
-from armbridge_controllers.estimation.driving import Driving, Servos, Source, driving
+from armbridge_controllers.estimation.driving import Driving, Source, driving
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_urdf.errors import InputError
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.estimation.driving import Servos
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.prediction import predict
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_urdf.errors import InputError

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from armbridge.config.arm import Arm
 from armbridge.config.runnable import runnable
+from armbridge.hardware.loops import servos_of
 from armbridge.logs.log import Log
 from armbridge.workflows.compare.caveats import runaway_notes, vibration_notes
 from armbridge.workflows.compare.health import LoopHealth
@@ -17,7 +19,6 @@ from armbridge.workflows.compare.result import Comparison
 from armbridge.workflows.compare.servos import ServoComparison, compare_servos, reversed_targets
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_joints
-from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.balance import expected_efforts
 from armbridge_controllers.estimation.conditioning import Conditioned, gap_note, unbroken
 from armbridge_controllers.estimation.diagnosis.diagnose import (
@@ -27,7 +28,7 @@ from armbridge_controllers.estimation.diagnosis.diagnose import (
     observe,
 )
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis
-from armbridge_controllers.estimation.driving import Source, driving, goal_driven, judged_by_position
+from armbridge_controllers.estimation.driving import Source, driving
 from armbridge_controllers.estimation.prediction import check_horizon, predict
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.scores import Scores, Tally
@@ -149,35 +150,23 @@ class _Totals:
         if self._traces:
             self._traces.add_signals(signals, expected)
         try:
-            arm = runnable(self._arm)
+            arm: Arm | None = runnable(self._arm)
         except InputError as error:
             self._notes.append(f"Positions were not predicted: {error}")
             arm = None
-        unknown = ServoComparison(self._model, Servos.unknown(self._model.n))
-        servos = compare_servos(arm, recording, self._recorded) if arm else unknown
+        if arm:
+            servos = compare_servos(arm, recording, self._recorded)
+        else:
+            servos = ServoComparison(self._model, servos_of(self._arm))
         self._notes += servos.notes
-        self._of_servos += [servos.diagnosis] if servos.diagnosis else []
-        # The torque of a servo's loop is worked out and not measured, so no balance of torques takes it.
-        by_goals, drive = goal_driven(recording), driving(recording, servos.servos)
-        measured = replace(signals, command=np.where(by_goals, np.nan, signals.command))
+        plain, drive = reversed_targets(self._model, recording), driving(recording, servos.servos)
         if servos.diagnosis:
-            effort = np.where(judged_by_position(recording, servos.servos), np.nan, signals.effort)
-            measured = replace(measured, effort=effort)
-        found = observe(
-            self._model,
-            recording,
-            measured,
-            replace(drive, sources=tuple(None if x == "target" else x for x in drive.sources)),
-            servos.servos,
-            {},
-        )
-        plain = [
-            *reversed_targets(self._model, recording),
-            *(servos.diagnosis.findings if servos.diagnosis else ()),
-        ]
+            self._of_servos.append(servos.diagnosis)
+            plain += servos.diagnosis.findings
+        found = observe(self._model, recording, signals, drive, servos.servos)
         self._observations.append(replace(found, findings=(*found.findings, *plain)))
         if arm and any(drive.sources):
-            self._predict(recording, signals, servos)
+            self._predict(recording, servos.without_grips(signals), servos)
 
     def _predict(self, recording: Recording, signals: Conditioned, servos: ServoComparison) -> None:
         try:

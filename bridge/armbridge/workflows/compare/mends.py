@@ -82,6 +82,8 @@ def mended_file(arm: Arm, mends: Sequence[Mend], folder: Path) -> str:
 def _mend(finding: Finding, arm: Arm, own_log: bool, is_reversed: bool) -> Mend:
     name, value = finding.joint or "", finding.value
     match finding.cause:
+        case "zero" if finding.details.get("against") == "target":
+            return Mend("Have the program that sends the targets count from the positions' own zero.", {})
         case "sign" | "zero":
             return _rewired(finding, arm) if own_log else _reimported(finding, arm, is_reversed)
         case "payload":

@@ -9,12 +9,13 @@ from armbridge.hardware.loops import servo_arm
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.servo import Servos
+from armbridge_controllers.estimation.conditioning import Conditioned
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Finding
 from armbridge_controllers.estimation.diagnosis.wording import sign_finding
 from armbridge_controllers.estimation.driving import judged_by_position, logged
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.servo.estimate import Estimate, estimate
-from armbridge_controllers.estimation.servo.events import ANY_LAG, misreadings
+from armbridge_controllers.estimation.servo.events import ANY_LAG, RECOVERY, misreadings
 from armbridge_controllers.estimation.servo.findings import at_gripper, diagnosis
 from armbridge_controllers.estimation.servo.runs import runs_of
 from armbridge_controllers.words import figure, listed
@@ -25,12 +26,23 @@ _NOTABLE_ERROR, _NOTABLE_GAIN = 0.004, 1.5
 
 @dataclass(frozen=True, eq=False)
 class ServoComparison:
-    """`model` and `servos` are the arm's, with only what its file does not know fitted to the log."""
+    """`model` and `servos` are the arm's, with only what its file does not know fitted to the log.
+
+    `grips` holds (joint, start, end) for each time that a gripper was held from its target.
+    """
 
     model: Model
     servos: Servos
     diagnosis: Diagnosis | None = None
     notes: tuple[str, ...] = ()
+    grips: tuple[tuple[int, float, float], ...] = ()
+
+    def without_grips(self, signals: Conditioned) -> Conditioned:
+        """With a gripper taken to be on a stop while it grips, so that it is not scored then."""
+        stopped = signals.stopped.copy()
+        for joint, start, end in self.grips:
+            stopped[slice(*np.searchsorted(signals.t, [start - RECOVERY, end + RECOVERY])), joint] = True
+        return replace(signals, stopped=stopped)
 
 
 def compare_servos(arm: Arm, recording: Recording, recorded: Arm | None) -> ServoComparison:
@@ -75,7 +87,13 @@ def compare_servos(arm: Arm, recording: Recording, recorded: Arm | None) -> Serv
         )
     model = Model(arm.model.description, fitted.drives, tool=arm.model.tool)
     result = replace(result, judged=result.judged and not guessed.any())
-    return ServoComparison(model, fitted.servos, result, (*notes, *_grips(found)))
+    if grips := _grips(found):
+        notes.append(
+            f"{listed(dict.fromkeys(names[j] for j, _, _ in grips))} was held from its target for "
+            f"{sum(end - start for _, start, end in grips):.1f} s in all, first at {grips[0][1]:.1f} s, as a "
+            "gripper is by what it grips; that was left out."
+        )
+    return ServoComparison(model, fitted.servos, result, tuple(notes), grips)
 
 
 def reversed_targets(model: Model, recording: Recording) -> list[Finding]:
@@ -92,15 +110,7 @@ def reversed_targets(model: Model, recording: Recording) -> list[Finding]:
     return [sign_finding(model.joint_names[j], "target") for j in opposed]
 
 
-def _grips(found: Estimate) -> list[str]:
+def _grips(found: Estimate) -> tuple[tuple[int, float, float], ...]:
     runs, held = found.whole.runs, [each for each in found.events if at_gripper(found, each)]
-    if not held:
-        return []
-    names = listed(
-        dict.fromkeys(found.whole.arm.model.joint_names[runs.joints[each.column]] for each in held)
-    )
-    seconds = sum(each.rows.stop - each.rows.start for each in held) * runs.period
-    return [
-        f"{names} was held from its target for {seconds:.1f} s in all, first at "
-        f"{runs.clock[held[0].rows.start]:.1f} s, as a gripper is by what it grips; that was not fitted."
-    ]
+    spans = [(int(runs.joints[each.column]), runs.clock[each.rows]) for each in held]
+    return tuple((joint, float(t[0]), float(t[-1])) for joint, t in spans)

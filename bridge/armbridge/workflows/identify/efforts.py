@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from armbridge.logs.samples import missing_notes
-from armbridge_controllers.estimation.driving import Servos
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.fitting.holds import mean_efforts, spring_efforts
 from armbridge_controllers.estimation.recording import Recording
 

@@ -18,10 +18,10 @@ from armbridge.workflows.identify.result import Identification
 from armbridge.workflows.identify.servos import KEYS, fit_logs, servo_changes, servo_joints
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.conditioning import condition
 from armbridge_controllers.estimation.diagnosis.diagnose import diagnose_efforts
 from armbridge_controllers.estimation.diagnosis.finding import Finding
-from armbridge_controllers.estimation.driving import Servos
 from armbridge_controllers.estimation.fitting.fit import Fit, Only, fit, with_payload_link
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.spikes import without_spikes

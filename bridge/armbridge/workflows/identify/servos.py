@@ -8,6 +8,7 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.hardware.loops import gain_ratio, motor_model, servo_arm, servos_of, supply_ratio
 from armbridge.logs.log import Log
+from armbridge.logs.read import is_dataset
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.estimation.driving import judged_by_position, logged
 from armbridge_controllers.estimation.fitting.fit import Only
@@ -27,6 +28,9 @@ KEYS = {
     "servo_play": "play",
 }
 _DIGITS = 4
+# A ramp this quick changes no motion.
+_NO_LIMIT = {"speed": 100.0, "acceleration": 2000.0}
+_LEROBOT_GAIN = 16  # the P that it sets in Feetech servos
 # Programs leave the P register as it is, halve it or double it. A supply is more often low than high.
 _GAIN_RATIOS, _USUAL_SUPPLY = (0.5, 1.0, 2.0), 0.85
 
@@ -78,13 +82,15 @@ def servo_changes(arm: Arm, fit: ServoFit, first: Log) -> tuple[dict[str, dict[s
         elif described.shared_gain[j] and (model := motor_model(arm, j)) and model.p_gain:
             shown = fit.servos.stiffness[j] / before.stiffness[j] / _USUAL_SUPPLY
             ratio = _GAIN_RATIOS[np.argmin(np.abs(np.log(shown / np.array(_GAIN_RATIOS))))]
+            if arm.file.bus.driver == "feetech" and first.path and is_dataset(first.path):
+                ratio = _LEROBOT_GAIN / model.p_gain
             keys["servo_p"] = round(ratio * model.p_gain)
             gains.setdefault(keys["servo_p"], []).append(arm.joint_names[j])
         for key, field in KEYS.items():
             old, new = getattr(before, field)[j], getattr(fit.servos, field)[j]
             if new != old:
                 at = {"stiffness": ratio * supply, "derivative": supply}.get(field, 1.0)
-                keys[key] = significant(new / at, _DIGITS) if np.isfinite(new) else 0.0
+                keys[key] = significant(new / at, _DIGITS) if new < _NO_LIMIT.get(field, np.inf) else 0.0
     notes = [
         f"Positions show only the stiffness of {listed(names)}, and not what made it. It was put down to "
         f"servo_p = {gain}, which armbridge will now set too. "

@@ -8,8 +8,9 @@ import numpy as np
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.conditioning import LONGER, Conditioned, condition
-from armbridge_controllers.estimation.diagnosis import signal_checks, wording
+from armbridge_controllers.estimation.diagnosis import signal_checks
 from armbridge_controllers.estimation.diagnosis.blind_spots import GROSS_ERROR, blind_spots
 from armbridge_controllers.estimation.diagnosis.events import find_events
 from armbridge_controllers.estimation.diagnosis.evidence import (
@@ -23,13 +24,12 @@ from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Findin
 from armbridge_controllers.estimation.diagnosis.hypotheses import allowances, joint_hypotheses
 from armbridge_controllers.estimation.diagnosis.mass_hypotheses import mass_hypotheses, rough_links
 from armbridge_controllers.estimation.diagnosis.mounting import mounting_hypotheses
-from armbridge_controllers.estimation.diagnosis.naming import Naming, Setup, normal_delay
+from armbridge_controllers.estimation.diagnosis.naming import Naming, Setup
 from armbridge_controllers.estimation.diagnosis.noise import Noise
 from armbridge_controllers.estimation.diagnosis.posterior import Posterior
 from armbridge_controllers.estimation.diagnosis.residual import Residual
 from armbridge_controllers.estimation.diagnosis.search import Search
-from armbridge_controllers.estimation.driving import Driving, Servos
-from armbridge_controllers.estimation.following import Following
+from armbridge_controllers.estimation.driving import Driving, goal_driven, judged_by_position
 from armbridge_controllers.estimation.recording import Recording
 
 _FEWEST_WINDOWS, _ENOUGH_WINDOWS = 4, 10
@@ -76,15 +76,15 @@ def observe(
     signals: Conditioned,
     drive: Driving,
     servos: Servos,
-    followings: dict[int, Following],
 ) -> Observations:
-    """`followings` has the fit of each joint that has a target."""
-    steps, normal = effort_steps(recording), servos.delay + normal_delay("command", signals.period)
+    """The torque of a position servo's loop is worked out and not measured, so it is no evidence here."""
+    if (spoilt := judged_by_position(recording, servos)).any() and recording.effort is not None:
+        recording = replace(recording, effort=np.where(spoilt, np.nan, recording.effort))
+        signals = replace(signals, effort=np.where(spoilt, np.nan, signals.effort))
+    signals = replace(signals, command=np.where(goal_driven(recording), np.nan, signals.command))
+    steps = effort_steps(recording)
     findings = list(signal_checks.stops(model, signals))
     findings += signal_checks.clippings(model, recording, servos, signals.period, steps)
-    for j, following in followings.items():
-        joint, judged = model.description.independent[j], drive.sources[j] is not None
-        findings += signal_checks.strayings(joint, following, judged=judged, normal_delay=normal)
     return _observe(model, signals, steps, drive, servos.delay, findings)
 
 
@@ -164,15 +164,7 @@ def diagnose(
 
 
 def ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """Each cause once for each joint or time, the most important first. Joints late for their targets
-    share one."""
-    delays = [each for each in findings if each.cause == "delay" and each.details["early"] == "target"]
-    if len({each.joint for each in delays}) > 1:
-        seconds = float(np.median([each.value for each in delays]))
-        findings = [
-            wording.delay_finding(None, seconds, "target", seconds),
-            *(each for each in findings if each not in delays),
-        ]
+    """Each cause once for each joint or time, the most important first."""
     bumps = sorted((each for each in findings if each.cause == "bump"), key=lambda each: -each.weight)
     first = {_identity(each): each for each in reversed(findings) if each not in bumps[_MOST_EVENTS:]}
     return tuple(sorted(first.values(), key=_rank))

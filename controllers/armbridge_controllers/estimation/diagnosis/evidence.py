@@ -144,12 +144,12 @@ def gather(model: Model, signals: Conditioned, steps: Array, drive: Driving | No
     effort = windows.lagged(signals.effort)
     if drive is None:
         kp = kd = held = np.zeros_like(q)
-        asked, command = np.full_like(q, np.nan), np.full_like(effort, np.nan)
+        command = np.full_like(effort, np.nan)
     else:
         rows = np.searchsorted(drive.commands.t, signals.t).clip(max=len(drive.commands.t) - 1)
         kp, kd = (np.nan_to_num(gain[rows]) for gain in (drive.commands.kp, drive.commands.kd))
         held = np.diff(drive.commands.t, prepend=drive.commands.t[0])[rows, None] / signals.period
-        asked, command = _commanded(signals, drive, delay, windows, (kp, kd))
+        command = _commanded(signals, drive, delay, windows, (kp, kd))
     measures = np.isfinite(signals.effort).any(axis=0)
     known = np.isfinite(np.where(measures, effort, command)).all(axis=1)
 
@@ -171,7 +171,7 @@ def gather(model: Model, signals: Conditioned, steps: Array, drive: Driving | No
         q=q[points],
         qd=qd[points],
         qdd=qdd[points],
-        sampled=np.where(measures, signals.effort, asked)[points],
+        sampled=np.where(measures, signals.effort, signals.command)[points],
         effort=effort,
         command=command,
         valid=known & ~widened(signals.stopped, half)[centres],
@@ -262,22 +262,20 @@ def _slack(signals: Conditioned, windows: _Windows, links: tuple[Array, Array], 
 
 def _commanded(
     signals: Conditioned, drive: Driving, delay: float, windows: _Windows, gains: tuple[Array, Array]
-) -> tuple[Array, Array]:
-    """The torque asked (M, n), and (K, L, n) what the drives would apply if commands came LAGS late.
+) -> Array:
+    """(K, L, n): what the drives would apply if commands came LAGS late.
 
     A late command delays a drive's goal, but its loop still acts on the present state.
     """
     kp, kd = gains
-    through_loop = kp * (signals.target - signals.q) - kd * signals.qd
-    asked = np.where(drive.by("target"), through_loop, signals.command)
     delay += drive.latency + signals.period / 2
-    command = windows.lagged(asked, delay)
+    command = windows.lagged(signals.command, delay)
     for gain, state in ((kp, signals.q), (kd, signals.qd)):
         if gain.any():
             command += windows.mean(gain)[:, None] * (
                 windows.lagged(state, delay) - windows.mean(state)[:, None]
             )
-    return asked, command
+    return command
 
 
 def _doubt(model: Model, signals: Conditioned, points: Indices, inertia: Array, seconds: float) -> Array:

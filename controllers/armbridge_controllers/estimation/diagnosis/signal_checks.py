@@ -1,4 +1,4 @@
-"""What shows in the signals themselves: a stop, a clipped effort, a joint astray from its target."""
+"""What shows in the signals themselves: a stop, or a clipped effort."""
 
 from collections.abc import Iterator
 
@@ -6,26 +6,20 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.conditioning import Conditioned
 from armbridge_controllers.estimation.diagnosis.clipping import clipped_level
 from armbridge_controllers.estimation.diagnosis.finding import Finding
 from armbridge_controllers.estimation.diagnosis.wording import (
-    delay_finding,
     saturation_finding,
-    sign_finding,
-    zero_finding,
 )
-from armbridge_controllers.estimation.driving import Servos
-from armbridge_controllers.estimation.following import Following
 from armbridge_controllers.estimation.recording import DriveCommands, Recording
 from armbridge_controllers.words import figure
-from armbridge_urdf.description import Joint
 
 # A torque must be clipped for this many seconds and rows, at this many of the steps that it is reported in.
 _SHORTEST_CLIPPING, _FEWEST_ROWS, _FEWEST_STEPS = 0.1, 5, 12
 # A torque is at its limit within the first share of it. One that passes it by the second was not held to it.
 _AT_LIMIT, _PAST_LIMIT = 1e-4, 0.02
-_LEAST_SHIFT = {"rad": 0.03, "m": 0.005}
 
 
 def stops(model: Model, signals: Conditioned) -> Iterator[Finding]:
@@ -67,19 +61,6 @@ def clippings(
             yield saturation_finding(joint.name, level, joint.effort_unit, "delivered", 1.0)
         elif fraction.max() < 1 + _PAST_LIMIT and np.sum(np.abs(fraction - 1) < _AT_LIMIT) >= fewest:
             yield saturation_finding(joint.name, float(servos.limit[j]), joint.effort_unit, "limit", 1.0)
-
-
-def strayings(joint: Joint, following: Following, *, judged: bool, normal_delay: float) -> Iterator[Finding]:
-    """Only a reversal is looked for in a joint whose torque is `judged`, as that shows the rest better."""
-    if following.agreement < -0.8:
-        yield sign_finding(joint.name, "target")
-    elif not judged and following.misfit < 0.1 * following.travel:
-        if abs(following.shift) > max(_LEAST_SHIFT[joint.unit], 5 * following.misfit, 2 * following.sag):
-            yield zero_finding(
-                joint.name, following.shift, joint.unit, abs(following.shift) / following.travel
-            )
-        if following.dead_time > max(normal_delay, following.lag):
-            yield delay_finding(joint.name, following.dead_time, "target", following.dead_time)
 
 
 def _in_force(recording: Recording, sent: DriveCommands, delay: float) -> Array:

@@ -12,8 +12,8 @@ from math import ceil
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Indices
+from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.balance import HOLD_TIMING
-from armbridge_controllers.estimation.driving import Servos
 from armbridge_controllers.estimation.recording import DriveCommands, Recording
 
 _LONGEST_DELAY = 0.1

@@ -22,7 +22,7 @@ _STOP_SECONDS, _STOP_ERROR = 0.3, 0.12
 # A bump is shorter than this, and moves a joint out of its band of friction by so many times the error
 # that is usual in the seconds around, and by at least so many rad.
 _BUMP_SECONDS, _SECONDS_AROUND, _TIMES_USUAL, _LEAST_BUMP = 1.5, 8.0, 4.0, 0.015
-_RECOVERY = 0.4  # seconds that a joint takes to forget an event
+RECOVERY = 0.4  # seconds that a joint takes to forget an event
 # The seconds by which a servo may trail a prediction that has its ramp, and one that has not.
 MODELLED_LAG, ANY_LAG = 0.06, 0.3
 _CUTS, _SHORTEST_CARRY = 300, 1.0
@@ -98,11 +98,11 @@ def events(problem: Problem, values: Array) -> list[Event]:
 
 
 def disturbed(runs: Runs, found: list[Event]) -> Mask:
-    """(N, m). What holds or strikes one joint loads all those that carry it, which come before it."""
+    """(N, m). A bump may have struck any link, so it disturbs every joint."""
     mask = np.zeros(runs.measured.shape, dtype=bool)
     for event in found:
         mask[event.rows, slice(None) if event.kind == "bump" else event.column] = True
-    return widened(mask, round(_RECOVERY / runs.period))
+    return widened(mask, round(RECOVERY / runs.period))
 
 
 def likeliest_carry(problem: Problem, error: Array, slope: Array) -> Mask:

@@ -1,37 +1,30 @@
 """What an estimate of position servos is sure enough of to name, and what its log cannot show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from math import exp
+from math import cos, exp
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.estimation.diagnosis import wording
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Finding
+from armbridge_controllers.estimation.diagnosis.mounting import turned_rpy
 from armbridge_controllers.estimation.servo.estimate import Estimate, Fault, Hypothesis
 from armbridge_controllers.estimation.servo.events import Event, disturbed
+from armbridge_controllers.estimation.servo.parameters import Parameter
 from armbridge_controllers.words import figure, listed
 from armbridge_urdf.frames import pose
 
 # A fault is named if it is this many standard deviations from none.
 SURE = 3.0
-# Nor are these worth naming: a share of the arm's mass, a factor's logarithm, rad, and seconds.
-_LEAST = {
-    "payload": 0.03,
-    "torque_scale": 0.15,
-    "shift": 0.02,
-    "zero": 0.02,
-    "mounting": 0.05,
-    "delay": 0.008,
-}
+# Nor are these worth naming: a share of a likely payload, a factor's logarithm, rad, rad and seconds.
+_LEAST_PAYLOAD, _LEAST_SCALE, _LEAST_ZERO, _LEAST_TILT, _LEAST_DELAY = 0.03, 0.15, 0.02, 0.05, 0.008
 # Where a payload sits is not fitted, and a few centimetres change its lever by about this share.
 _LEVER = 0.08
 # An error this large (RMS, rad) is more than a cheap servo's sticking leaves.
 _UNEXPLAINED = 0.025
 _SECONDS_TO_JUDGE = 1.0
-# Findings are ordered by weight. These put the others in doubt, and a bump does not.
-_FIRST, _LAST = 10.0, 0.0
 
 
 def diagnosis(found: Estimate) -> Diagnosis:
@@ -40,7 +33,7 @@ def diagnosis(found: Estimate) -> Diagnosis:
     names = np.array(problem.arm.model.joint_names)[runs.joints]
     covariance = problem.covariance(found.solution)
     findings = [*misread(found), *_events(found)]
-    findings += filter(None, (named(found, fault, covariance) for fault in found.faults))
+    findings += [each for fault in found.faults for each in named(found, fault, covariance)]
     moving = problem.samples > 1 + _SECONDS_TO_JUDGE
     kept = ~disturbed(found.whole.runs, list(found.events)) & found.whole.runs.settled[:, None]
     squares = np.sum(found.whole.error(found.solution.values) ** 2, axis=0, where=kept)
@@ -61,66 +54,89 @@ def misread(found: Estimate) -> Iterator[Finding]:
         elif found.shifts[k]:
             # A joint that sticks may rest anywhere in its band, so it is no surer than its usual error.
             deviation = float(np.hypot(level[k], 0.01 * problem.runs.scale[k]))
-            finding = _shifted(joint.name, float(shifts[k]), joint.unit, _FIRST, deviation)
-            is_still = np.ptp(problem.runs.measured[:, k]) < _LEAST["shift"] * problem.runs.scale[k]
+            finding = _shifted(joint.name, float(shifts[k]), joint.unit, 1.0, deviation)
+            is_still = np.ptp(problem.runs.measured[:, k]) < _LEAST_ZERO * problem.runs.scale[k]
             yield wording.with_rivals(finding, {f"a stop at {joint.name}": "stop"}) if is_still else finding
 
 
-def named(found: Estimate, fault: Fault, covariance: Array) -> Finding | None:
-    """None for a fault that is too small or too unsure."""
+def named(found: Estimate, fault: Fault, covariance: Array) -> list[Finding]:
+    """Nothing for a fault that is too small or too unsure."""
     problem, hypothesis = found.problem, fault.hypothesis
-    parameters, model = problem.parameters, problem.arm.model
-    weight = fault.evidence / (fault.evidence + problem.samples.sum())
+    weight = fault.evidence / (fault.evidence + float(problem.samples.sum()))
 
-    def total(index: int) -> tuple[float, float]:
+    def total(own: Parameter) -> tuple[float, float]:
         """With what the joint shares with its like, and the standard deviation of that sum."""
-        own = parameters[index]
         parts = np.array(
-            [each.name == own.name and set(own.joints) <= set(each.joints) for each in parameters]
+            [x.name == own.name and set(own.joints) <= set(x.joints) for x in problem.parameters]
         )
         return float(found.solution.values @ parts), float(np.sqrt(parts @ covariance @ parts))
 
-    sizes = [total(index) for index in hypothesis.indices]
-    (value, deviation), cause = sizes[0], hypothesis.cause
-    joint = None if hypothesis.joint is None else model.description.independent[hypothesis.joint]
-    least = _LEAST.get(cause, 0.0) * (0.1 if joint and joint.unit == "m" and cause != "torque_scale" else 1)
-    if cause in ("payload", "payload_change"):
-        least = _LEAST["payload"] * parameters[hypothesis.indices[0]].fault
-    sure = [abs(size) > max(SURE * doubt, least) for size, doubt in sizes]
-    if not (any(sure) if cause in ("friction", "mounting") else sure[0]):
-        return None
-    match cause, joint:
-        case "payload", _:
-            finding = _payload(found, value, weight, float(np.hypot(deviation, _LEVER * value)))
-        case "payload_change", _:
-            rows, clock = np.flatnonzero(found.whole.carrying), found.whole.runs.clock
-            end = None if rows[-1] + 1 == len(clock) else float(clock[rows[-1] + 1])
-            doubt = float(np.hypot(deviation, _LEVER * value))
-            finding = _payload_change(value, float(clock[rows[0]]), end, weight, doubt)
-        case "torque_scale", _:
-            finding = _scale(joint.name if joint else None, exp(value), weight, exp(value) * deviation)
-        case "delay", _:
-            if (seconds := _dead_time(found)) is None:
-                return None
-            finding = replace(wording.delay_finding(None, seconds, "target", weight), uncertainty=deviation)
-        case "mounting", _:
-            finding = _mounting(sizes, weight)
-        case "friction", joint if joint:
-            finding = _friction(joint.name, joint.unit, joint.effort_unit, sizes, sure, weight)
-        case "shift", joint if joint and not found.shifts[problem.runs.joints == hypothesis.joint]:
-            finding = _shifted(joint.name, value, joint.unit, weight, deviation)
-        case "zero", joint if joint:
-            finding = replace(
-                wording.zero_finding(joint.name, value, joint.unit, weight), uncertainty=deviation
+    sizes = [total(problem.parameters[index]) for index in hypothesis.indices]
+    if hypothesis.joint is None:
+        findings = _of_arm(found, hypothesis, sizes, weight)
+    else:
+        findings = _of_joint(found, hypothesis.cause, hypothesis.joint, sizes, weight)
+    rivals = {_described(found, each): each.cause for each in fault.rivals}
+    return [wording.with_rivals(each, rivals) for each in findings]
+
+
+def _is_sure(size: tuple[float, float], least: float = 0.0) -> bool:
+    return abs(size[0]) > max(SURE * size[1], least)
+
+
+def _of_arm(
+    found: Estimate, hypothesis: Hypothesis, sizes: list[tuple[float, float]], weight: float
+) -> Iterator[Finding]:
+    arm, (value, deviation) = found.problem.arm, sizes[0]
+    least_mass = _LEAST_PAYLOAD * found.problem.parameters[hypothesis.indices[0]].fault
+    doubt = float(np.hypot(deviation, _LEVER * value))
+    match hypothesis.cause:
+        case "payload" if _is_sure(sizes[0], least_mass):
+            moment = [value * each for each in arm.com]
+            yield wording.mass_finding(
+                "payload", arm.link, value, moment, placed=True, weight=weight, uncertainty=doubt
             )
-        case "sign", joint if joint:
-            message = (
-                f"{joint.name} is reversed: gravity acts on it as if it turned the other way than the URDF's."
-            )
-            finding = replace(wording.sign_finding(joint.name, "joint"), message=message)
-        case _:
-            return None
-    return wording.with_rivals(finding, {_described(found, each): each.cause for each in fault.rivals})
+        case "payload_change" if _is_sure(sizes[0], least_mass):
+            steps = np.diff(found.whole.carrying.astype(float), prepend=0.0)
+            for row in np.flatnonzero(steps):
+                start = float(found.whole.runs.clock[row])
+                yield wording.payload_change_finding(float(steps[row]) * value, start, weight, doubt)
+        case "torque_scale" if _is_sure(sizes[0], _LEAST_SCALE):
+            yield _scale(None, sizes[0], weight)
+        case "delay" if _is_sure(sizes[0], _LEAST_DELAY) and (seconds := _dead_time(found)) is not None:
+            yield replace(wording.delay_finding(None, seconds, "target", weight), uncertainty=deviation)
+        case "mounting":
+            pitch, pitch_deviation = sizes[1]
+            turn = pose(rpy=(value, pitch, 0.0))[:3, :3]
+            # On a wall, a roll turns the arm about the vertical.
+            tilt = float(np.arccos(turn[2, 2])), max(pitch_deviation, deviation * abs(cos(pitch)))
+            if _is_sure(tilt, _LEAST_TILT):
+                yield wording.mounting_finding(turned_rpy(arm.mounting, turn), tilt[0], weight, tilt[1])
+
+
+def _of_joint(
+    found: Estimate, cause: str, j: int, sizes: list[tuple[float, float]], weight: float
+) -> Iterator[Finding]:
+    joint, (value, deviation) = found.problem.arm.model.description.independent[j], sizes[0]
+    column = found.problem.runs.joints.tolist().index(j)
+    least_zero = _LEAST_ZERO * found.problem.runs.scale[column]
+    match cause:
+        case "torque_scale" if _is_sure(sizes[0], _LEAST_SCALE):
+            yield _scale(joint.name, sizes[0], weight)
+        case "friction" if sure := [
+            x for x in zip(("coulomb", "viscous"), sizes, strict=True) if _is_sure(x[1])
+        ]:
+            added, units = {name: size[0] for name, size in sure}, (joint.unit, joint.effort_unit)
+            yield wording.friction_finding(joint.name, added, units, weight, sure[0][1][1])
+        case "shift" if _is_sure(sizes[0], least_zero) and not found.shifts[column]:
+            yield _shifted(joint.name, value, joint.unit, weight, deviation)
+        case "zero" if _is_sure(sizes[0], least_zero):
+            yield wording.zero_finding(joint.name, value, joint.unit, weight, deviation)
+        case "sign":
+            message = f"{joint.name} is reversed: it sags as if it turned the opposite way to the URDF."
+            yield replace(wording.sign_finding(joint.name, "joint"), message=message)
+            if _is_sure(sizes[1], least_zero):
+                yield wording.zero_finding(joint.name, sizes[1][0], joint.unit, weight, sizes[1][1])
 
 
 def _dead_time(found: Estimate) -> float | None:
@@ -151,54 +167,18 @@ def _described(found: Estimate, hypothesis: Hypothesis) -> str:
     return f"{words} at {found.problem.arm.model.joint_names[hypothesis.joint]}"
 
 
-def _more(value: float, unit: str) -> str:
-    return f"{figure(abs(value))} {unit} {'more' if value > 0 else 'less'}"
-
-
 def _shifted(joint: str, value: float, unit: str, weight: float, deviation: float) -> Finding:
     side = "above" if value > 0 else "below"
     message = f"The zero of {joint} is off: it reads {figure(abs(value))} {unit} {side} its target."
     return Finding("zero", joint, value, unit, message, weight, deviation, {"against": "target"})
 
 
-def _payload(found: Estimate, mass: float, weight: float, deviation: float) -> Finding:
-    arm = found.problem.arm
-    message = f"The arm carries {_more(mass, 'kg')} than the model, on {arm.link}."
-    details = {"link": arm.link, "first_moment": [mass * each for each in arm.com], "placed": True}
-    return Finding("payload", None, mass, "kg", message, weight, deviation, details)
-
-
-def _payload_change(mass: float, start: float, end: float | None, weight: float, deviation: float) -> Finding:
-    until = "" if end is None else f", until {end:.1f} s"
-    message = f"From {start:.1f} s the arm carries {_more(mass, 'kg')} than before{until}."
-    details = {"start": start} | ({} if end is None else {"seconds": end - start})
-    return Finding("payload_change", None, mass, "kg", message, weight, deviation, details)
-
-
-def _scale(joint: str | None, scale: float, weight: float, deviation: float) -> Finding:
+def _scale(joint: str | None, size: tuple[float, float], weight: float) -> Finding:
+    """From the logarithm of the scale. Friction and lag tell it from the arm's weight, as efforts cannot."""
+    scale = exp(size[0])
     message = f"{joint or 'Every servo'} gives {figure(scale)} times the torque that the model has it give"
     message += ", as with another P gain." if joint else ", as on another supply."
-    return Finding("torque_scale", joint, scale, "", message, weight, deviation, {"of": "target"})
-
-
-def _mounting(sizes: Sequence[tuple[float, float]], weight: float) -> Finding:
-    (roll, _), (pitch, _) = sizes
-    tilt = float(np.arccos(pose(rpy=(roll, pitch, 0.0))[2, 2]))
-    message = f"The base is tilted by {figure(tilt)} rad against the model's."
-    deviation = max(doubt for _, doubt in sizes)
-    return Finding("mounting", None, tilt, "rad", message, weight, deviation, {"rpy": [roll, pitch, 0.0]})
-
-
-def _friction(
-    joint: str, unit: str, effort_unit: str, sizes: list[tuple[float, float]], sure: list[bool], weight: float
-) -> Finding:
-    terms = ("coulomb", "Coulomb", effort_unit), ("viscous", "viscous", f"{effort_unit} s/{unit}")
-    shown = [(*term, *size) for term, size, is_sure in zip(terms, sizes, sure, strict=True) if is_sure]
-    parts = " and ".join(f"{_more(value, in_unit)} {label} friction" for _, label, in_unit, value, _ in shown)
-    details = {"coulomb": 0.0, "viscous": 0.0} | {key: value for key, _, _, value, _ in shown}
-    _, _, in_unit, value, deviation = shown[0]
-    message = f"{joint} has {parts} than the model."
-    return Finding("friction", joint, value, in_unit, message, weight, deviation, details)
+    return Finding("torque_scale", joint, scale, "", message, weight, scale * size[1], {"of": "target"})
 
 
 def at_gripper(found: Estimate, event: Event) -> bool:
@@ -233,13 +213,11 @@ def _events(found: Estimate) -> Iterator[Finding]:
             message += f" It was stopped {times} times in all." if times > 1 else ""
             yield Finding("stop", joint.name, position, joint.unit, message, 1.0, details=details)
         else:
-            message = (
-                f"Something pushed {joint.name} {figure(abs(event.error))} {joint.unit} off its path, with "
-                f"{torque}, for {seconds:.2f} s from {start:.2f} s."
-            )
             # Friction may have been with the push or against it.
             doubt = event.torque / 2
-            yield Finding("bump", joint.name, event.torque, joint.effort_unit, message, _LAST, doubt, details)
+            yield wording.bump_finding(
+                event.torque, joint.effort_unit, start, seconds, joint.name, 0.0, doubt
+            )
 
 
 def _blind_spots(found: Estimate, moving: Mask) -> Iterator[str]:

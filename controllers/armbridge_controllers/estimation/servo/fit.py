@@ -25,7 +25,7 @@ from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
 
 _STAGES = 3
-# A change is kept if it is this many standard deviations from none.
+# A change is kept if it is this many standard deviations from none, and more than its parameter's step.
 _SHOWN = 2.0
 # A fault is kept, however unsure its size, if the fit is worse by this much cost without it.
 _OVERWHELMING = 30.0
@@ -172,6 +172,7 @@ def _pruned(problem: Problem, solution: Solution) -> Solution:
     free, spread = solution.free, solution.spread.copy()
     covariance = np.linalg.inv(problem.normal(spread, solution.slopes, solution.error)[0] + np.eye(len(free)))
     values = solution.values[free] / spread[free]
+    steps = np.array([problem.parameters[i].step for i in free]) / spread[free]
     # A loop that was only guessed has nothing to go back to.
     guessed = ("loop", "stiffness", "damping")
     loose = np.array(
@@ -183,7 +184,8 @@ def _pruned(problem: Problem, solution: Solution) -> Solution:
     # Some delay there always is, and the loop would be bent to stand for it.
     loose &= [problem.parameters[i].name != "delay" or abs(solution.values[i]) < _LEAST_DELAY for i in free]
     while loose.any():
-        shown = np.where(loose, np.abs(values) / np.sqrt(np.abs(np.diag(covariance)) + 1e-18), np.inf)
+        deviations = np.maximum(np.sqrt(np.abs(np.diag(covariance))), steps / _SHOWN)
+        shown = np.where(loose, np.abs(values) / deviations, np.inf)
         if shown[least := int(np.argmin(shown))] >= _SHOWN:
             break
         along = covariance[least] / covariance[least, least]

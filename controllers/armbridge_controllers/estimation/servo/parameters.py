@@ -34,6 +34,7 @@ class ServoArm:
 
     `groups` lists the joints that have the same servo. `known_gain` (n,) says where the loop's stiffness
     was the stated one in the log, and `shared_gain` where it is a register that one program sets alike.
+    `mounting` is the rpy that the model has.
     """
 
     model: Model
@@ -44,6 +45,7 @@ class ServoArm:
     link: str
     com: tuple[float, float, float]
     payload: float
+    mounting: tuple[float, float, float]
 
     @property
     def free_gains(self) -> Mask:

@@ -20,6 +20,7 @@ from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.servo.parameters import Changed, Parameter, ServoArm, changed
 from armbridge_controllers.estimation.servo.runs import Runs
 from armbridge_controllers.estimation.servo.simulation import Loads, Simulation, loads_along
+from armbridge_controllers.estimation.statistics import PARTS, jackknife
 from armbridge_urdf.edit import mounted, with_point_mass
 
 # In rad: errors above the first count linearly, and none is taken to be above the second.
@@ -27,7 +28,6 @@ _LARGE, _RUNAWAY = 0.006, 100.0
 _SAMPLES_A_SECOND, _SAMPLES_AT_REST = 4.0, 1.0
 _DAMPINGS = 0.0, 0.02, 0.3, 3.0  # of Levenberg and Marquardt, tried in turn
 _MOST_ITERATIONS, _CONVERGED = 12, 0.15
-PARTS = 5
 # A misfit may line up with a parameter's own effect, so in an uncertainty a joint's errors count as only
 # this many samples.
 _SAMPLES_OF_MISFIT = 1.5
@@ -199,9 +199,7 @@ class Problem:
         identity, repeats = np.eye(len(free)), np.sqrt(1 + share * self.samples / _SAMPLES_OF_MISFIT)
         inverse = np.linalg.inv(self.normal(spread, slopes, error)[0] + identity) * spread[free]
         misfit = self.normal(spread, slopes * repeats, error)[0] + identity
-        covariance = (PARTS - 1) * np.cov(
-            [values for _, values in self.left_out(solution)], rowvar=False, bias=True
-        )
+        covariance = jackknife(np.array([values for _, values in self.left_out(solution)]))
         covariance[np.ix_(free, free)] += inverse.T @ misfit @ inverse
         return covariance
 
