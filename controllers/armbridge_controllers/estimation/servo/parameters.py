@@ -201,7 +201,8 @@ def _of_group(arm: ServoArm, group: tuple[int, ...], j: int, scale: float) -> It
     else:
         if not arm.known_gain[j]:
             yield shared("stiffness", 0.7, 0.7, 0.03, -1.4, -0.7, 0.7)
-        yield shared("damping", 0.15, 0.4, 0.03)
+        lag = max(np.nan_to_num(servos.damping[j]) / servos.stiffness[j], _LAGS[0])
+        yield shared("damping", 0.15, 0.4, min(max(0.03, 0.001 / lag), 0.3))
     own, unit = servos.derivative[j], 0.01 * stiffness
     yield shared("derivative", 0.3 * own, 0.5 * own + unit, 0.3 * unit)
     own, unit = drives.rotor_inertia[j], 0.01**2 * stiffness
