@@ -204,12 +204,13 @@ def _deviations(problem: Problem, solution: Solution, covariance: Array, written
         rows = [getattr(arm.drives, name) for name in _DRIVE_FIELDS]
         return np.nan_to_num([*rows, *(getattr(arm.servos, name) for name in _SERVO_FIELDS)], posinf=0.0)
 
-    steps = 1e-4 * np.diag(solution.spread * written)[solution.free]
-    slopes = np.array([fields(solution.values + step) - fields(solution.values) for step in steps])
-    slopes = slopes.reshape(len(steps), -1, problem.arm.model.n) / (
-        1e-4 * solution.spread[solution.free, None, None]
-    )
-    variance = np.einsum("afj,ab,bfj->fj", slopes, covariance[np.ix_(solution.free, solution.free)], slopes)
+    fitted = fields(solution.values)
+    slopes = np.zeros((len(written), *fitted.shape))
+    for index in np.flatnonzero(solution.spread * written):
+        nudged, step = solution.values.copy(), 1e-4 * solution.spread[index]
+        nudged[index] += step
+        slopes[index] = (fields(nudged) - fitted) / step
+    variance = np.einsum("afj,ab,bfj->fj", slopes, covariance, slopes)
     spreads = np.sqrt(np.where(variance > 0, variance, np.nan))
     return dict(zip((*_DRIVE_FIELDS, *_SERVO_FIELDS), spreads, strict=True))
 
