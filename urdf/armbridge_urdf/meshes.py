@@ -1,4 +1,4 @@
-"""Finds ROS packages and mesh files on disk, with no ROS installed."""
+"""Finds ROS packages and mesh files on disk, with no ROS installed, and reads the meshes."""
 
 import os
 import re
@@ -7,7 +7,11 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from armbridge_urdf.description import Description, Flaw, Shape
+import numpy as np
+from numpy.typing import NDArray
+
+from armbridge_urdf.description import Array, Description, Flaw, Shape
+from armbridge_urdf.errors import InputError
 
 # Nothing else is opened on a URDF's say-so.
 MESH_SUFFIXES = (".stl", ".obj", ".dae", ".ply", ".glb", ".gltf", ".off")
@@ -50,6 +54,26 @@ def with_meshes(description: Description, folder: Path, packages: Mapping[str, P
             )
             flaws.append(Flaw("warning", "missing_mesh", name, problem, mend))
     return replace(description, links=links, flaws=tuple(flaws))
+
+
+def read_mesh(path: Path) -> list[tuple[Array, NDArray[np.int64]]]:
+    """The vertices (V, 3) and triangles (F, 3) of each object in a file, or else InputError.
+
+    A file that states its unit, as COLLADA does, is converted to metres. The URDF's scale comes on top.
+    """
+    import trimesh
+
+    try:
+        scene = trimesh.load_scene(path, skip_materials=True, split_objects=True, group_material=False)
+        scale = trimesh.units.unit_conversion(scene.units or "meters", "meters")
+        parts = [part for part in scene.dump() if len(getattr(part, "faces", ()))]
+        if not parts:
+            raise ValueError("it has no faces")
+        if not all(np.isfinite(part.vertices).all() for part in parts):
+            raise ValueError("a vertex is not finite")
+    except Exception as error:  # each format's reader has errors of its own
+        raise InputError(f"mesh {path} cannot be read ({error})") from error
+    return [(scale * np.asarray(part.vertices), np.asarray(part.faces)) for part in parts]
 
 
 def leads_elsewhere(filename: str) -> bool:

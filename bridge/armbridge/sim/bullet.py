@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Indices
 from armbridge_urdf.clean import clean_urdf
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
+from armbridge_urdf.meshes import read_mesh
 
 
 @contextmanager
@@ -118,29 +119,22 @@ def _mesh_converter(folder: Path, notes: list[str]) -> Callable[[Path], Path | N
     done: dict[Path, Path | None] = {}
 
     def convert(path: Path) -> Path | None:
-        import trimesh
-
         if path not in done:
             done[path] = None
             try:
-                # Each part stays an object of its own, which PyBullet makes a convex piece of its own.
-                scene = trimesh.load_scene(
-                    path, skip_materials=True, split_objects=True, group_material=False
-                )
-                parts = [part for part in scene.dump() if len(getattr(part, "faces", ()))]
-                if not parts:
-                    raise ValueError("it has no faces")
-            except Exception as error:  # each format's reader has errors of its own
-                notes.append(f"mesh {path} cannot be read ({error}) and was left out")
+                parts = read_mesh(path)
+            except InputError as error:
+                notes.append(f"{error} and was left out")
             else:
                 target = done[path] = folder / f"{len(done)}.obj"
-                _write_obj(target, [(part.vertices, part.faces) for part in parts])
+                _write_obj(target, parts)
         return done[path]
 
     return convert
 
 
-def _write_obj(path: Path, parts: list[tuple[Array, Array]]) -> None:
+def _write_obj(path: Path, parts: list[tuple[Array, Indices]]) -> None:
+    """Each part stays an object of its own, which PyBullet makes a convex piece of its own."""
     with path.open("w") as file:
         first = 1
         for number, (vertices, faces) in enumerate(parts):
