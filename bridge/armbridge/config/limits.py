@@ -63,4 +63,7 @@ def resolve_limits(model: Model, sections: tuple[JointSection, ...]) -> Limits:
     acceleration = np.array(
         [each.acceleration or most for each, most in zip(sections, affordable, strict=True)]
     )
-    return Limits(*travel(joints, sections), velocity, acceleration, effort)
+    jerk = np.array([each.jerk or np.inf for each in sections])
+    lines = [(each.stall_torque, each.no_load_speed) for each in sections]
+    stall, no_load = np.array([(np.inf, np.inf) if None in line else line for line in lines]).T
+    return Limits(*travel(joints, sections), velocity, acceleration, effort, jerk, stall, no_load)

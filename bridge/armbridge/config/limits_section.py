@@ -10,6 +10,7 @@ class LimitsSection(Section):
     upper: float | None = None
     velocity: Positive | None = None
     acceleration: Positive | None = None
+    jerk: Positive | None = None
     effort: Positive | None = None
     effort_rate: Positive | None = None
     tracking: Positive | None = None

@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import empty
 from numpy.typing import ArrayLike
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.dynamics.batches import as_states, over_states, require_finite
+from armbridge_controllers.dynamics.batches import as_numbers, as_states, over_states, require_finite
 from armbridge_controllers.dynamics.bodies import attachments, default_tool
 from armbridge_controllers.dynamics.drives import Drives
 from armbridge_controllers.dynamics.table import (
@@ -23,8 +23,12 @@ from armbridge_controllers.dynamics.table import (
     pack,
     pack_pose,
 )
+from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from armbridge_controllers.kinematics.inverse import InverseKinematics
 
 # Kernels keep a few (n, n) matrices on the stack.
 MOST_JOINTS = 64
@@ -37,7 +41,15 @@ class Model:
     shape or a value that is not finite raises InputError. A model never changes, and threads may share it.
     """
 
-    def __init__(self, description: Description, drives: Drives | None = None, *, tool: str | None = None):
+    def __init__(
+        self,
+        description: Description,
+        drives: Drives | None = None,
+        *,
+        tool: str | None = None,
+        travel: tuple[Array, Array] | None = None,
+    ):
+        """`travel` is the lower and upper position limits, where they are not the description's."""
         if not isinstance(description, Description):
             raise InputError(f"a Model is not made directly; use load_model({description!r})")
         self.description = description
@@ -53,9 +65,10 @@ class Model:
         self._link(self.tool)
         self.table = pack(description, self.drives)
         self._rest = np.zeros(self.n)
+        self._travel = travel
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Model, tool=self.tool), (self.description, self.drives)
+        return partial(Model, tool=self.tool, travel=self._travel), (self.description, self.drives)
 
     def __repr__(self) -> str:
         return f"<Model of {self.description.name}: {', '.join(self.joint_names)}>"
@@ -104,6 +117,29 @@ class Model:
     def jacobian(self, q: ArrayLike, link: str | None = None) -> Array:
         """(6, n): from qd to the velocity of a link's origin, then its angular velocity, in world axes."""
         return self._frames(q, link, True, (6, self.n))
+
+    def inverse_kinematics(self, tool_pose: ToolPose, near: ArrayLike | None = None) -> Array:
+        """The pose (n,) within the limits, and nearest `near` (zero unless given), that puts the tool there.
+
+        Raises InputError, with the distance missed, if there is none. Collisions are not looked at.
+        """
+        if not isinstance(tool_pose, ToolPose):
+            raise InputError(f"the target is {tool_pose!r:.60}; give a ToolPose(xyz, rpy)")
+        start = self._rest if near is None else np.ascontiguousarray(as_numbers("near", near))
+        if start.shape != (self.n,):
+            raise InputError(
+                f"near has shape {start.shape}; give ({self.n},), for {', '.join(self.joint_names)}"
+            )
+        if not start.dot(start) < np.inf:
+            require_finite(self.joint_names, {"near": start})
+        return self._inverse.nearest(tool_pose, start)
+
+    @cached_property
+    def _inverse(self) -> "InverseKinematics":
+        from armbridge_controllers.kinematics.inverse import InverseKinematics
+
+        written = np.array([(joint.lower, joint.upper) for joint in self.description.independent]).T
+        return InverseKinematics(self.description, self.table, self.tool, *(self._travel or written))
 
     @cached_property
     def _kernels(self) -> ModuleType:

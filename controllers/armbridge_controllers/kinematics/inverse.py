@@ -1,29 +1,45 @@
-"""Joint positions that put the tool at a point or in a pose. Each is checked by forward kinematics."""
+"""Joint positions that put the tool at a point or in a pose, with the least motion."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from armbridge_controllers.arrays import Array
-from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.planning.trajectory import least_time
-from armbridge_controllers.trajectories.base import Limits
+from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.dynamics.bodies import attachments
+from armbridge_controllers.dynamics.table import INERTIA, LEADER, PARENT, ROTATION, axis_frames, pack_pose
+from armbridge_controllers.kinematics.descent import (
+    DISTANCE,
+    ERROR,
+    EXACT,
+    LOWER,
+    METRES_A_RADIAN,
+    MISS,
+    UPPER,
+    USED,
+    descend,
+)
+from armbridge_controllers.kinematics.tool_pose import ToolPose, rotation_of
+from armbridge_urdf.description import Description
+from armbridge_urdf.errors import InputError
 
 # A target typed to the millimetre, or to a tenth of a degree, may lie this far past a joint limit.
 MOST_MISS = 0.0005  # m
 MOST_ANGLE_MISS = 0.002  # rad
 
-_TURN = 2 * np.pi
-_SEEDS = (32, 64, 128)
-_ITERATIONS = 80
-_EXACT = 1e-9
-_METRES_A_RADIAN = 0.25
+_SEEDS = (0, 24, 128, 512)  # batches that are tried until one gives an exact solution
+_FEW_STEPS, _STEPS = 12, 20
+_PULLS = 14
+_CLOSEST_SEEDS, _CLOSEST_STEPS = 8, 300  # for a target that no seed reaches
+_SAME_BRANCH = 0.3  # rad or m from `near` within which no other solution is looked for
+_NUDGE = 0.02  # rad or m
+_ENDLESS = np.pi  # rad or m each way over which a joint with no limits is seeded
 
 
 @dataclass(frozen=True, eq=False)
 class Reach:
-    """`solutions` (K, n) lie within the limits, those that may be reached soonest first.
+    """`solutions` (K, n) lie within the limits, the nearest first.
 
     `closest` is the pose that comes nearest, even if K is 0. It misses by `miss` m and `angle_miss` rad.
     """
@@ -34,145 +50,126 @@ class Reach:
     angle_miss: float
 
 
-def reach(model: Model, limits: Limits, near: Array, point: Array, rotation: Array | None = None) -> Reach:
-    """The poses with the tool at `point` (3,), and turned as `rotation` (3, 3) if that is given.
+class InverseKinematics:
+    """For the link `tool` and a model's `table`, between `lower` and `upper` (n,).
 
-    Joints that do not move the tool stay as in `near`, and so, as far as they can, do spare ones.
+    A `target` is the point (3,), followed by the rotation matrix (9,) if that is given. Distances in joint
+    space are Euclidean, in SI. Joints that do not move the tool stay as in `near`.
     """
-    solver = _Solver(model, limits, near, point, rotation)
-    poses = np.empty((0, len(near)))
-    if (branches := lift_and_arm(model, point)) is not None:
-        poses = solver.refined(solver.within_limits(branches))
-    rng = np.random.default_rng(0)
-    for count in _SEEDS:
-        if len(poses) and solver.size(poses).min() < 10 * _EXACT:
-            break
-        poses = np.vstack([poses, solver.refined(solver.seeds(rng, count))])
-    misses, sizes = solver.misses(poses), solver.size(poses)
-    best = int(sizes.argmin())
-    # An exact answer is never passed over for one that is merely within the tolerance.
-    good = (misses <= [MOST_MISS, MOST_ANGLE_MISS]).all(axis=1) & (sizes <= sizes[best] + 1e-6)
-    solutions = poses[good]
-    if good.any() and branches is None:
-        solutions = np.vstack([solver.drawn_in(solutions), solutions])
-    solutions = solutions[np.argsort(solver.cost(solutions), kind="stable")]
-    _, first = np.unique(solutions.round(3) + 0.0, axis=0, return_index=True)
-    return Reach(solutions[np.sort(first)], poses[best], *misses[best].tolist())
 
+    def __init__(self, description: Description, table: Array, tool: str, lower: Array, upper: Array) -> None:
+        self._tool, self._names, n = tool, description.joint_names, len(lower)
+        on = attachments(description)[tool]
+        rows: list[int] = []
+        body = on.body
+        while body >= 0:
+            rows.insert(0, body)
+            body = int(table[body, PARENT])
+        self._chain = np.vstack([table[rows][:, :INERTIA], np.zeros(INERTIA)])
+        self._chain[-1, ROTATION:] = pack_pose(axis_frames(description)[on.body].T @ on.pose)
+        matrix = description.unfolding[0]
+        slides = np.array([joint.kind == "prismatic" for joint in description.moving])
+        wraps = (matrix % 1 == 0).all(axis=0) & ~matrix[slides].any(axis=0)
+        self._joints = np.array([lower, upper, wraps, np.isin(np.arange(n), self._chain[:-1, LEADER])])
+        low = np.where(np.isfinite(lower), lower, np.minimum(upper, _ENDLESS) - 2 * _ENDLESS)
+        high = np.where(np.isfinite(upper), upper, low + 2 * _ENDLESS)
+        self._seeds = np.random.default_rng(0).uniform(low, high, (_SEEDS[-1], n))
+        self._descend = descend()
 
-def lift_and_arm(model: Model, point: Array) -> Array | None:
-    """Both closed-form answers (2, 2), limits aside, if the arm is a lift that carries a swinging arm.
+    @property
+    def used(self) -> Mask:
+        """(n,): the joints that move the tool."""
+        return np.asarray(self._joints[USED] > 0)
 
-    With the point at z along the lift and x across it, the pivot is at z ± sqrt(L² - x²), and the angle
-    comes from atan2. A point that is too far across gets the level arm twice.
-    """
-    joints = model.description.independent
-    if len(joints) != 2 or joints[0].kind != "prismatic" or joints[1].kind == "prismatic":
-        return None
-    probes = np.array([[0, 0], [0, np.pi / 2], [0, np.pi], [1, 0], [0.3, 1.0], [-0.2, 4.0]])
-    tool = model.link_pose(probes)[:, :3, 3]
-    pivot, up = (tool[0] + tool[2]) / 2, tool[3] - tool[0]
-    plane = tool[:2] - pivot
-    length = np.linalg.norm(plane[0])
-    if length < 1e-6:
-        return None
-    circle = (
-        pivot + probes[:, :1] * up + np.column_stack([np.cos(probes[:, 1]), np.sin(probes[:, 1])]) @ plane
-    )
-    in_plane = plane @ up / length
-    if not np.allclose(circle, tool, atol=_EXACT) or abs(np.linalg.norm(in_plane) - 1) > _EXACT:
-        return None
-    flat = plane @ (point - pivot) / length
-    z, x = flat @ in_plane, flat @ [in_plane[1], -in_plane[0]]
-    heights = z + np.array([-1, 1]) * np.sqrt(max(length**2 - x**2, 0.0))
-    arms = flat - heights[:, None] * in_plane
-    return np.column_stack([heights, np.arctan2(arms[:, 1], arms[:, 0])])
+    def nearest(self, pose: ToolPose, near: Array) -> Array:
+        """The solution nearest `near`, or InputError with the distance by which the target is missed."""
+        target = target_of(pose)
+        exact, own = self._run(target, near, near[None], _STEPS, _PULLS)
+        if exact and own[0, DISTANCE] < _SAME_BRANCH:
+            return own[0, :ERROR]
+        to_beat = own[0, DISTANCE] if exact else np.inf
+        rows = self._run(target, near, self._seeds[: _SEEDS[1]], _FEW_STEPS, _PULLS, to_beat)[1]
+        if solved := [row for row in (*own.tolist(), *rows.tolist()) if row[ERROR] < EXACT]:
+            return np.array(min(solved, key=itemgetter(DISTANCE))[:ERROR])
+        reach = self.reach(target, near)
+        if not len(reach.solutions):
+            raise self.unreachable(pose, reach)
+        return np.array(reach.solutions[0])
 
+    def following(self, target: Array, near: Array) -> Array | None:
+        """The solution that `near` leads to, with no search for others."""
+        exact, rows = self._run(target, near, near[None], _STEPS, _PULLS)
+        if exact:
+            return rows[0, :ERROR]
+        # From a singular pose, such as a straight elbow, no way is downhill until it has been left.
+        seeds = np.vstack([near, near + _NUDGE * np.sin(self._seeds[: _CLOSEST_SEEDS - 1] * 1e3)])
+        rows = _best(self._run(target, near, seeds, _CLOSEST_STEPS, 0)[1])
+        return rows[0, :ERROR] if _is_near_enough(rows)[0] else None
 
-@dataclass(frozen=True, eq=False)
-class _Solver:
-    """Levenberg-Marquardt within the joint limits, on many poses (K, n) at once."""
-
-    model: Model
-    limits: Limits
-    near: Array
-    point: Array
-    rotation: Array | None
-
-    def errors(self, q: Array) -> Array:
-        """(K, 3) in m, or (K, 6) with the rotation vector, scaled to m, behind it."""
-        tool = self.model.link_pose(q)
-        position = self.point - tool[:, :3, 3]
-        if self.rotation is None:
-            return position
-        turn = Rotation.from_matrix(self.rotation @ tool[:, :3, :3].transpose(0, 2, 1)).as_rotvec()
-        return np.hstack([position, _METRES_A_RADIAN * turn])
-
-    def size(self, q: Array) -> Array:
-        return np.asarray(np.linalg.norm(self.errors(q), axis=1))
-
-    def misses(self, q: Array) -> Array:
-        errors = self.errors(q)
-        parts = errors[:, :3], errors[:, 3:] / _METRES_A_RADIAN
-        return np.column_stack([np.linalg.norm(part, axis=1) for part in parts])
-
-    def cost(self, q: Array) -> Array:
-        """The least time from `near`, and between equals the least movement."""
-        movement = (np.abs(q - self.near) / self.limits.velocity).sum(axis=1)
-        return np.asarray(least_time(self.near, q, self.limits) + 0.01 * movement)
-
-    def seeds(self, rng: np.random.Generator, count: int) -> Array:
-        lower = np.maximum(self.limits.lower, self.near - _TURN)
-        seeds = rng.uniform(lower, np.minimum(self.limits.upper, self.near + _TURN), (count, len(lower)))
-        seeds[0] = self.near
-        used = np.abs(self.jacobians(seeds)).max(axis=(0, 1)) > _EXACT
-        return np.where(used, seeds, self.near)
-
-    def jacobians(self, q: Array) -> Array:
-        scale = np.repeat([1.0, _METRES_A_RADIAN], 3)[:, None]
-        return np.asarray(self.model.jacobian(q) * scale)[:, : 3 if self.rotation is None else 6]
-
-    def within_limits(self, q: Array) -> Array:
-        """Each angle at the turn that is within its limits and nearest `near`; then all clipped."""
-        description, limits = self.model.description, self.limits
-        whole_turns = (description.unfolding[0] % 1 == 0).all(axis=0)
-        periodic = whole_turns & np.array([joint.kind != "prismatic" for joint in description.independent])
-        nearest = q + _TURN * np.round((self.near - q) / _TURN)
-        options = nearest + _TURN * np.array([0, -1, 1])[:, None, None]
-        outside = np.maximum(np.maximum(limits.lower - options, options - limits.upper), 0.0)
-        turned = np.take_along_axis(options, outside.argmin(axis=0)[None], axis=0)[0]
-        return np.clip(np.where(periodic, turned, q), limits.lower, limits.upper)
-
-    def refined(self, q: Array) -> Array:
-        limits, q = self.limits, q.copy()
-        errors, damping = self.errors(q), np.full(len(q), 1e-2)
-        for _ in range(_ITERATIONS):
-            rows = np.flatnonzero((np.linalg.norm(errors, axis=1) > _EXACT) & (damping < 1e4))
-            if not len(rows):
+    def reach(self, target: Array, near: Array) -> Reach:
+        """Each solution is the nearest of its branch."""
+        near = np.clip(near, self._joints[LOWER], self._joints[UPPER])
+        rows = self._run(target, near, near[None], _STEPS, _PULLS)[1]
+        for first, last in pairwise(_SEEDS):
+            rows = np.vstack([rows, self._run(target, near, self._seeds[first:last], _STEPS, _PULLS)[1]])
+            if last > _SEEDS[1] and rows[:, ERROR].min() < EXACT:
                 break
-            here, error = q[rows], errors[rows]
-            jacobian = self.jacobians(here)
-            pull = np.einsum("kij,ki->kj", jacobian, error)
-            stopped = ((here <= limits.lower) & (pull < 0)) | ((here >= limits.upper) & (pull > 0))
-            jacobian = jacobian * ~stopped[:, None]
-            square = jacobian @ jacobian.transpose(0, 2, 1) + damping[rows, None, None] * np.eye(
-                error.shape[1]
+        else:
+            # The target is out of reach, or at its very edge, where every step gains little.
+            seeds = np.vstack([near, rows[rows[:, ERROR].argsort()[: _CLOSEST_SEEDS - 1], :ERROR]])
+            rows = np.vstack(
+                [self._run(target, near, seeds, _CLOSEST_STEPS, 0)[1], rows[rows[:, ERROR] < EXACT]]
             )
-            step = np.einsum("kij,ki->kj", jacobian, np.linalg.solve(square, error[..., None])[..., 0])
-            trial = self.within_limits(here + step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1))
-            missed = self.errors(trial)
-            better = (missed**2).sum(axis=1) < (error**2).sum(axis=1)
-            q[rows[better]], errors[rows[better]] = trial[better], missed[better]
-            damping[rows] = np.maximum(damping[rows] * np.where(better, 0.25, 8.0), 1e-12)
-        return q
+        rows = _best(rows)
+        solutions = rows[_is_near_enough(rows), :ERROR]
+        repeats = np.tril(np.abs(solutions[:, None] - solutions).max(axis=2) < 0.01, -1).any(axis=1)
+        return Reach(
+            solutions[~repeats], rows[0, :ERROR], float(rows[0, MISS]), float(_angle_misses(rows)[0])
+        )
 
-    def drawn_in(self, q: Array) -> Array:
-        """The solutions slid towards `near`, where the arm has joints to spare."""
-        allowed = np.maximum(self.size(q), 10 * _EXACT)
-        for share in (0.5, 0.5, 0.5, 0.25):
-            trial = self.refined(q + share * (self.near - q))
-            better = (self.size(trial) <= allowed) & (self.cost(trial) < self.cost(q) - 1e-6)
-            if not better.any():
-                break
-            q = np.where(better[:, None], trial, q)
-        return q
+    def others(self, target: Array, near: Array) -> Array:
+        """Solutions (K, n) as the seeds give them, not drawn towards `near`; the nearest first."""
+        rows = self._run(target, near, self._seeds, _STEPS, 0)[1]
+        rows = rows[rows[:, ERROR] < EXACT]
+        return np.asarray(rows[rows[:, DISTANCE].argsort(kind="stable"), :ERROR])
+
+    def unreachable(self, pose: ToolPose, reach: Reach) -> InputError:
+        turned = "" if pose.rpy is None else f" and {np.degrees(reach.angle_miss):.3g} degrees"
+        stopped = (reach.closest <= self._joints[LOWER]) | (reach.closest >= self._joints[UPPER])
+        names = " and ".join(np.array(self._names)[stopped & self.used])
+        return InputError(
+            f"{point_text(pose.xyz)} is unreachable: {self._tool} misses it by {reach.miss:.4f} m"
+            f"{turned} at best{f', with {names} at a limit' if names else ''}. Choose a nearer target."
+        )
+
+    def _run(
+        self, target: Array, near: Array, seeds: Array, steps: int, pulls: int, to_beat: float = -1.0
+    ) -> tuple[bool, Array]:
+        rows = np.empty((len(seeds), len(near) + 3))
+        return self._descend(
+            self._chain, self._joints, target, near, seeds, steps, pulls, to_beat, rows
+        ), rows
+
+
+def target_of(pose: ToolPose) -> Array:
+    x, y, z = rotation_of(pose) or ((), (), ())
+    return np.array([*pose.xyz, *x, *y, *z])
+
+
+def point_text(xyz: "Array | tuple[float, ...]") -> str:
+    return f"({', '.join(f'{round(value, 4) + 0.0:g}' for value in xyz)})"
+
+
+def _best(rows: Array) -> Array:
+    """The nearest first. An exact answer is never passed over for one that is merely within the tolerance."""
+    rows = rows[rows[:, ERROR] <= max(rows[:, ERROR].min() * 1.001, 100 * EXACT)]
+    return np.asarray(rows[rows[:, DISTANCE].argsort(kind="stable")])
+
+
+def _angle_misses(rows: Array) -> Array:
+    chord = np.sqrt(np.maximum(rows[:, ERROR] ** 2 - rows[:, MISS] ** 2, 0.0)) / METRES_A_RADIAN
+    return np.asarray(2 * np.arcsin(np.minimum(chord / 2, 1.0)))
+
+
+def _is_near_enough(rows: Array) -> Mask:
+    return np.asarray((rows[:, MISS] <= MOST_MISS) & (_angle_misses(rows) <= MOST_ANGLE_MISS))

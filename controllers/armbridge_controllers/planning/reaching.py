@@ -1,10 +1,11 @@
-"""Plans to a point or pose of the tool, by way of the solution that is quickest to reach."""
+"""Plans to a point or pose of the tool, by the least motion on the branch that is quickest to reach."""
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.kinematics.inverse import reach
-from armbridge_controllers.planning.planner import Plan, Planner
+from armbridge_controllers.kinematics.inverse import point_text, target_of
+from armbridge_controllers.kinematics.tool_pose import ToolPose
+from armbridge_controllers.planning.planner import NEAR_ENOUGH, JointPlanner, Plan
 from armbridge_controllers.planning.trajectory import least_time
 from armbridge_urdf.errors import InputError
 
@@ -12,40 +13,47 @@ _MOST_PLANS = 4
 
 
 def plan_to_point(
-    planner: Planner,
+    planner: JointPlanner,
     start: Array,
-    point: Array,
-    rotation: Array | None = None,
+    pose: ToolPose,
+    qd: Array | None = None,
+    qdd: Array | None = None,
     *,
-    speed: Array | None = None,
     or_nearest: bool = False,
 ) -> Plan:
     """With `or_nearest`, a target out of reach is approached as closely as the joints allow."""
-    model, limits = planner.model, planner.limits
-    found = reach(model, limits, start, point, rotation)
-    where = f"({', '.join(f'{value:g}' for value in point)})"
+    limits, target = planner.limits, target_of(pose)
+    solver = planner.inverse_kinematics()
+    found = solver.reach(target, start)
     if not len(found.solutions) and not or_nearest:
-        turned = "" if rotation is None else f" and {np.degrees(found.angle_miss):.3g} degrees"
-        stopped = (found.closest <= limits.lower) | (found.closest >= limits.upper)
-        names = " and ".join(np.array(model.joint_names)[stopped])
-        raise InputError(
-            f"{where} is unreachable: {model.tool} misses it by {found.miss:.4f} m{turned} at best"
-            f"{f', with {names} at a limit' if names else ''}. Choose a nearer target."
-        )
-    best: Plan | None = None
+        raise solver.unreachable(pose, found)
     refusals: list[InputError] = []
-    tried = 0
-    for goal in found.solutions if len(found.solutions) else found.closest[None]:
-        if tried == _MOST_PLANS or (best and 1.01 * least_time(start, goal, limits) >= best.move.duration):
-            break
+
+    def usable(goal: Array) -> bool:
         try:
-            planner.check(goal, f"the goal at {where}")
-            tried += 1
-            plan = planner.plan(start, goal, speed)
+            planner.sparing(start, goal)[0].check(goal, f"the goal at {point_text(pose.xyz)}")
         except InputError as refusal:
             refusals.append(refusal)
+            return False
+        return True
+
+    goals = list(filter(usable, found.solutions if len(found.solutions) else found.closest[None]))
+    if not goals:
+        # An arm with joints to spare may still get there, with more motion than the least.
+        others = solver.others(target, start)
+        goals = list(filter(usable, others[planner.space.is_free(others)]))
+    best, tried = None, 0
+    for goal in goals:
+        to_beat = best.move.duration / NEAR_ENOUGH if best else np.inf
+        if tried == _MOST_PLANS or least_time(start, goal, limits) >= to_beat:
             continue
-        if not best or plan.move.duration < best.move.duration:
+        tried += 1
+        try:
+            plan = planner.plan(start, goal, qd, qdd)
+        except InputError as refusal:
+            refusals.insert(0, refusal)
+            continue
+        if plan.move.duration < to_beat:
             best = plan
     if not best:
         raise refusals[0]

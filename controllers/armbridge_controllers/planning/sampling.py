@@ -1,77 +1,79 @@
-"""RRT-Connect, for arms with too many joints for a grid and for gaps too narrow for its cells.
+"""A search by sampling, for arms with too many joints for a grid and for gaps too narrow for its cells.
 
-Distances are in seconds at full speed. The budget counts samples and not time, so a search repeats exactly.
+The budget counts samples and not time, so a search repeats exactly.
 """
 
 import numpy as np
 
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.planning.kernels import search
+from armbridge_controllers.planning.kernels.search import LONGEST_STEP, PARENT_NODE, REACH
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.trajectories.base import Limits
 
-MOST_SAMPLES = 10_000
+MOST_SAMPLES = 100_000
 
-_STEP = 0.35  # m that a body may move in one step of a tree
+_MOST_NODES = 20_000  # in each tree
+_BATCH = 64  # samples between which Python can answer Ctrl-C
 _WIDENING_SAMPLES = 200
-
-
-class _Tree:
-    def __init__(self, root: Array) -> None:
-        self.poses = root[None].copy()
-        self._parents = [0]
-
-    def add(self, q: Array, parent: int) -> int:
-        self.poses = np.vstack([self.poses, q])
-        self._parents.append(parent)
-        return len(self._parents) - 1
-
-    def path_to(self, node: int) -> Array:
-        nodes = [node]
-        while nodes[-1]:
-            nodes.append(self._parents[nodes[-1]])
-        return self.poses[nodes[::-1]]
+_LEAST_WEIGHT = 0.15  # so that a joint which moves little is still not spun for nothing
 
 
 def sampled_path(
-    space: FreeSpace, limits: Limits, start: Array, goal: Array, seed: int, samples: int = MOST_SAMPLES
+    space: FreeSpace,
+    limits: Limits,
+    ends: tuple[Array, Array],
+    frozen: Mask,
+    *,
+    seed: int,
+    samples: int,
+    most_torque: Array | None = None,
 ) -> Array | None:
-    """Poses (N, n) from `start` to `goal` joined by clear lines, or None if the budget ran out."""
-    rng = np.random.default_rng(seed)
-    levers = space.proximity.levers
-    matters = np.max(levers, axis=0, initial=0.0) > 0
+    """Poses (N, n) from one end to the other joined by clear lines, or None if the samples ran out.
 
-    def grow(tree: _Tree, target: Array, steps: int) -> tuple[int | None, bool]:
-        """The last node added on the way to `target`, and whether it is there."""
-        node = int((((tree.poses - target) * matters / limits.velocity) ** 2).sum(axis=1).argmin())
-        added = None
-        for _ in range(steps):
-            here = tree.poses[node]
-            travel = np.max(levers @ np.abs(target - here), initial=0.0)
-            q = target if travel <= _STEP else here + (target - here) * (_STEP / travel)
-            if not (space.is_free(q[None])[0] and space.line_is_clear(here, q)):
+    Joints that are `frozen` stay between their ends. No pose needs more than `most_torque` (n,) to hold.
+    """
+    rng, n = np.random.default_rng(seed), len(frozen)
+    levers = space.longest_levers
+    size = float(levers.max()) or 1.0
+    weights = np.maximum(levers / size, _LEAST_WEIGHT)
+    free = ~frozen & ((levers > 0) | (most_torque is not None))
+    trees = np.empty((n + 3, 512)), np.empty((n + 3, 512))
+    for tree, root in zip(trees, ends, strict=True):
+        tree[:n, 0], tree[PARENT_NODE, 0], tree[REACH, 0] = root, -1, LONGEST_STEP
+    counts, meeting = np.ones(2, dtype=np.int64), np.zeros(2, dtype=np.int64)
+    low, high = np.minimum(*ends), np.maximum(*ends)
+    whole = free * np.where(np.isfinite(limits.upper - limits.lower), limits.upper - limits.lower, np.pi)
+    holding = most_torque is not None
+    joints = np.array(
+        [weights, free / weights**2, limits.lower, limits.upper, most_torque if holding else weights]
+    )
+    for first in range(0, samples, _BATCH):
+        if 2 * counts.max() > trees[0].shape[1]:
+            if counts.max() >= _MOST_NODES:
                 break
-            node = added = tree.add(q, node)
-            if travel <= _STEP:
-                return added, True
-        return added, False
-
-    trees = (_Tree(start), _Tree(goal))
-    near_lower, near_upper = np.minimum(start, goal), np.maximum(start, goal)
-    whole = np.where(np.isfinite(limits.upper - limits.lower), limits.upper - limits.lower, np.pi)
-    for count in range(samples):
+            trees = np.hstack([trees[0], trees[0]]), np.hstack([trees[1], trees[1]])
         # Sampling close to the ends first gives short detours, and no needless turn of a wrist.
-        beyond = matters * np.minimum(whole, np.pi) * (0.15 + count / _WIDENING_SAMPLES)
-        beyond = np.minimum(beyond, whole)
-        target = rng.uniform(
-            np.maximum(near_lower - beyond, np.minimum(limits.lower, near_lower)),
-            np.minimum(near_upper + beyond, np.maximum(limits.upper, near_upper)),
-        )
-        one, other = trees[count % 2], trees[1 - count % 2]
-        node, _ = grow(one, target, 3)
-        if node is None:
-            continue
-        meeting, met = grow(other, one.poses[node], 1_000)
-        if met and meeting is not None:
-            path = np.vstack([one.path_to(node), other.path_to(meeting)[-2::-1]])
-            return path[::-1] if count % 2 else path
+        widening = 0.15 + np.arange(first, first + _BATCH)[:, None] / _WIDENING_SAMPLES
+        beyond = np.minimum(np.minimum(whole, np.pi) * widening, whole)
+        lower = np.maximum(low - beyond, np.minimum(limits.lower, low))
+        upper = np.minimum(high + beyond, np.maximum(limits.upper, high))
+        targets = lower + (upper - lower) * rng.random((_BATCH, n))
+        if not first and not seed:
+            targets[0] = ends[1]
+        if search.grow()(
+            space.tables, space.clearances, joints, size, holding, targets, trees, counts, meeting
+        ):
+            out, back = (
+                _branch(tree, node)[:, :n] for tree, node in zip(trees, meeting.tolist(), strict=True)
+            )
+            return np.vstack([out[::-1], back[1:]])
     return None
+
+
+def _branch(tree: Array, node: int) -> Array:
+    """From a node to the root."""
+    nodes = [node]
+    while nodes[-1]:
+        nodes.append(int(tree[PARENT_NODE, nodes[-1]]))
+    return tree[:, nodes].T

@@ -1,189 +1,149 @@
-"""Turns a path with corners into the quickest smooth move near it, by sequential linear programming.
+"""Turns a path with corners into the quickest smooth move near it, by sequential quadratic programming.
 
 Shape and timing are found together. The quickest shape depends on the timing: an elevator's carriage
 should rise no sooner, and no further, than its swinging arm needs.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.control.signals import Target
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.planning.program import Demands, Spline, improved
+from armbridge_controllers.planning.demands import (
+    MARGIN,
+    distance_demands,
+    load_demands,
+    near_misses,
+    shortfall,
+)
+from armbridge_controllers.planning.program import Program
 from armbridge_controllers.planning.shortening import travel_times
 from armbridge_controllers.planning.space import FreeSpace
-from armbridge_controllers.planning.timing import MOST_LOAD, load, slowed, torques
-from armbridge_controllers.planning.trajectory import Trajectory, braking, joined, straight
+from armbridge_controllers.planning.spline import Basis, basis_of
+from armbridge_controllers.planning.timing import MOST_LOAD, haste, holding_loads, load, slowed
+from armbridge_controllers.planning.trajectory import Trajectory, braking, least_time, straight
 from armbridge_controllers.trajectories.base import Limits
 
-_PIECES = 24
+_PIECES = 20
 _MOST_ROUNDS = 20
 _SETTLED = 0.004  # the share of the duration that a round must gain for another to follow
-
-_MARGIN = 0.001  # m that is aimed for beyond the clearance
-_HORIZON = 0.12  # m beyond the clearance within which a pair is watched
-_DEEPEST = 0.02  # m inside the clearance past which gradients may point the wrong way
-_LEAVING_SLOPE = 0.02
-_ALONGSIDE = 0.1  # the most that a distance changes, per m that the bodies may travel
-_DISTANCE_PRICE = 30.0  # per m
-
-_AIMED_LOAD = 0.985
-_WATCHED_LOAD = 0.7
-_LOAD_PRICE = 5.0
+_NEAR_ENOUGH = 1.008  # times the least time that the limits allow
+_DEEPEST = 0.04  # m inside the clearance past which gradients may point the wrong way
+_FIRST_STEP = 0.7  # m that one joint may move a body in the first round
+_FIRST_MARGIN = 0.005  # m; a long step is less exact, and needs more than the last
+_LATER_TIDYING = 0.2  # after the first round, tidying only leads a move that is nearly clear into obstacles
+_WATCHED_HOLDING = 0.7
+_HOLDING_CHECKS = np.linspace(0.0, 1.0, 200)
 _ROUNDING = 1e-13
 
 
-@dataclass(frozen=True, eq=False)
-class _Survey:
-    """Distances (M, P) along a spline at times `s` h, and those that are aimed for."""
+def smoothed(
+    model: Model, limits: Limits, space: FreeSpace, path: Array, start: Target, frozen: Mask, *, holding: bool
+) -> Trajectory | None:
+    """A move near `path` (N, n) that leaves as `start` does, proved clear and within limits, or None.
 
-    s: Array
-    distances: Array
-    wanted: Array
+    Joints that are `frozen` stay still. With `holding`, the motors can hold every pose on the way.
+    """
+    still = (start.qd == 0) & (start.qdd == 0)
+    least = float(least_time(path[0], path[-1], limits)) if still.all() else 0.0
+    basis, points, duration = _first_guess(path, start.qd, limits)
+    # The solver would draw a joint that has no need to move away from a limit that it rests at.
+    at_limit = (path == limits.lower).all(axis=0) | (path == limits.upper).all(axis=0)
+    program = Program(basis, limits, start, (frozen | at_limit) & still)
+    # The limits are linearised about the duration, so it starts between that of the guess and the least.
+    spline = program.anchored(points, max(duration * least, duration**2 / 4) ** 0.5 if least else duration)
+    misses = near_misses(space, spline.shape)
+    trust = np.maximum(limits.velocity * spline.duration, np.ptp(path, axis=0)) / 3
+    levers = np.maximum(space.longest_levers, 1e-9)
+    trust = np.minimum(trust, _FIRST_STEP / levers)
+    widest, margin, tidying, found = trust, _FIRST_MARGIN, 1.0, []
 
-    @property
-    def shortfall(self) -> float:
-        return float(np.max(self.wanted - self.distances, initial=0.0))
+    def holding_load(poses: Array) -> float:
+        return float(holding_loads(model, limits, poses).max()) if holding else 0.0
 
+    def is_sound(move: Trajectory) -> bool:
+        return (
+            space.move_is_clear(move)
+            and holding_load(move.positions(_HOLDING_CHECKS * move.duration)) <= MOST_LOAD
+        )
 
-def smoothed(model: Model, limits: Limits, space: FreeSpace, path: Array, speed: Array) -> Trajectory | None:
-    """A move near `path` (N, n) that starts at `speed`, proved clear and within limits; None if it fails."""
-    spline = _first_guess(path, speed, limits)
-    survey = _survey(space, spline)
-    trust = np.maximum(limits.velocity * spline.trajectory.duration, np.ptp(path, axis=0)) / 5
-    trust = np.minimum(trust, 0.4 / np.max(space.proximity.levers, axis=0, initial=1e-9))
-    found: list[Trajectory] = []
     for _ in range(_MOST_ROUNDS):
-        demands = [_distance_demands(space, spline, survey), _torque_demands(model, limits, spline)]
-        trial = improved(spline, path[0], speed, limits, demands, trust)
-        if trial is None:
-            if (trust > limits.velocity * spline.trajectory.duration).all():
-                break
-            trust = trust * 4
-            continue
-        seen = _survey(space, trial)
-        gain = 1 - trial.step / spline.step
-        if seen.shortfall > max(_DEEPEST, survey.shortfall):
+        demands = [
+            distance_demands(spline, misses, margin, trust),
+            load_demands(model, limits, spline, holding=False),
+        ]
+        if holding_load(spline.points) > _WATCHED_HOLDING:
+            demands.append(load_demands(model, limits, spline, holding=True))
+        if (trial := program.improved(spline, demands, trust, tidying)) is None:
+            break
+        shape, tidying = trial.shape, _LATER_TIDYING
+        seen, gain = near_misses(space, shape), 1 - trial.duration / spline.duration
+        lacking, lacked = shortfall(seen), shortfall(misses)
+        if lacking > max(_DEEPEST, lacked):
             trust = trust / 2
             continue
-        spline, survey = trial, seen
-        if seen.shortfall < 0.9 * _MARGIN and (move := _bearable(model, limits, trial.trajectory)):
-            found.append(move)
-            if abs(gain) < _SETTLED and move.duration < (1 + _SETTLED) * trial.trajectory.duration:
-                if space.move_is_clear(move):
-                    return _ending_at(move, path)
-                found.pop()
-        if gain < 5 * _SETTLED:
-            trust = trust * 0.4
-    found.sort(key=lambda move: move.duration)
-    return next((_ending_at(move, path) for move in found if space.move_is_clear(move)), None)
+        spline, misses, move = trial, seen, None
+        if lacking < 0.9 * MARGIN:
+            move = _bearable(model, limits, shape.stretched(trial.duration), moving=not still.all())
+        if move:
+            overload = move.duration / trial.duration - 1
+            settled = margin == MARGIN and abs(gain) < (_SETTLED if overload < _SETTLED else _SETTLED / 4)
+            if not settled and move.duration > _NEAR_ENOUGH * least:
+                found.append(move)
+            elif is_sound(move):
+                return move
+        if trial.duration < _NEAR_ENOUGH * least:
+            trust, margin = 0.4 * trust, max(0.7 * margin, MARGIN)
+        elif abs(gain) < 5 * _SETTLED:
+            trust, margin = 0.4 * trust, max(0.25 * margin, MARGIN)
+        elif lacking > max(lacked, _FIRST_MARGIN):
+            trust = 0.5 * trust
+        elif move:
+            trust = np.minimum(1.2 * trust, widest)
+        # Whatever else, the next step must be long enough to get clear.
+        trust = np.maximum(trust, np.minimum(widest, 2.5 * lacking / levers))
+    return next(filter(is_sound, sorted(found, key=lambda move: move.duration)), None)
 
 
-def _first_guess(path: Array, speed: Array, limits: Limits) -> Spline:
-    """Brakes, then follows the path as if it had no corners."""
+def _first_guess(path: Array, speed: Array, limits: Limits) -> tuple[Basis, Array, float]:
+    """Control points and a duration with which it brakes, then follows the path as if it had no corners."""
     stop = braking(path[0], speed, limits)
     corners = np.vstack([stop.q[-1], path[1:]])
     along = np.concatenate([[0.0], np.cumsum(travel_times(corners, limits.velocity))])
     steps = np.abs(np.diff(corners, axis=0)).sum(axis=0)
     pace = straight(np.zeros(len(speed)), steps, limits)
-    pieces = _PIECES + 2 * min(max(len(path) - 4, 0), _PIECES)
-    whole = joined([stop, pace]).duration
-    t = (np.arange(pieces + 2) - 0.5) * whole / pieces
-    share = pace.states(t - stop.duration)[0].sum(axis=1) / max(steps.sum(), 1e-12)
+    duration = max(stop.duration + pace.duration, 1e-3)
+    basis = _basis(_PIECES + 2 * min(max(len(path) - 4, 0), _PIECES), duration, steps + 1e-9, limits)
+    t = basis.centres * duration
+    share = pace.positions(np.maximum(t - stop.duration, 0.0)).sum(axis=1) / max(steps.sum(), 1e-12)
     points = np.column_stack([np.interp(share * along[-1], along, column) for column in corners.T])
-    points[t < stop.duration] = stop.states(t[t < stop.duration])[0]
+    points[t < stop.duration] = stop.positions(t[t < stop.duration])
     points = np.clip(points, limits.lower, limits.upper)
-    points[:2], points[-2:] = path[0] + np.outer(t[:2], speed), path[-1]
-    return Spline(points, whole / pieces)
+    points[-basis.degree :] = path[-1]
+    return basis, points, duration
 
 
-def _survey(space: FreeSpace, spline: Spline) -> _Survey:
-    """Measures at even times, then closes in on each near miss."""
-    levers, horizon = space.proximity.levers, space.clearances + _HORIZON
-
-    s = np.linspace(0.0, spline.pieces, 2 * spline.pieces + 1)
-    q = spline.weights(s)[0] @ spline.points
-    distances = space.proximity.distances(q, horizon)
-    for _ in range(4):
-        travel = np.abs(q[1:] - q[:-1]) @ levers.T
-        nearer = np.minimum(distances[:-1], distances[1:])
-        dips = _dips(distances)
-        unsure = (dips[:-1] | dips[1:]) & (travel > 4 * _MARGIN) & (nearer - travel / 2 < space.clearances)
-        between = ((s[:-1] + s[1:]) / 2)[(unsure & (nearer < horizon)).any(axis=1)]
-        if not len(between):
-            break
-        order, added = np.argsort(np.concatenate([s, between])), spline.weights(between)[0] @ spline.points
-        s, q = np.concatenate([s, between])[order], np.vstack([q, added])[order]
-        distances = np.vstack([distances, space.proximity.distances(added, horizon)])[order]
-    # An end that is only just clear cannot have the whole margin at once, so it is built up with distance.
-    ramps = [distances[end] + _LEAVING_SLOPE * np.abs(q - q[end]) @ levers.T for end in (0, -1)]
-    return _Survey(s, distances, np.minimum(space.clearances + _MARGIN, np.minimum(*ramps)))
+def _basis(pieces: int, duration: float, steps: Array, limits: Limits) -> Basis:
+    """Even pieces, with shorter ones at the ends where acceleration or speed builds up in less than one."""
+    slowest = [float(np.max(steps / limit)) for limit in (limits.velocity, limits.acceleration, limits.jerk)]
+    rise = slowest[2] / slowest[1]
+    ramp = slowest[1] / slowest[0] + rise
+    shares = {2.0 ** max(round(np.log2(time / duration * pieces)), -4) for time in (rise, ramp) if time}
+    if np.isfinite(limits.no_load_speed).any():  # on a motor's line, acceleration fades as speed builds up
+        shares |= {0.25, 0.5}
+    ends = [share / pieces for share in shares if share < 1]
+    breaks = sorted([*(piece / pieces for piece in range(pieces + 1)), *ends, *(1 - u for u in ends)])
+    return basis_of(3 if rise else 2, tuple(breaks))
 
 
-def _dips(distances: Array) -> Mask:
-    """Where each column has a local minimum."""
-    rise, dips = distances[1:] - distances[:-1], np.ones(distances.shape, dtype=bool)
-    dips[:-1] &= rise >= -1e-9
-    dips[1:] &= rise <= 1e-9
-    return dips
-
-
-def _distance_demands(space: FreeSpace, spline: Spline, survey: _Survey) -> Demands:
-    """Keeps pairs apart where the move runs alongside an obstacle.
-
-    Where it runs towards one or away, a demand would only stop the poses from sliding along the path.
-    """
-    position, _, _ = spline.weights(survey.s)
-    q, distances = position @ spline.points, survey.distances
-    travel = np.abs(np.gradient(q, axis=0)) @ space.proximity.levers.T
-    alongside = np.abs(np.gradient(distances, axis=0)) < _ALONGSIDE * travel
-    regular = (survey.s * 2 % 1 == 0)[:, None]
-    watched = _dips(distances) | (regular & alongside) | (regular & (distances < survey.wanted))
-    watched &= distances < space.clearances + _HORIZON
-    watched[[0, -1]] = False
-    sample, pair = np.nonzero(watched)
-    gradients = space.proximity.gradients(q[sample], pair)
-    by_point = position[sample, :, None] * gradients[:, None, :]
-    needed = (survey.wanted - distances)[sample, pair]
-    return Demands(_DISTANCE_PRICE * by_point, np.zeros(len(needed)), _DISTANCE_PRICE * needed)
-
-
-def _torque_demands(model: Model, limits: Limits, spline: Spline) -> Demands:
-    """Keeps the torques that are near a limit within it, at both ends and the middle of each piece."""
-    weights = spline.weights((np.arange(spline.pieces)[:, None] + [0.0, 0.5, 1 - 1e-9]).ravel())
-    state = np.array([each @ spline.points for each in weights])
-    rigid, added = torques(model, *state)
-    loads = (np.abs(rigid) + added) / limits.effort
-    sample, joint = np.nonzero(loads > _WATCHED_LOAD)
-    n, nudge = len(limits.effort), 1e-6
-    by_point, by_step = np.zeros((len(sample), spline.pieces + 2, n)), np.zeros(len(sample))
-    for order in range(3 if len(sample) else 0):
-        for column in range(n):
-            nudged = state.copy()
-            nudged[order, :, column] += nudge
-            slope = ((model.inverse_dynamics(*nudged) - rigid) / nudge)[sample, joint]
-            by_point[:, :, column] += slope[:, None] * weights[order][sample]
-            by_step -= order * slope * state[order, sample, column]
-    scale = -_LOAD_PRICE * np.sign(rigid[sample, joint]) / limits.effort[joint]
-    needed = _LOAD_PRICE * (loads[sample, joint] - _AIMED_LOAD)
-    return Demands(by_point * scale[:, None, None], by_step * scale, needed)
-
-
-def _bearable(model: Model, limits: Limits, move: Trajectory) -> Trajectory | None:
+def _bearable(model: Model, limits: Limits, move: Trajectory, *, moving: bool) -> Trajectory | None:
     """The move within every limit. One that starts in motion cannot be slowed down, only refused."""
-    if not move.qd[0].any():
-        excess = (
-            np.max(np.abs(move.qd) / limits.velocity),
-            np.sqrt(np.max(np.abs(move.qdd) / limits.acceleration)),
-        )
-        return slowed(model, limits, move.stretched(max(1.0, *excess)))
+    if not moving:
+        return slowed(model, limits, move.stretched(max(haste(limits, move), 1.0)))
     least, most = move.extent()
     inside = max((limits.lower - least).max(), (most - limits.upper).max()) <= _ROUNDING
-    return move if inside and load(model, limits, move) <= MOST_LOAD else None
-
-
-def _ending_at(move: Trajectory, path: Array) -> Trajectory:
-    """Takes the rounding out of the first and the last pose."""
-    move.q[0], move.q[-1] = path[0], path[-1]
-    return move
+    return (
+        move
+        if inside and haste(limits, move) <= 1 + 1e-10 and load(model, limits, move) <= MOST_LOAD
+        else None
+    )

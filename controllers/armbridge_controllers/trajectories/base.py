@@ -1,6 +1,7 @@
 """What every motion offers, and the limits that motions keep to."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Protocol
 
 from armbridge_controllers.arrays import Array
@@ -9,13 +10,20 @@ from armbridge_controllers.control.signals import Target
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """Per joint, (n,), SI. `lower` and `upper` are infinite for a joint that turns for ever."""
+    """Per joint, (n,), SI. `lower` and `upper` are infinite for a joint that turns for ever.
+
+    Only plans keep to the last three, which are infinite where they are not known. A motor's supply bounds
+    its torque and speed together: `|torque / stall_torque + speed / no_load_speed| <= 1`.
+    """
 
     lower: Array
     upper: Array
     velocity: Array
     acceleration: Array
     effort: Array
+    jerk: Array | float = inf
+    stall_torque: Array | float = inf
+    no_load_speed: Array | float = inf
 
 
 class Motion(Protocol):

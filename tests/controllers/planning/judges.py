@@ -1,6 +1,7 @@
 """Checks on a plan's table that share no code with the planner."""
 
 import io
+from itertools import combinations
 
 import numpy as np
 import pinocchio as pin
@@ -110,13 +111,26 @@ class Oracle:
         folders = [str(arm.urdf_path.parent)]
         self.geometry = pin.buildGeomFromUrdf(self.model, path, pin.COLLISION, package_dirs=folders)
         self.links = [self.model.frames[each.parentFrame].name for each in self.geometry.geometryObjects]
-        solids = {name: (each.box, each.xyz) for name, each in arm.file.scene.obstacles.items()}
+        solids = [(name, each.box, each.xyz, each.rpy) for name, each in arm.file.scene.obstacles.items()]
         if arm.file.scene.floor is not None:
-            solids["floor"] = ((5, 5, 1), (0, 0, arm.file.scene.floor - 0.5))
-        for name, (size, centre) in solids.items():
-            placement = pin.SE3(np.eye(3), np.array(centre, dtype=float))
+            solids.append(("floor", (5, 5, 1), (0, 0, arm.file.scene.floor - 0.5), (0, 0, 0)))
+        for name, size, centre, rpy in solids:
+            placement = pin.SE3(pin.rpy.rpyToMatrix(*rpy), np.array(centre, dtype=float))
             self.geometry.addGeometryObject(pin.GeometryObject(name, 0, 0, placement, coal.Box(*size)))
             self.links.append(name)
+
+    def collides(self, q, ignored):
+        """Whether any two bodies that can move against each other touch at poses (N, n), `ignored` aside."""
+        self.geometry.removeAllCollisionPairs()
+        ignored, joints = (
+            {frozenset(pair) for pair in ignored},
+            [each.parentJoint for each in self.geometry.geometryObjects],
+        )
+        for i, j in combinations(range(len(joints)), 2):
+            if joints[i] != joints[j] and frozenset((self.links[i], self.links[j])) not in ignored:
+                self.geometry.addCollisionPair(pin.CollisionPair(i, j))
+        data, placed = self.model.createData(), self.geometry.createData()
+        return any(pin.computeCollisions(self.model, data, self.geometry, placed, pose, True) for pose in q)
 
     def gaps(self, q, pairs):
         """(N, P) for poses (N, n) and pairs of names."""

@@ -1,5 +1,6 @@
 """`armbridge plan`."""
 
+import json
 import tomllib
 
 import numpy as np
@@ -91,6 +92,8 @@ def test_names_stay_text_in_the_report_and_the_table(tmp_path):
         (["--to-point", "1,nan,0"], "--to-point is '1,nan,0'"),
         (["--to", "back", "--rpy", "0,0,0"], "give --to-point"),
         (["--to", "back", "--speed", "2"], "--speed is 2"),
+        (["--all", "moves"], "--out is for a single one"),
+        (["--to", "back", "--straight"], "after 49 of 603 mm"),
         (["--to", "back", "--box", "1,2,3"], "X,Y,Z,DX,DY,DZ"),
         (["--to", "back", "--floor", "0.3"], "floor"),
     ],
@@ -105,3 +108,59 @@ def test_obstacles_that_a_run_would_not_know_are_printed_for_the_arm_file(tmp_pa
     result = cli("plan", "bench4", *ends, "--box", "0.4,0.3,0.2,0.1,0.1,0.4", "--out", tmp_path / "move.csv")
     scene = tomllib.loads(result.err.partition("\n\n")[2])["scene"]
     assert scene["obstacles"] == {"box1": {"xyz": [0.4, 0.3, 0.2], "box": [0.1, 0.1, 0.4]}}
+
+
+def test_every_move_between_the_named_poses_is_written_with_feed_forward_and_the_grid(tmp_path):
+    index = cli("plan", "elevator", "--all", tmp_path, "--json").json
+    assert index == json.loads((tmp_path / "moves.json").read_text()) and len(index["moves"]) == 8 * 7
+    for move in index["moves"]:
+        rows = np.loadtxt(tmp_path / move["file"], delimiter=",", skiprows=1)
+        t, (q, qd, qdd, effort) = rows[:, 0], (rows[:, first::4] for first in range(1, 5))
+        judges.assert_ends(q, qd, index["poses"][move["start"]], index["poses"][move["goal"]])
+        judges.assert_elevator_safe(t, q, qd)
+        assert t[-1] == move["duration"] and np.allclose(effort, judges.elevator_torques(q, qd, qdd))
+        assert np.allclose(np.median(np.abs(np.diff(qd, axis=0) / t[1] - qdd[:-1]), axis=0), 0, atol=1e-6)
+    grid = json.loads((tmp_path / index["grid"]).read_text())
+    q = np.random.default_rng(0).uniform(judges.LOWER, judges.UPPER, (3000, 2))
+    free, gaps = (
+        np.array(grid["free"])[tuple(((q - grid["corner"]) // grid["cell"]).astype(int).T)],
+        judges.tower_gap(q),
+    )
+    assert gaps[free == 1].min() >= 0.01 and gaps[free == 0].max() < 0.02
+    assert cli("plan", "elevator", "--all", tmp_path).status == 2
+    single = (
+        "plan",
+        "elevator",
+        "--from",
+        "top",
+        "--to",
+        "back",
+        "--feed-forward",
+        "--out",
+        tmp_path / "one.csv",
+    )
+    assert (
+        cli(*single).status == 0
+        and (tmp_path / "one.csv").read_text() == (tmp_path / "top-to-back.csv").read_text()
+    )
+    assert (
+        cli("run", "elevator", "--controller", "computed-torque", "--motion", tmp_path / "one.csv").status
+        == 0
+    )
+
+
+def test_a_refused_move_leaves_the_others_and_no_pose_name_leads_out_of_the_folder(tmp_path):
+    planar_arm(tmp_path, ["revolute"])
+    (arm := tmp_path / "arm.toml").write_text(
+        'urdf = "planar.urdf"\n[poses]\n"../a" = [1]\n"../A" = [2]\ninside = [0]\n'
+        "[scene.obstacles]\nball = { sphere = 0.05, xyz = [0.2, 0, 0.1] }\n"
+    )
+    result = cli("plan", arm, "--all", tmp_path / "moves")
+    assert (
+        result.status == 2
+        and "Wrote 2 of 6 moves" in result.out
+        and "inside to ../a: the start is in" in result.err
+    )
+    files = {path.name for path in (tmp_path / "moves").iterdir()}
+    assert files == {"___a-to-___A_.csv", "___A_-to-___a.csv", "moves.json", "grid.json"}
+    assert "there are 0" in cli("plan", tmp_path / "planar.urdf", "--all", tmp_path / "none").err

@@ -1,4 +1,4 @@
-"""The collision grid, its cache, and A* on it."""
+"""The collision grid, and A* on it."""
 
 from itertools import product
 
@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 from armbridge.runtime.planning.workspace import Workspace
 from armbridge_controllers.planning.astar import quickest_cells
 from armbridge_controllers.planning.grid import Grid
+from tests.controllers.planning.arms import planar_arm, post
 from tests.controllers.planning.judges import CLEARANCE, tower_gap
 
 
@@ -40,39 +41,11 @@ def test_the_search_finds_the_quickest_route_as_dijkstra_does(shape):
             assert costs[nodes[:-1], nodes[1:]].sum() == pytest.approx(least)
 
 
-def built(arm):
-    """The grid, and whether it had to be made."""
-    calls = []
-    with Workspace(arm, lambda done, total: calls.append(done / total)) as workspace:
-        grid = workspace.grid()
-    assert calls == sorted(calls) and calls[-1:] in ([], [1])
-    return grid.free, bool(calls)
-
-
-def test_the_cache_goes_by_geometry(elevator, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    free, made = built(elevator.arm)
-    again, made_again = built(elevator.arm.changed(joints={"lift": {"velocity": 0.5}}))
-    assert made and not made_again and np.array_equal(free, again)
-    ball = {"sphere": 0.05, "xyz": [0.45, 0, 0.6]}
-    for scene in (
-        {"clearance": 0.03},
-        {"floor": 0.0},
-        {"obstacles": {"ball": ball}},
-        {"obstacles": {"ball": ball | {"sphere": 0.06}}},
-    ):
-        changed, made = built(elevator.arm.changed(scene=scene))
-        assert made and changed.sum() < free.sum()
-
-
-def test_a_damaged_or_unwritable_cache_only_costs_time(elevator, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    free, _ = built(elevator.arm)
-    (path,) = tmp_path.rglob("*.grid")
-    whole = path.read_bytes()
-    for damaged in (b"", whole[:-1], whole[:99] + bytes([whole[99] ^ 1]) + whole[100:]):
-        path.write_bytes(damaged)
-        again, made = built(elevator.arm)
-        assert made and np.array_equal(free, again) and path.read_bytes() == whole
-    monkeypatch.setenv("XDG_CACHE_HOME", str(path))
-    assert np.array_equal(built(elevator.arm)[0], free)
+def test_a_free_cell_of_three_joints_is_free_all_over(tmp_path):
+    workspace = Workspace(planar_arm(tmp_path, ["revolute"] * 3, scene=post(0.5)))
+    q = np.random.default_rng(9).uniform(-2.8, 2.8, (100_000, 3))
+    by_cell, by_pose = (
+        workspace.grid().free[tuple(workspace.grid().index_of(q).T)],
+        workspace.space.is_free(q),
+    )
+    assert by_pose[by_cell].all() and by_cell.sum() > 0.85 * by_pose.sum()

@@ -75,9 +75,11 @@ def test_a_goal_that_is_absurdly_many_turns_away_is_refused(tmp_path):
 
 @pytest.mark.parametrize("joints", [1, 2])
 def test_a_goal_with_no_way_to_it_names_what_is_in_the_way(tmp_path, joints, monkeypatch):
-    monkeypatch.setattr("armbridge_controllers.planning.planner.MOST_SAMPLES", 300)
+    monkeypatch.setattr("armbridge_controllers.planning.routes.MOST_SAMPLES", 300)
     arm = planar_arm(tmp_path, ["revolute"] * joints, scene=post(0.2))
-    with pytest.raises(InputError, match=r"no route to the goal was found: link\d and post"):
+    with pytest.raises(
+        InputError, match=r"no route to the goal was found: link\d and post(.|\n)*may still be one"
+    ):
         planned(arm, [-1, 0][:joints], [1, 0][:joints])
 
 

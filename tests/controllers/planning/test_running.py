@@ -17,7 +17,7 @@ from armbridge.runtime.planning import jobs
 from armbridge.runtime.planning.navigator import Navigator
 from armbridge.runtime.planning.router import Router
 from armbridge.workflows.session import Session
-from armbridge_controllers.planning.lookout import Lookout
+from armbridge_controllers.planning.monitor import CollisionMonitor
 from armbridge_controllers.trajectories.glide import Glide
 from armbridge_urdf.errors import ArmbridgeError, InputError
 from tests.controllers.planning import judges
@@ -66,10 +66,10 @@ def test_the_guard_brakes_short_of_the_tower(elevator, speed):
 def test_an_arm_that_starts_against_the_tower_may_leave_but_not_press_on(elevator):
     against = np.array([0.0, 0.885])
     assert 0 < tower_gap(against)[0] < 0.002
-    lookout = Lookout(elevator.space, elevator.arm.limits, 0.01)
-    assert lookout.collision_ahead(against, np.array([0.001, 0.01])) is None
-    assert lookout.collision_ahead(against, np.array([0.0, -2.0])) is None
-    assert lookout.collision_ahead(against, np.array([0.0, 0.7])) == ("tower", "intake")
+    monitor = CollisionMonitor(elevator.space, elevator.arm.limits, 0.01)
+    assert monitor.collision_ahead(against, np.array([0.001, 0.01])) is None
+    assert monitor.collision_ahead(against, np.array([0.0, -2.0])) is None
+    assert monitor.collision_ahead(against, np.array([0.0, 0.7])) == ("tower", "intake")
 
 
 def test_a_route_backs_out_of_the_clearance_and_only_parking_goes_back_in(elevator):

@@ -4,6 +4,8 @@ import numpy as np
 
 from armbridge.runtime.planning.workspace import Workspace
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import Target
+from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_controllers.planning.reaching import plan_to_point
 from armbridge_controllers.planning.trajectory import Trajectory, joined, straight
 
@@ -13,20 +15,20 @@ _NO_DISTANCE = 0.002  # m that any body moves
 def route(workspace: Workspace, start: Array, goal: Array, speed: float, to_rest: bool) -> Trajectory:
     """With `to_rest`, the goal may be inside the clearance too."""
     planner = workspace.planner(speed)
-    if to_rest and np.max(workspace.collider.levers @ np.abs(goal - start), initial=0.0) < _NO_DISTANCE:
+    if to_rest and np.max(workspace.space.levers @ np.abs(goal - start), initial=0.0) < _NO_DISTANCE:
         return straight(start, goal, planner.limits)
     out = planner.backing_out(start)
     back_in = planner.backing_out(goal).backwards() if to_rest else Trajectory.at_rest(goal)
     return joined([out, planner.plan(out.q[-1], back_in.q[0]).move, back_in])
 
 
-def steer(workspace: Workspace, q: Array, qd: Array, goal: str | Array, speed: float) -> Trajectory:
+def steer(workspace: Workspace, state: Target, goal: str | Array, speed: float) -> Trajectory:
     """From any state to a named pose, or as near to a point (3,) as the tool can come."""
-    planner = workspace.planner(speed)
+    planner, q, qd = workspace.planner(speed), state.q, state.qd
     parts = [] if qd.any() else [planner.backing_out(q)]
     start = parts[0].q[-1] if parts else q
     if isinstance(goal, str):
-        plan = planner.plan(start, workspace.arm.pose(goal), qd)
+        plan = planner.plan(start, workspace.arm.pose(goal), qd, state.qdd)
     else:
-        plan = plan_to_point(planner, start, goal, speed=qd, or_nearest=True)
+        plan = plan_to_point(planner, start, ToolPose(goal), qd, state.qdd, or_nearest=True)
     return joined([*parts, plan.move])

@@ -74,7 +74,7 @@ class Navigator:
     def _ask(self, goal: str | Array, t: float) -> None:
         end = self._began + self._move.duration
         state = self._move.sample(t + self._lead - self._began)
-        future = self._process.submit("steer", state.q, state.qd, goal, self._speed)
+        future = self._process.submit("steer", state, goal, self._speed)
         self._order = _Order(future, goal, t, min(t + self._lead, end), t + self._lead >= end)
         self._wanted = None
 

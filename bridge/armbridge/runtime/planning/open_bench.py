@@ -5,8 +5,9 @@ from contextlib import suppress
 import numpy as np
 
 from armbridge.config.arm import Arm
-from armbridge.sim.collisions import Collider
+from armbridge.sim.collision_model import CollisionModel
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.trajectories.room import IsFree, above_table
 from armbridge_urdf.errors import InputError
 
@@ -18,32 +19,32 @@ _TOUCH = 0.002  # m by which links that lie on each other may seem to close in
 class OpenBench:
     def __init__(self, arm: Arm) -> None:
         self._arm, self._loaded = arm, False
-        self._collider: Collider | None = None
+        self._space: FreeSpace | None = None
 
     def load(self) -> None:
         """Reads the links' shapes, once. That stalls every thread, so do it before a real arm is enabled."""
         if not self._loaded:
             self._loaded = True
             with suppress(InputError):  # shapes that cannot be used never block a run
-                self._collider = Collider(self._arm)
+                self._space = CollisionModel(self._arm).space
 
     def room_about(self, start: Array) -> IsFree:
         """The poses above the table in which no two links come close that were apart at `start`."""
         self.load()
-        is_above, collider = above_table(self._arm.model, start), self._collider
-        if collider is None:
+        is_above, space = above_table(self._arm.model, start), self._space
+        if space is None:
             return is_above
-        gaps = collider.distances(start[None], 2 * collider.clearances + _TOUCH)[0]
-        least = np.minimum(np.minimum(gaps / 2, gaps - _TOUCH), collider.clearances)
+        gaps = space.distances(start[None], 2 * space.clearances + _TOUCH)[0]
+        least = np.minimum(np.minimum(gaps / 2, gaps - _TOUCH), space.clearances)
         least[gaps < -_SEEMING_OVERLAP] = -np.inf
 
         def is_free(q: Array) -> Mask:
             free = is_above(q)
-            free[free] = (collider.distances(q[free], least) >= least).all(axis=1)
+            free[free] = (space.distances(q[free], least) >= least).all(axis=1)
             return free
 
         return is_free
 
     def close(self) -> None:
-        if self._collider is not None:
-            self._collider.close()
+        """Lets go of the shapes."""
+        self._space, self._loaded = None, False

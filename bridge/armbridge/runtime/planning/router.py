@@ -8,11 +8,10 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.runtime.planning.process import PlanningProcess
-from armbridge.sim.collisions import Collider
+from armbridge.sim.collision_model import CollisionModel
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.signals import Target
-from armbridge_controllers.planning.lookout import Lookout
-from armbridge_controllers.planning.space import FreeSpace
+from armbridge_controllers.planning.monitor import CollisionMonitor
 from armbridge_controllers.trajectories.base import Motion
 
 _REACTION_TICKS = 2
@@ -22,15 +21,15 @@ _MOST_CHECKS = 100_000
 
 
 class Router:
-    """Routes are planned in another process. The checks run in this one, on one thread at a time."""
+    """Routes are planned in another process. The checks run in this one."""
 
     def __init__(self, arm: Arm) -> None:
-        self._collider = Collider(arm)
-        for warning in self._collider.warnings:
+        collisions = CollisionModel(arm)
+        for warning in collisions.warnings:
             logging.getLogger("armbridge").warning("%s", warning)
-        self._space = FreeSpace(self._collider)
+        self._space = collisions.space
         reaction = _LEAST_REACTION + _REACTION_TICKS / arm.rate + arm.file.delay
-        self._lookout = Lookout(self._space, arm.limits, reaction)
+        self._monitor = CollisionMonitor(self._space, arm.limits, reaction)
         self._process = PlanningProcess(arm)
 
     def route(self, start: Array, goal: Array, *, speed: float, to_rest: bool = False) -> Future[Motion]:
@@ -59,8 +58,7 @@ class Router:
 
         `clear_target` is the tick's target, if its motion is a route, a Navigator or one that keeps clear.
         """
-        return self._lookout.collision_ahead(q, qd, clear_target)
+        return self._monitor.collision_ahead(q, qd, clear_target)
 
     def close(self) -> None:
         self._process.close()
-        self._collider.close()

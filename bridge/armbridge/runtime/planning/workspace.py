@@ -1,36 +1,64 @@
 """An arm in its scene, ready to be planned for in this process."""
 
+from functools import cache, partial
 from typing import Self
 
 from armbridge.config.arm import Arm
-from armbridge.runtime.planning.grid_cache import cached_grid
-from armbridge.sim.collisions import Collider
-from armbridge_controllers.planning.grid import Grid
-from armbridge_controllers.planning.planner import Planner
-from armbridge_controllers.planning.space import FreeSpace
+from armbridge.sim.collision_model import CollisionModel
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.kinematics.inverse import point_text
+from armbridge_controllers.kinematics.tool_pose import ToolPose
+from armbridge_controllers.planning.grid import build_grid
+from armbridge_controllers.planning.planner import JointPlanner, Plan
+from armbridge_controllers.planning.reaching import plan_to_point
 from armbridge_controllers.planning.timing import at_speed
-from armbridge_controllers.progress import Progress, unreported
+from armbridge_urdf.errors import InputError
+
+SLOWEST = 0.01  # the least share of the limits that a plan may be asked for
 
 
 class Workspace:
-    """`progress` is called while a grid is built, which happens when a search first needs it."""
+    """`grid()` builds the collision grid when it is first needed."""
 
-    def __init__(self, arm: Arm, progress: Progress = unreported) -> None:
-        self.arm, self.collider = arm, Collider(arm)
-        self.space = FreeSpace(self.collider)
-        self._progress = progress
-        self._grid: Grid | None = None
+    def __init__(self, arm: Arm) -> None:
+        self.arm, self.collisions = arm, CollisionModel(arm)
+        self.space = self.collisions.space
+        self.grid = cache(partial(build_grid, self.space, arm.limits))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.collider.close()
+        """It holds nothing that must be closed."""
 
-    def grid(self) -> Grid:
-        self._grid = self._grid or cached_grid(self.arm, self.space, self._progress)
-        return self._grid
-
-    def planner(self, speed: float = 1.0) -> Planner:
+    def planner(self, speed: float = 1.0) -> JointPlanner:
         """At a `speed` below 1, moves take that much longer than the limits allow."""
-        return Planner(self.arm.model, at_speed(self.arm.limits, speed), self.space, self.grid)
+        return JointPlanner(
+            self.arm.model,
+            at_speed(self.arm.limits, speed),
+            self.space,
+            self.grid,
+            self.collisions.finger_joints,
+        )
+
+    def plan(
+        self, start: Array, goal: Array | ToolPose, *, speed: float = 1.0, straight: bool = False
+    ) -> Plan:
+        """From rest to rest. With `straight`, the tool goes in a line."""
+        planner, floor = self.planner(speed), self.collisions.scene.floor
+        try:
+            if straight:
+                from armbridge_controllers.planning.cartesian import plan_straight
+
+                return plan_straight(planner, start, goal)
+            return (
+                plan_to_point(planner, start, goal)
+                if isinstance(goal, ToolPose)
+                else planner.plan(start, goal)
+            )
+        except InputError as refusal:
+            if isinstance(goal, ToolPose) and floor is not None and goal.xyz[2] < floor:
+                raise InputError(
+                    f"{point_text(goal.xyz)} is under the floor, which is at z = {floor:g} m; raise the point"
+                ) from refusal
+            raise

@@ -1,1 +1,1 @@
-"""The `plan` job: its result, pictures and report."""
+"""Planning for users: the `Planner`, and the `plan` job with its tables, pictures and report."""

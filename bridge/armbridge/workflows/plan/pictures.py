@@ -1,7 +1,6 @@
 """A plan drawn in joint space and in the room, as PNG images."""
 
 import io
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +12,10 @@ from matplotlib.patches import Patch
 from scipy.spatial import ConvexHull, KDTree
 
 from armbridge.runtime.planning.workspace import Workspace
-from armbridge.sim.collision_pairs import solid
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.planning.kernels.tables import CYLINDER
 from armbridge_controllers.planning.planner import Plan
-from armbridge_urdf.description import Shape
+from armbridge_controllers.planning.shapes import Piece
 
 _FREE, _BLOCKED, _PATH, _FIXED, _ROUTE = "#cfe9d8", "#ee9a9e", "#1f6fd6", "#5b6675", "#b57f00"
 _SLICE_CELLS = 56
@@ -43,7 +42,7 @@ def plane_of(workspace: Workspace, plan: Plan) -> Plane | None:
         grid = workspace.grid()
         first, second = (grid.corner[i] + grid.cell[i] * np.arange(grid.free.shape[i] + 1) for i in (0, 1))
         return Plane((0, 1), (first, second), grid.free, exact=True)
-    weight = np.max(workspace.collider.levers, axis=0, initial=1e-3)
+    weight = np.maximum(workspace.space.longest_levers, 1e-3)
     one, other = sorted(np.argsort(-np.ptp(q, axis=0) * weight, kind="stable")[:2].tolist())
     chosen, beyond = [one, other], 0.3 / np.maximum(weight, 0.3)
     lower, upper = np.maximum(q.min(0) - beyond, limits.lower), np.minimum(q.max(0) + beyond, limits.upper)
@@ -74,7 +73,7 @@ def joint_space(workspace: Workspace, plan: Plan, plane: Plane) -> bytes:
 
 def room(workspace: Workspace, plan: Plan, plane: Plane | None, shown: tuple[int, int]) -> bytes:
     """The bodies at even times and the tool's path, along the two world axes `shown`."""
-    model, scene, columns = workspace.arm.model, workspace.collider.scene, list(shown)
+    model, scene, columns = workspace.arm.model, workspace.collisions.scene, list(shown)
     axes = _axes(*(f"{'xyz'[axis]} (m)" for axis in shown))
     legend = [Patch(color=_FIXED, label="fixed")]
     if plane and plane.exact and min(plane.free.shape) > 1:
@@ -85,14 +84,14 @@ def room(workspace: Workspace, plan: Plan, plane: Plane | None, shown: tuple[int
             axes.pcolormesh(*corners, values, cmap=ListedColormap([colour]), alpha=alpha, shading="flat")
         legend += [Patch(color=_FREE, label="free"), Patch(color=_BLOCKED, label="blocked")]
     ghosts = plan.move.states(np.linspace(0.0, plan.move.duration, _GHOSTS))[0]
-    for name, link in solid(workspace.arm)[0].links.items():
+    for name, solid in workspace.collisions.links.solids.items():
         frames = model.link_pose(ghosts, name)
         fixed = np.allclose(frames, frames[0])
-        for points in map(_surface, link.collisions):
+        for points in map(_surface, solid.pieces):
             for frame in frames[:1] if fixed else frames:
                 _draw_solid(axes, (points @ frame[:3, :3].T + frame[:3, 3])[:, columns], fixed=fixed)
     for obstacle in scene.obstacles.values():
-        _draw_solid(axes, _surface(obstacle.shape)[:, columns], fixed=True)
+        _draw_solid(axes, _surface(Piece.of(obstacle.shape))[:, columns], fixed=True)
     if scene.floor is not None and shown[1] == 2:
         axes.axhline(scene.floor, color=_FIXED, linewidth=2)
     _draw_move(axes, model.link_pose(_poses(plan))[:, columns, 3])
@@ -109,19 +108,17 @@ def _lattice(first: Array, second: Array) -> Array:
     return np.stack(np.meshgrid(first, second, indexing="ij"), axis=2).reshape(-1, 2)
 
 
-def _surface(shape: Shape) -> Array:
-    """Points (N, 3) in the link's frame whose convex hull is the shape; none for an unreadable mesh."""
-    points = np.empty((0, 3))
-    if shape.kind == "mesh":
-        with suppress(Exception):  # the collider has already warned of it
-            points = trimesh.load_mesh(shape.path, skip_materials=True).vertices * shape.size
-    elif shape.kind == "box":
-        points = trimesh.creation.box(shape.size).vertices
-    elif shape.kind == "sphere":
-        points = trimesh.creation.icosphere(radius=shape.size[0]).vertices
+def _surface(piece: Piece) -> Array:
+    """Points (N, 3) in the link's frame whose convex hull is the piece."""
+    if piece.hull is not None:
+        points = piece.hull.vertices
+    elif piece.kind == CYLINDER:
+        points = trimesh.creation.cylinder(radius=piece.half[0], height=2 * piece.half[2]).vertices
     else:
-        points = getattr(trimesh.creation, shape.kind)(radius=shape.size[0], height=shape.size[1]).vertices
-    return np.asarray(points @ shape.origin[:3, :3].T + shape.origin[:3, 3])
+        points = np.unique(trimesh.creation.box((2, 2, 2)).vertices * piece.half, axis=0)
+    if piece.rounding:
+        points = (points[:, None] + trimesh.creation.icosphere(2, piece.rounding).vertices).reshape(-1, 3)
+    return np.asarray(points @ piece.pose[:3, :3].T + piece.pose[:3, 3])
 
 
 def _draw_solid(axes: Axes, points: Array, *, fixed: bool) -> None:
@@ -130,6 +127,8 @@ def _draw_solid(axes: Axes, points: Array, *, fixed: bool) -> None:
         axes.fill(
             *outline.T, facecolor=(_FIXED, 0.85 if fixed else 0.07), edgecolor=(_FIXED, 0.6), linewidth=0.6
         )
+    else:
+        axes.plot(*points.T, ":", color=_FIXED, linewidth=0.8)
 
 
 def _draw_move(axes: Axes, points: Array) -> None:

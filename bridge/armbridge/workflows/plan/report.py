@@ -27,9 +27,15 @@ _POINTS = 600
 def plan_report(workspace: Workspace, plan: Plan, summary: Summary) -> str:
     arm = workspace.arm
     unhindered = f"With nothing in the way, the joints' speeds would allow {summary.least_duration:.3f} s."
-    blocks = [card(summary.verdict, paragraph(unhindered), tone="warn" if summary.unchecked else "good")]
+    blocks = [
+        card(
+            summary.verdict,
+            paragraph(f"{summary.arrival} {unhindered}"),
+            tone="warn" if summary.unchecked else "good",
+        )
+    ]
     if summary.warnings:
-        blocks.append(card("Shapes", bullets(summary.warnings), tone="warn"))
+        blocks.append(card("Warnings", bullets(summary.warnings), tone="warn"))
     blocks.append(section("Route", columns(*_pictures(workspace, plan))))
     blocks.append(section("Joints", table(*summary.joint_table(arm)), *_charts(workspace, plan)))
     if summary.omissions:

@@ -10,6 +10,7 @@ from armbridge.config.arm import Arm
 from armbridge.outputs import column_name
 from armbridge.runtime.planning.workspace import Workspace
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.kinematics.inverse import point_text
 from armbridge_controllers.planning.planner import Plan
 from armbridge_controllers.planning.timing import peak_torques
 from armbridge_controllers.planning.trajectory import Trajectory, least_time
@@ -24,6 +25,7 @@ METHODS = {
     "direct": "the direct line is clear",
     "grid": "found by A* on the collision grid",
     "sampling": "found by sampling (RRT-Connect)",
+    "straight": "the tool goes in a straight line",
 }
 
 
@@ -33,6 +35,7 @@ class Summary:
 
     `closest_bodies` come nearest to their `clearance`, and `closest` is their distance in m; both are None
     if every pair has 0.3 m to spare. The peaks are (n,). `ignored` holds two bodies and the reason.
+    The link `tool` ends at `tool_point`.
     """
 
     duration: float
@@ -41,6 +44,8 @@ class Summary:
     joints: tuple[str, ...]
     start: Array
     goal: Array
+    tool: str
+    tool_point: Array
     clearance: float
     closest: float | None
     closest_bodies: tuple[str, str] | None
@@ -60,6 +65,10 @@ class Summary:
             gap = f"{1e3 * self.closest:.1f} mm (clearance {1e3 * self.clearance:.4g} mm)"
             text += f" Closest: {' and '.join(self.closest_bodies)}, {gap}."
         return text
+
+    @property
+    def arrival(self) -> str:
+        return f"The tool, {self.tool}, ends at {point_text(self.tool_point)} m."
 
     @property
     def omissions(self) -> list[str]:
@@ -85,8 +94,8 @@ class Summary:
 
 
 def summarise(workspace: Workspace, plan: Plan) -> Summary:
-    arm, collider, move = workspace.arm, workspace.collider, plan.move
-    times = sample_times(move, arm.rate)
+    arm, collisions, move = workspace.arm, workspace.collisions, plan.move
+    times, (velocity, acceleration, _) = sample_times(move, arm.rate), move.peaks()
     close = workspace.space.tightest(move.states(times[:: 1 + len(times) // _MOST_MEASURED])[0], _HORIZON)
     return Summary(
         duration=float(times[-1]),
@@ -95,15 +104,17 @@ def summarise(workspace: Workspace, plan: Plan) -> Summary:
         joints=arm.joint_names,
         start=move.q[0],
         goal=move.q[-1],
-        clearance=float(collider.clearances[close[0]]) if close else collider.scene.clearance,
+        tool=arm.model.tool,
+        tool_point=arm.model.link_pose(move.q[-1])[:3, 3],
+        clearance=float(workspace.space.clearances[close[0]]) if close else collisions.scene.clearance,
         closest=close[1] if close else None,
-        closest_bodies=collider.pairs[close[0]] if close else None,
-        peak_velocity=np.abs(move.qd).max(axis=0),
-        peak_acceleration=np.abs(move.qdd).max(axis=0, initial=0.0),
+        closest_bodies=workspace.space.pairs[close[0]] if close else None,
+        peak_velocity=velocity,
+        peak_acceleration=acceleration,
         peak_effort=peak_torques(arm.model, move),
-        ignored=[(*pair, reason) for pair, reason in collider.ignored.items()],
-        unchecked=collider.unchecked,
-        warnings=collider.warnings,
+        ignored=[(*pair, reason) for pair, reason in collisions.ignored.items()],
+        unchecked=collisions.links.unchecked,
+        warnings=[*collisions.warnings, *plan.warnings],
     )
 
 
@@ -118,15 +129,23 @@ def sample_times(move: Trajectory, rate: float) -> Array:
     return np.arange(ticks + 1) / rate
 
 
-def as_csv(arm: Arm, move: Trajectory) -> str:
-    """Numbers are written in full, since differences of rounded positions would break the limits."""
+def as_csv(arm: Arm, move: Trajectory, feed_forward: bool = False) -> str:
+    """Numbers are written in full, since differences of rounded positions would break the limits.
+
+    `feed_forward` adds each joint's acceleration, and the effort that the model expects, friction included.
+    """
     times = sample_times(move, arm.rate)
-    q, qd, _ = move.states(times)
+    q, qd, qdd = move.states(times)
     q = np.clip(q, arm.limits.lower, arm.limits.upper)
-    q[-1], qd[-1] = move.q[-1], 0.0
-    names = [f"{name}.{signal}" for name in arm.joint_names for signal in ("position", "velocity")]
+    q[-1], qd[-1], qdd[-1] = move.q[-1], 0.0, 0.0
+    signals = {"position": q, "velocity": qd}
+    if feed_forward:
+        signals |= {"acceleration": qdd, "effort": arm.model.expected_effort(q, qd, qdd)}
+    names = [f"{name}.{signal}" for name in arm.joint_names for signal in signals]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["time", *map(column_name, names)])
-    writer.writerows((np.column_stack([times, np.stack([q, qd], axis=2).reshape(len(q), -1)]) + 0.0).tolist())
+    writer.writerows(
+        (np.column_stack([times, np.stack([*signals.values()], axis=2).reshape(len(q), -1)]) + 0.0).tolist()
+    )
     return text.getvalue()

@@ -11,7 +11,7 @@ _SLACK = 0.002  # m
 _MOST_PROBES = 40
 
 
-class Lookout:
+class CollisionMonitor:
     """The arm is taken to coast for `reaction` seconds, then brake along a line at its acceleration limits.
 
     The alarm is for a stop that would come within a third of the clearance. A pair that is already that
@@ -20,7 +20,7 @@ class Lookout:
 
     def __init__(self, space: FreeSpace, limits: Limits, reaction: float) -> None:
         self._space, self._limits, self._reaction = space, limits, reaction
-        self._levers = space.proximity.levers
+        self._levers = space.levers
         self._berth = space.clearances / 3
         self._least = np.full(len(self._levers), -np.inf)
 
@@ -34,14 +34,14 @@ class Lookout:
         """
         if not self._levers.size:
             return None
-        proximity, step = self._space.proximity, self._stopping(qd)
+        space, step = self._space, self._stopping(qd)
         if clear_target is not None:
             astray = np.abs(q - clear_target.q + self._stopping(qd - clear_target.qd))
             if (self._levers @ np.maximum(astray, np.abs(q - clear_target.q)) < self._space.clearances).all():
                 return None
         travel = self._levers @ np.abs(step)
         horizon = self._berth + _SLACK + travel
-        distances = here = proximity.distances(q[None], horizon)[0]
+        distances = here = space.distances(q[None], horizon)[0]
         self._least = np.maximum(self._least, np.minimum(here - _SLACK, self._berth))
         share = 0.0
         for _ in range(_MOST_PROBES + 1):
@@ -49,12 +49,12 @@ class Lookout:
             if spare.min() < 0:
                 # From here on the arm may stand where it stops, and leave.
                 self._least = np.minimum(self._least, distances - 2 * _SLACK)
-                return proximity.pairs[int(spare.argmin())]
+                return space.pairs[int(spare.argmin())]
             if (spare >= (1 - share) * travel).all():
                 break
             safe = float(np.min((spare + _SLACK / 2) / np.maximum(travel, 1e-12)))
             share = min(share + max(safe, 1 / _MOST_PROBES), 1.0)
-            distances = proximity.distances((q + share * step)[None], horizon)[0]
+            distances = space.distances((q + share * step)[None], horizon)[0]
         return None
 
     def _stopping(self, qd: Array) -> Array:
