@@ -1,4 +1,4 @@
-"""Many seeded plans and inverse kinematics problems, judged by the tests' independent checks.
+"""Many seeded plans, judged by the tests' independent checks.
 
 It needs the third-party robots in ../shared/urdf.
 """
@@ -13,7 +13,6 @@ from armbridge.config.load import load_arm
 from armbridge.runtime.planning.workspace import Workspace
 from armbridge_controllers.planning.trajectory import least_time
 from armbridge_urdf.errors import InputError
-from tests.controllers.kinematics.test_inverse import solved_share
 from tests.controllers.planning import judges
 from tests.controllers.planning.arms import BOX_ON_TABLE
 from tests.shared_files import SHARED
@@ -42,7 +41,7 @@ def round_a_box(name: str, count: int) -> Result:
     lower, upper = np.maximum(arm.limits.lower, -np.pi), np.minimum(arm.limits.upper, np.pi)
     oracle, results = judges.Oracle(arm), []
     with Workspace(arm) as workspace:
-        while len(results) < count:
+        while len(results) <= count:
             ends = rng.uniform(lower, upper, (2, len(lower)))
             if not workspace.space.is_free(ends).all() or workspace.space.line_is_clear(*ends):
                 continue
@@ -51,13 +50,13 @@ def round_a_box(name: str, count: int) -> Result:
             seconds = time.process_time() - began
             t, q, qd = judges.table_of(arm, move)
             judges.assert_smooth(t, q, qd, arm.limits.velocity, arm.limits.acceleration)
-            gap = oracle.gaps(q[::5], workspace.collider.pairs).min()
+            gap = oracle.gaps(q[::5], workspace.space.pairs).min()
             results.append((seconds, move.duration / least_time(*ends, arm.limits), gap))
-    seconds, excess, gaps = np.transpose(results)
+    seconds, excess, gaps = np.transpose(results[1:])  # the first loads the kernels
     return (
         f"{arm.name}, {count} blocked moves: least gap {1e3 * gaps.min():.2f} mm; planned in "
-        f"{np.median(seconds):.2f} s (at most {seconds.max():.2f}); {np.median(excess):.3f} times "
-        f"(at most {excess.max():.2f}) as long as with nothing in the way",
+        f"{1e3 * np.median(seconds):.1f} ms (at most {1e3 * seconds.max():.0f}); "
+        f"{np.median(excess):.3f} times (at most {excess.max():.2f}) as long as with nothing in the way",
         bool(gaps.min() >= judges.CLEARANCE),
     )
 
@@ -66,9 +65,6 @@ def results() -> Iterator[Result]:
     yield elevator(500)
     yield round_a_box("bench4", 50)
     yield round_a_box(str(SHARED / "urdf/xarm6/xarm6_robot.urdf"), 50)
-    for urdf in ("ur5/ur5_robot.urdf", "franka_panda/panda.urdf"):
-        share = solved_share(SHARED / "urdf" / urdf, 1000)
-        yield f"{urdf}: {100 * share:.1f} % of 1000 reachable poses solved", share >= 0.99
 
 
 def main() -> int:
