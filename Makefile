@@ -21,7 +21,7 @@ lint: .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/test
+bench: .venv/test .venv/bench
 	$(BIN)/python -m benchmarks
 
 campaigns: .venv/test
@@ -46,6 +46,6 @@ $(BIN)/python:
 	$(INSTALL) .
 	@touch $@
 
-.venv/test .venv/lint: .venv/%: pyproject.toml | $(BIN)/python
+.venv/test .venv/lint .venv/bench: .venv/%: pyproject.toml | $(BIN)/python
 	$(INSTALL) ".[$*]"
 	@touch $@ .venv/product

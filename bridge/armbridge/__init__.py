@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from armbridge.bridge import Bridge
     from armbridge.config.load import load_model
     from armbridge.errors import BusError, Fault
+    from armbridge.workflows.plan.planner import Planner
     from armbridge.workflows.predict import predict
     from armbridge_controllers.control.laws import (
         PID,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     )
     from armbridge_controllers.control.signals import Command, Controller, State, Target
     from armbridge_controllers.dynamics.model import Model
+    from armbridge_controllers.kinematics.tool_pose import ToolPose
     from armbridge_controllers.trajectories.base import Motion
     from armbridge_urdf.errors import ArmbridgeError, InputError
 
@@ -37,9 +39,11 @@ __all__ = [
     "InputError",
     "Model",
     "Motion",
+    "Planner",
     "Position",
     "State",
     "Target",
+    "ToolPose",
     "load_model",
     "predict",
 ]
@@ -58,6 +62,8 @@ _HOMES = {
     ),
     "armbridge_controllers.control.signals": ("Command", "Controller", "State", "Target"),
     "armbridge_controllers.dynamics.model": ("Model",),
+    "armbridge_controllers.kinematics.tool_pose": ("ToolPose",),
+    "armbridge.workflows.plan.planner": ("Planner",),
     "armbridge_controllers.trajectories.base": ("Motion",),
     "armbridge_urdf.errors": ("ArmbridgeError", "InputError"),
 }

@@ -21,7 +21,8 @@ FLAGS = {
     "emulate": "start fault seed every json",
     "mirror": "backend port log seconds view no-view clock force json",
     "run": "backend controller set motion to start seconds test rate port clock log view video force json",
-    "plan": "from to to-point rpy out report speed box floor clearance ignore json force",
+    "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "
+    "json force",
     "compare": "arm report out tolerance horizon from to map episode json force",
     "identify": "out arm validate only loaded mass from to map episode json force",
     "replay": "arm map from to speed view no-view video verify controller set tolerance backend port start "
@@ -57,6 +58,11 @@ PARAMETERS = {
     "Model.friction_torques": "self q qd qdd",
     "Model.link_pose": "self q link",
     "Model.jacobian": "self q link",
+    "Model.inverse_kinematics": "self tool_pose near",
+    "ToolPose": "xyz rpy",
+    "Planner": "arm",
+    "Planner.plan": "self start goal speed straight",
+    "Planner.distance": "self q",
 }
 ERRORS = ("ArmbridgeError", "InputError", "BusError", "Fault")
 

@@ -118,7 +118,8 @@ class Arm:
                 if (value := getattr(joint, key)) is not None:
                     getattr(drives, key)[index] = value
         drives = replace(drives, coupling=self.gears / np.diag(self.gears)[:, None])
-        return Model(self.description, drives, tool=self._tool)
+        ends = travel(self.description.independent, self.joints)
+        return Model(self.description, drives, tool=self._tool, travel=ends)
 
     @cached_property
     def limits(self) -> Limits:

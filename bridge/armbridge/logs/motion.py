@@ -25,6 +25,7 @@ _RATE = 500.0
 _HIGHEST_CUTOFF = 10.0
 # A plan runs at its limits, and differences of its table overshoot them by a little.
 _SLACK = 1.05
+_SWITCHES = 16  # full changes of acceleration that a quick move makes, however few its rows
 _AT_REST = 0.02
 _MOST_SLOWING = 20.0
 # A real arm rests against its stops, which lie up to this many of the guard's margins past a URDF's limits.
@@ -119,7 +120,7 @@ def _is_clean(arm: Arm, t: Array, q: Array, qd: Array) -> bool:
     return bool(
         (np.abs(misfit) <= np.minimum(most * step / 2, 0.05 * arm.limits.velocity)).all()
         and (np.abs(acceleration) <= _SLACK * most).all()
-        and (roughness <= 0.05 * most).all()
+        and (roughness <= (0.05 + _SWITCHES / len(t)) * most).all()
     )
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_urdf.description import Description, Shape, ShapeKind
+from armbridge_urdf.errors import InputError
+from armbridge_urdf.meshes import read_mesh
 
 _FACETS = 32
 
@@ -77,12 +79,11 @@ def _primitive(kind: ShapeKind, size: tuple[float, ...]) -> Any:
 
 @lru_cache(maxsize=256)
 def _read_mesh(path: Path) -> Surface | None:
-    import trimesh
+    from trimesh.util import append_faces
 
     try:
-        mesh = trimesh.load_mesh(path, skip_materials=True)
-        found = Surface(np.array(mesh.vertices, float), np.array(mesh.faces, np.int64))
-    except Exception:  # each format's reader has errors of its own
+        found = Surface(*append_faces(*zip(*read_mesh(path), strict=True)))
+    except InputError:
         return None
     # The compiled code that draws it checks no index.
     is_sound = len(found.faces) and 0 <= found.faces.min() <= found.faces.max() < len(found.vertices)

@@ -11,7 +11,7 @@ from armbridge_urdf.description import Description
 GROUND = -1
 
 _TOOL_WORDS = {"tool", "tool0", "tcp", "ee", "eef", "effector", "grasp", "grasptarget"}
-_SENSOR_WORDS = {"camera", "optical", "imu", "sensor"}
+_OTHER_WORDS = {"camera", "optical", "imu", "sensor", "sc", "collision"}  # sensors, and collision shells
 _FINGER_WORDS = {"finger", "gripper", "jaw"}
 
 
@@ -50,7 +50,8 @@ def default_tool(description: Description) -> str:
     """The tip of the longest chain, before any fingers branch off.
 
     Fingers are two or more short chains that leave one body, or a last joint that is named as one. Of
-    the links fixed to the last body, the tool is one named as such, or else the furthest down the tree.
+    the links fixed to the last body, the tool is one named as such, or else the furthest down the tree,
+    and of several such the furthest from the last joint.
     """
     attached = attachments(description)
     parents = [attached[joint.parent].body for joint in description.moving]
@@ -69,9 +70,9 @@ def default_tool(description: Description) -> str:
     for joint in description.joints:
         steps[joint.child] = steps[joint.parent] + 1
 
-    def rank(link: str) -> tuple[bool, bool, int]:
-        words = _words(link)
-        return not words & _SENSOR_WORDS, bool(words & _TOOL_WORDS), steps[link]
+    def rank(link: str) -> tuple[bool, bool, int, float]:
+        words, distance = _words(link), round(float(np.linalg.norm(attached[link].pose[:3, 3])), 9)
+        return not words & _OTHER_WORDS, bool(words & _TOOL_WORDS), steps[link], distance
 
     return max((link for link, on in attached.items() if on.body == body), key=rank)
 
