@@ -21,6 +21,8 @@ from armbridge_controllers.estimation.statistics import rms
 _BUMP, _BUMP_EDGE = 8.0, 4.0
 # It is this many times what the residual otherwise reaches, and this share of some joint's torque.
 _STANDS_OUT, _LEAST_BUMP = 3.0, 0.2
+# It is also this share of that joint's dry friction, which is not steady as the joint starts or stops.
+_OF_FRICTION = 0.5
 # It lasts no longer than this, in s, and at least this share of its impulse is one way.
 _LONGEST_BUMP, _NET_IMPULSE = 2.0, 0.5
 # Around a bump, that is this percentile within so many seconds, of which so many rows must have been logged.
@@ -76,7 +78,8 @@ def _bump(fit: SteadyFit, rows: Indices, seen: Mask) -> Finding | None:
     top = rows[height >= np.median(height[high])]
     # The drives resist a push, so it is the opposite of the residual.
     push = -np.mean((fit.left * fit.valid)[top], axis=0)
-    if end - start > _LONGEST_BUMP or (np.abs(push) < _LEAST_BUMP * fit.size).all():
+    least = np.maximum(_LEAST_BUMP * fit.size, _OF_FRICTION * fit.model.drives.coulomb)
+    if end - start > _LONGEST_BUMP or (np.abs(push) < least).all():
         return None
     weight = float(np.max(np.abs(push) / fit.size) * np.sqrt((end - start) / np.ptp(fit.t)))
     scored = fit.valid[top].all(axis=0)
