@@ -24,7 +24,7 @@ from armbridge.runtime.backends import choose_clock, open_backend
 from armbridge.runtime.connection import Connection
 from armbridge.runtime.controllers import accepts, check_controller
 from armbridge.runtime.interrupts import Interrupts
-from armbridge.runtime.motions import check_run, plot_course
+from armbridge.runtime.motions import check_run, plan_motion
 from armbridge.runtime.planning.open_bench import OpenBench
 from armbridge.runtime.recorder import Recorder
 from armbridge.runtime.refusals import refuse_beyond_reach, refuse_unfit
@@ -120,7 +120,7 @@ class Bridge:
         if self._router is None and connection.loop.clock.real and not connection.enabled:
             self._bench.load()
         here = connection.loop.anchor if self._approach is None else self._approach
-        course = plot_course(arm, self._router, self._bench, here, to, motion, seconds)
+        course = plan_motion(arm, self._router, self._bench, here, to, motion, seconds)
         refuse_beyond_reach(course.motion, arm, connection.backend.modes)
         first = self._approach if course.motion is None else course.motion.sample(0.0).q
         self._approach = None

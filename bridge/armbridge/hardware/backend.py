@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from armbridge_controllers.arrays import Array, Mask
 
-Parting = Literal["hold", "damp", "release"]
+StopMode = Literal["hold", "damp", "release"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,14 +14,14 @@ class Modes:
 
     A `position_only` joint takes a goal for its own loop and nothing else. The others take a torque
     and close a PD loop themselves up to `max_kp` and `max_kd`, which may be 0; the loop turns what is
-    beyond that into torque. `unaided` lists the partings that last once the host has gone. `reach`
+    beyond that into torque. `unaided` lists the stop modes that last once the host has gone. `reach`
     (2, n) is the least and greatest goal, for servos that take less than a joint's limits may allow.
     """
 
     position_only: Mask
     max_kp: Array
     max_kd: Array
-    unaided: frozenset[Parting]
+    unaided: frozenset[StopMode]
     reach: Array | None = None
 
 
@@ -74,7 +74,7 @@ class Backend(Protocol):
     def write(self, command: Array) -> None:
         """Send a guarded command (5, n), whose rows are COMMAND_ROWS. Raises BusError."""
 
-    def stop(self, parting: Parting) -> None:
+    def stop(self, stop_mode: StopMode) -> None:
         """Leave every motor that can be reached in this state, which `modes.unaided` lists.
 
         Where only the position-only joints can hold, "hold" leaves those holding and releases the rest.

@@ -11,7 +11,7 @@ from armbridge.clock import Clock
 from armbridge.config.arm import Arm
 from armbridge.errors import BusError, Fault
 from armbridge.hardware import readiness
-from armbridge.hardware.backend import Backend, Modes, Parting
+from armbridge.hardware.backend import Backend, Modes, StopMode
 from armbridge.hardware.buses.links import Link
 from armbridge.hardware.family import Feedback, open_link
 from armbridge.hardware.holding import holding_gains
@@ -136,10 +136,10 @@ class ServoBackend:
             self._fallback_due = now + _FALLBACK_PERIOD
             self._driver.set_fallback(self._hold())
 
-    def stop(self, parting: Parting) -> None:
+    def stop(self, stop_mode: StopMode) -> None:
         self._enabled = False
         self._fallback_due = inf
-        self._driver.stop(parting, self._hold())
+        self._driver.stop(stop_mode, self._hold())
 
     def close(self) -> None:
         self._link.close()

@@ -51,7 +51,7 @@ def first_trip(reading: Array, bounds: Array, all_trips: bool) -> tuple[int, int
 
 
 @compiled
-def first_astray(reading: Array, target: Array, bounds: Array) -> int:
+def first_tracking_error(reading: Array, target: Array, bounds: Array) -> int:
     """The first joint that is too far from its target, or -1."""
     for j in range(len(target)):
         if abs(target[j] - reading[Q, j]) > bounds[TRACKING, j]:

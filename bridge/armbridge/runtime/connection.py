@@ -19,7 +19,7 @@ from armbridge.runtime.controllers import identity
 from armbridge.runtime.guard import Guard
 from armbridge.runtime.interrupts import Interrupts
 from armbridge.runtime.loop import Loop
-from armbridge.runtime.motions import Course
+from armbridge.runtime.motions import MotionPlan
 from armbridge.runtime.moves import Mover
 from armbridge.runtime.ramp import ramp_in
 from armbridge.runtime.recorder import Recorder
@@ -67,7 +67,11 @@ class Connection:
         self._attendant = Attendant(self.loop, self.mover.hold, self._rescue)
 
     def run(
-        self, controller: Controller, course: Course, first: Array | None, until: Callable[[], bool] | None
+        self,
+        controller: Controller,
+        course: MotionPlan,
+        first: Array | None,
+        until: Callable[[], bool] | None,
     ) -> None:
         """Enables the arm if need be, takes it slowly to the pose `first`, and runs the controller."""
         loop = self.loop

@@ -40,7 +40,7 @@ class Guard:
         n = len(self._joints)
         reading = np.zeros((6, n))
         clamps.first_trip(reading, self._bounds, True)
-        clamps.first_astray(reading, np.zeros(n), self._bounds)
+        clamps.first_tracking_error(reading, np.zeros(n), self._bounds)
         clamps.clamp(
             np.zeros((5, n)), self._no_push, reading, self._bounds, 0.0, np.zeros((5, n)), np.zeros((2, n))
         )
@@ -65,7 +65,7 @@ class Guard:
             raise self._fault(clamps.TRIPS[trip], joint, self._explain(clamps.TRIPS[trip], joint, reading))
 
     def check_tracking(self, reading: Array, target: Array) -> None:
-        if (j := clamps.first_astray(reading, target, self._bounds)) >= 0:
+        if (j := clamps.first_tracking_error(reading, target, self._bounds)) >= 0:
             error, unit = abs(target[j] - reading[Q, j]), self._joints[j].unit
             raise self._fault(
                 "tracking",

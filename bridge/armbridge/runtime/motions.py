@@ -29,7 +29,7 @@ _SETTLE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Course:
+class MotionPlan:
     """No `motion` means holding still. `clear` says that the motion is known to hit nothing."""
 
     motion: Motion | None
@@ -78,7 +78,7 @@ def _check_own_motion(motion: Any, joints: int) -> None:
             )
 
 
-def plot_course(
+def plan_motion(
     arm: Arm,
     router: "Router | None",
     bench: OpenBench,
@@ -86,7 +86,7 @@ def plot_course(
     to: PoseLike | None,
     motion: str | Path | Motion | None,
     seconds: float | None,
-) -> Course:
+) -> MotionPlan:
     """The course from `here`. A run with no `seconds` lasts for the motion and a moment to settle."""
     start, clear = np.clip(here, arm.limits.lower, arm.limits.upper), False
     if to is not None and router is not None:
@@ -96,13 +96,13 @@ def plot_course(
     elif isinstance(motion, str | Path):
         motion = _make_motion(motion, arm, start, seconds, router, bench)
     if motion is None:
-        return Course(None, inf if seconds is None else seconds, clear=False)
+        return MotionPlan(None, inf if seconds is None else seconds, clear=False)
     is_kick = isinstance(motion, Kick)
     if router is not None and not clear and not is_kick:
         from armbridge.runtime.planning.navigator import Navigator
 
         clear = isinstance(motion, Navigator) or router.keeps_clear(motion)
-    return Course(
+    return MotionPlan(
         motion, motion.duration + _SETTLE_SECONDS * (not is_kick) if seconds is None else seconds, clear
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from armbridge.config.schema import StopPolicy
 from armbridge.errors import BusError, Fault
-from armbridge.hardware.backend import Parting
+from armbridge.hardware.backend import StopMode
 from armbridge.logs.ticks import Phase, Q
 from armbridge.runtime.loop import Loop
 from armbridge.runtime.moves import Mover
@@ -32,8 +32,8 @@ def run_policy(
     are left in the safest state that they keep without the host.
     """
     unaided = loop.backend.modes.unaided
-    partings: tuple[Parting, ...] = ("hold", "damp", "release")
-    safest = next(parting for parting in partings if parting in unaided)
+    stop_modes: tuple[StopMode, ...] = ("hold", "damp", "release")
+    safest = next(stop_mode for stop_mode in stop_modes if stop_mode in unaided)
     try:
         if safest == "release":  # a failed stop would drop the arm, so make do with the joints that are left
             _give_up_on_lost_joints(loop, mover, cause)
@@ -101,10 +101,10 @@ def _let_go(loop: Loop, before: str) -> tuple[str, bool]:
     return f"{before}released, but for {', '.join(holding)}, left holding" if done else outcome, done
 
 
-def _part(loop: Loop, parting: Parting, before: str = "") -> tuple[str, bool]:
+def _part(loop: Loop, stop_mode: StopMode, before: str = "") -> tuple[str, bool]:
     try:
-        loop.backend.stop(parting)
+        loop.backend.stop(stop_mode)
     except BusError as error:
-        failure = f"told to {parting}, which failed: {str(error).removesuffix('.')}"
+        failure = f"told to {stop_mode}, which failed: {str(error).removesuffix('.')}"
         return f"{before}{failure}. {_UNREACHED}", False
-    return before + _LEFT[parting], True
+    return before + _LEFT[stop_mode], True

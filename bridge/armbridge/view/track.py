@@ -60,7 +60,7 @@ def track_of(log: Log) -> Track:
     return Track(t, q, predicted)
 
 
-class Follower:
+class LiveTrack:
     """Makes a track from the loop's ticks as they come."""
 
     def __init__(self, arm: Arm) -> None:

@@ -23,7 +23,7 @@ from armbridge.view.bodies import Bodies
 from armbridge.view.overlay import Overlay, View
 from armbridge.view.stage import Stage
 from armbridge.view.steering import Steering
-from armbridge.view.track import HORIZON, Follower, Track
+from armbridge.view.track import HORIZON, LiveTrack, Track
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import ArmbridgeError
 
@@ -44,7 +44,7 @@ class Viewer:
             client.configureDebugVisualizer(getattr(client, f"COV_ENABLE_{feature}"), False)
         named, spread = np.array([arm.home, *map(arm.pose, arm.pose_names)]), _spread_poses(arm)
         self._stage = stage = Stage(arm, named, spread) if poses is None else Stage(arm, poses)
-        self._follower = Follower(arm)
+        self._live_track = LiveTrack(arm)
         self._track = Track(np.empty(0), named[:0], named[:0])
         self._paths: dict[Colour, int] = {}
         camera = stage.camera(fov=_FOV, aspect=_WIDTH / _HEIGHT, fill=0.85)
@@ -86,9 +86,9 @@ class Viewer:
     def _take(self, items: list[object]) -> None:
         for item in items:
             if isinstance(item, Ticks):
-                self._track += self._follower.add_ticks(item)
+                self._track += self._live_track.add_ticks(item)
             elif isinstance(item, Event):
-                self._follower.add_event(item)
+                self._live_track.add_event(item)
                 if item.kind == "backend":
                     self._track = self._track[:0]
             elif isinstance(item, Track):

@@ -15,7 +15,7 @@ from armbridge.view.camera import Camera
 from armbridge.view.picture import HEIGHT, WIDTH, Painter
 from armbridge.view.raster import Layer
 from armbridge.view.solids import surface
-from armbridge.view.track import Follower, Track, track_of
+from armbridge.view.track import LiveTrack, Track, track_of
 from armbridge.view.video import Video
 from armbridge.workflows.session import Session
 from armbridge_urdf.description import Shape
@@ -94,7 +94,7 @@ def test_the_predicted_arm_stands_off_only_when_the_model_is_wrong(run, arm):
     assert np.nanmax(np.abs(right.predicted - right.q)) < 1e-3
     assert np.nanmax(np.abs(wrong.predicted - wrong.q)) > 0.03
 
-    follower = Follower(heavier)
+    follower = LiveTrack(heavier)
     live = [follower.add_ticks(each) for each in own_log(run).stream() if isinstance(each, Ticks)][2]
     later = wrong.trail(live.t[0])
     np.testing.assert_allclose((live.predicted - live.q)[0], (later.predicted - later.q)[-1], atol=0.01)

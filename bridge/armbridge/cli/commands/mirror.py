@@ -33,7 +33,7 @@ def command(
 
     from armbridge.cli.running.live import is_interactive, live_view
     from armbridge.view.window import has_display
-    from armbridge.workflows.bench.scoring import Scoreboard
+    from armbridge.workflows.bench.monitor import RunMonitor
     from armbridge.workflows.replay.summary import Summariser
     from armbridge.workflows.session import Session
 
@@ -57,8 +57,8 @@ def command(
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             pressed: Sized = ()
             if is_interactive() and not as_json:
-                bridge.attach(board := Scoreboard(bridge.arm))
-                pressed = stack.enter_context(live_view(bridge.arm, board))
+                bridge.attach(monitor := RunMonitor(bridge.arm))
+                pressed = stack.enter_context(live_view(bridge.arm, monitor))
             bridge.watch(seconds, until=lambda: len(pressed) > 0)
     summary = summariser.summary
     if as_json:

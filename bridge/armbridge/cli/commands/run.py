@@ -71,7 +71,7 @@ def command(
     from armbridge.runtime.controllers import make_controller
     from armbridge.runtime.motions import check_run
     from armbridge.runtime.settings import parse_settings
-    from armbridge.workflows.bench.scoring import Scoreboard
+    from armbridge.workflows.bench.monitor import RunMonitor
     from armbridge.workflows.bench.script import judge, read_script
     from armbridge.workflows.session import Session
     from armbridge_urdf.errors import InputError
@@ -95,7 +95,7 @@ def command(
         seconds = inf if (live and real) or view else _HOLD_SECONDS
     check_run(loaded, seconds, to, motion)
 
-    board, fault, window, driving = Scoreboard(loaded), None, None, None
+    monitor, fault, window, driving = RunMonitor(loaded), None, None, None
     interrupted = False
     try:
         with ExitStack() as stack:
@@ -104,14 +104,14 @@ def command(
 
                 window = Window(loaded, steer=to is None and motion is None and not test)
                 stack.callback(window.close)
-            sinks: list[Sink] = [board, *([window] if window else [])]
+            sinks: list[Sink] = [monitor, *([window] if window else [])]
             if video:
                 from armbridge.view.video import Video
 
                 sinks.append(film := Video(video, loaded, overwrite=force))
                 stack.enter_context(filming(film))
             switches = switches_for(loaded, port) if live and real and not test else ""
-            pressed = stack.enter_context(live_view(loaded, board, switches)) if live else None
+            pressed = stack.enter_context(live_view(loaded, monitor, switches)) if live else None
             bridge = Session(written, backend, log=log, port=port, start=start, clock=clock, overwrite=force)
             stack.enter_context(bridge)
             for sink in sinks:
@@ -127,8 +127,8 @@ def command(
     except KeyboardInterrupt:
         interrupted = True
 
-    summary = summarise(loaded, board, kicked=motion == "kick" and fault is None and not interrupted)
-    finished = board.runs[: driving.finished_steps if driving else 0]
+    summary = summarise(loaded, monitor, kicked=motion == "kick" and fault is None and not interrupted)
+    finished = monitor.runs[: driving.finished_steps if driving else 0]
     checks = list(judge(steps, finished, loaded.description.independent))
     passed = fault is None and not interrupted and all(check.passed for check in checks)
     if as_json:
@@ -136,11 +136,11 @@ def command(
         emit_json({"ok": passed, **summary, "fault": trouble, "checks": checks, "log": log})
     else:
         show_checks(checks) if test else show_summary(summary)
-        for where, outcome in board.outcomes.items():
-            is_told = where == board.backend and (interrupted or hasattr(fault, "__notes__"))
+        for where, outcome in monitor.outcomes.items():
+            is_told = where == monitor.backend and (interrupted or hasattr(fault, "__notes__"))
             if where != "sim" and not is_told:
-                say(f"The {'arm' if where == board.backend else f'arm on {where}'} was {outcome}.")
-        for path in filter(None, (log, video) if board.ticks else ()):
+                say(f"The {'arm' if where == monitor.backend else f'arm on {where}'} was {outcome}.")
+        for path in filter(None, (log, video) if monitor.ticks else ()):
             say(f"Wrote {path}")
     if fault or interrupted:
         raise fault or KeyboardInterrupt

@@ -14,7 +14,7 @@ from armbridge.cli.running.keyboard import ESCAPE, key_presses
 from armbridge.config.arm import Arm
 from armbridge.hardware.wiring import takes_torque
 from armbridge.logs.ticks import Phase
-from armbridge.workflows.bench.scoring import Scoreboard
+from armbridge.workflows.bench.monitor import RunMonitor
 from armbridge_controllers.control.laws import BUILT_IN
 
 CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "impedance", "o": "position"}
@@ -38,7 +38,7 @@ def switches_for(arm: Arm, port: str | None) -> str:
 
 
 @contextmanager
-def live_view(arm: Arm, board: Scoreboard, switches: str = "") -> Iterator[deque[str]]:
+def live_view(arm: Arm, monitor: RunMonitor, switches: str = "") -> Iterator[deque[str]]:
     """Shows the arm five times a second. Yields those of `switches` and the stop keys that are pressed."""
     allowed = [*STOP_KEYS, *switches]
     legend = (
@@ -49,15 +49,15 @@ def live_view(arm: Arm, board: Scoreboard, switches: str = "") -> Iterator[deque
     marks: deque[tuple[float, int]] = deque(maxlen=6)
 
     def render() -> Group:
-        if (ticks := board.latest) is None:
+        if (ticks := monitor.latest) is None:
             return Group(Text("Starting"), keys)
         t, phase = ticks["t"][-1], Phase(int(ticks["phase"][-1]))
-        marks.append((t, board.ticks))
-        rate = (board.ticks - marks[0][1]) / (t - marks[0][0]) if t > marks[0][0] else 0.0
-        run = board.runs[-1] if board.runs and phase == Phase.RUN else None
+        marks.append((t, monitor.ticks))
+        rate = (monitor.ticks - marks[0][1]) / (t - marks[0][0]) if t > marks[0][0] else 0.0
+        run = monitor.runs[-1] if monitor.runs and phase == Phase.RUN else None
         status = (
-            f"{arm.name} on {board.backend}: {run.controller if run else _DOING.get(phase)}   {t:.1f} s   "
-            f"{rate:.0f} Hz   {board.late_ticks} late ticks   {ticks['bus_errors'][-1]:.0f} bus errors"
+            f"{arm.name} on {monitor.backend}: {run.controller if run else _DOING.get(phase)}   {t:.1f} s   "
+            f"{rate:.0f} Hz   {monitor.late_ticks} late ticks   {ticks['bus_errors'][-1]:.0f} bus errors"
         )
         difference = run.comparison.latest if run else None
         columns = [ticks[name][-1] for name in ("q", "target_q", "command", "effort")]
@@ -71,7 +71,7 @@ def live_view(arm: Arm, board: Scoreboard, switches: str = "") -> Iterator[deque
             for j, name in enumerate(arm.joint_names)
         ]
         headers = ["joint (SI)", "position", "target", "torque", "measured", "residual", "deg C"]
-        foot = Text(plain(board.trouble), style="red") if phase == Phase.STOP or board.trouble else keys
+        foot = Text(plain(monitor.trouble), style="red") if phase == Phase.STOP or monitor.trouble else keys
         return Group(Text(plain(status), style="bold"), make_table(headers, rows), foot)
 
     view = Live(console=Console(), get_renderable=render, refresh_per_second=5, transient=True)

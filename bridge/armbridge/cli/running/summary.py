@@ -8,16 +8,16 @@ import numpy as np
 
 from armbridge.cli.output import cell, say, table
 from armbridge.config.arm import Arm
+from armbridge.workflows.bench.monitor import RunMonitor
 from armbridge.workflows.bench.reference import KickResult
-from armbridge.workflows.bench.scoring import Scoreboard
 from armbridge.workflows.bench.script import Check
 
 
-def summarise(arm: Arm, board: Scoreboard, *, kicked: bool) -> dict[str, Any]:
+def summarise(arm: Arm, monitor: RunMonitor, *, kicked: bool) -> dict[str, Any]:
     """The figures of the last run, as `--json` prints them."""
-    summary: dict[str, Any] = {"arm": arm.name, "backend": board.backend, "rate": arm.rate}
-    summary |= {"stop": board.outcomes.get(board.backend), "late_ticks": board.late_ticks, "joints": {}}
-    if (run := next((run for run in reversed(board.runs) if run.last), None)) and run.last:
+    summary: dict[str, Any] = {"arm": arm.name, "backend": monitor.backend, "rate": arm.rate}
+    summary |= {"stop": monitor.outcomes.get(monitor.backend), "late_ticks": monitor.late_ticks, "joints": {}}
+    if (run := next((run for run in reversed(monitor.runs) if run.last), None)) and run.last:
         scores = run.comparison.summary()
         columns = {
             "position": run.last["q"][0],

@@ -14,7 +14,7 @@ from typing import ClassVar
 import numpy as np
 
 from armbridge.errors import BusError
-from armbridge.hardware.backend import Modes, Parting
+from armbridge.hardware.backend import Modes, StopMode
 from armbridge.hardware.chain.bus import Answer, Chain
 from armbridge.hardware.family import Feedback, Setup
 from armbridge.logs.ticks import AGE, TEMPERATURE, VOLTAGE
@@ -71,7 +71,7 @@ class ChainDriver(ABC):
     @property
     def modes(self) -> Modes:
         position_only = np.array([motor.position_only for motor in self._setup.motors])
-        unaided: list[Parting] = ["hold", "release"] if position_only.all() else ["release"]
+        unaided: list[StopMode] = ["hold", "release"] if position_only.all() else ["release"]
         return Modes(position_only, np.zeros(len(self._ids)), np.zeros(len(self._ids)), frozenset(unaided))
 
     @property
@@ -115,10 +115,10 @@ class ChainDriver(ABC):
     def set_fallback(self, hold: Array) -> None:  # noqa: B027
         """These servos have no command to fall back on."""
 
-    def stop(self, parting: Parting, hold: Array) -> None:
+    def stop(self, stop_mode: StopMode, hold: Array) -> None:
         """To hold is to leave the last goal, which already carries the arm. A torque cannot be left on."""
         self._live.clear()
-        holding = [s for s in self._ids if parting == "hold" and self._motors[s].position_only]
+        holding = [s for s in self._ids if stop_mode == "hold" and self._motors[s].position_only]
         self._release([servo for servo in self._ids if servo not in holding])
         if holding and (off := [s for s, on in self._chain.get(self.switch, holding).items() if not on]):
             raise BusError(f"{', '.join(str(self._motors[s]) for s in off)} cannot hold: its torque is off")

@@ -11,7 +11,7 @@ from math import inf, tau
 import numpy as np
 
 from armbridge.errors import BusError
-from armbridge.hardware.backend import Modes, Parting
+from armbridge.hardware.backend import Modes, StopMode
 from armbridge.hardware.buses.links import CanLink
 from armbridge.hardware.damiao.bus import DamiaoBus
 from armbridge.hardware.damiao.models import MODELS, model_name
@@ -55,7 +55,7 @@ class DamiaoDriver:
     @property
     def modes(self) -> Modes:
         position_only = np.array([motor.position_only for motor in self._setup.motors])
-        unaided: list[Parting] = ["hold", "damp", "release"]
+        unaided: list[StopMode] = ["hold", "damp", "release"]
         return Modes(
             position_only,
             damiao.MOST_KP * ~position_only,
@@ -169,22 +169,22 @@ class DamiaoDriver:
     def set_fallback(self, hold: Array) -> None:
         """These motors have no command to fall back on."""
 
-    def stop(self, parting: Parting, hold: Array) -> None:
+    def stop(self, stop_mode: StopMode, hold: Array) -> None:
         """A motor goes on with its last setpoint once its timeout is off, which is how it holds or damps."""
         self._enabled, self._asked_at = False, -inf
-        if parting == "release":
+        if stop_mode == "release":
             self._release(self._ids)
             return
         last = {
             motor: self._as_taken(motor, row) for motor, row in zip(self._ids, hold.T.tolist(), strict=True)
         }
-        if parting == "damp":
+        if stop_mode == "damp":
             last = {motor: Setpoint(kd=setpoint.kd) for motor, setpoint in last.items()}
         frames = {motor: [self._bus.setpoint(motor, setpoint)] for motor, setpoint in last.items()}
         try:
             self._set_timeout(self._ids, 0, [frame for (frame,) in frames.values()])
         finally:
-            self._bus.insist(frames, f"that it will {parting}", enabled=True)
+            self._bus.insist(frames, f"that it will {stop_mode}", enabled=True)
 
     def _as_taken(self, motor: int, row: Sequence[float]) -> Setpoint:
         settings = self._motors[motor]

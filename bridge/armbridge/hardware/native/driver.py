@@ -8,7 +8,7 @@ from math import inf, isfinite, tau
 import numpy as np
 
 from armbridge.errors import BusError
-from armbridge.hardware.backend import Modes, Parting
+from armbridge.hardware.backend import Modes, StopMode
 from armbridge.hardware.family import Feedback, Setup
 from armbridge.hardware.native.channel import Channel
 from armbridge.hardware.native.requests import Info, ask, greet
@@ -20,7 +20,7 @@ from armbridge_urdf.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-_PARTINGS: dict[Parting, Mode] = {"hold": Mode.HOLD, "damp": Mode.DAMP, "release": Mode.OFF}
+_STOP_MODES: dict[StopMode, Mode] = {"hold": Mode.HOLD, "damp": Mode.DAMP, "release": Mode.OFF}
 _COMPLAINTS = {
     Flag.OVERHEAT: "is overheated",
     Flag.VOLTAGE: "has a supply voltage out of range",
@@ -81,7 +81,7 @@ class NativeDriver:
     def modes(self) -> Modes:
         infos = [self._infos[id_] for id_ in self._ids]
         max_kp, max_kd = np.array([(info.max_kp, info.max_kd) for info in infos]).T
-        return Modes(self._position_only, max_kp, max_kd, frozenset(_PARTINGS))
+        return Modes(self._position_only, max_kp, max_kd, frozenset(_STOP_MODES))
 
     @property
     def turns(self) -> Array:
@@ -156,13 +156,13 @@ class NativeDriver:
         data = self._fallback_data(hold)
         self._fallbacks = [native.record(Kind.FALLBACK, id_, 0, 0, *data[id_]) for id_ in self._ids]
 
-    def stop(self, parting: Parting, hold: Array) -> None:
-        mode = _PARTINGS[parting]
+    def stop(self, stop_mode: StopMode, hold: Array) -> None:
+        mode = _STOP_MODES[stop_mode]
         self.set_fallback(hold)
         self._channel.send(b"".join(self._fallbacks))
         tags = self._set_mode(mode, self._ids)
         failed = (id_ for id_ in self._ids if id_ not in tags or tags[id_] & MODE_BITS != mode)
-        self._refuse(f"did not confirm {parting}", failed)
+        self._refuse(f"did not confirm {stop_mode}", failed)
 
     def _take(self, records: bytes, feedback: Feedback) -> None:
         """A late answer is still taken, with the time of the request that it answers."""

@@ -10,8 +10,8 @@ from armbridge.config.load import load_arm
 from armbridge.logs.pending import PendingLog
 from armbridge.logs.read import read_log
 from armbridge.outputs import refuse_overwrite, write_text
+from armbridge.workflows.bench.monitor import RunMonitor, RunStatistics
 from armbridge.workflows.bench.reference import HoldResult, KickResult, hold_test
-from armbridge.workflows.bench.scoring import RunScore, Scoreboard
 from armbridge.workflows.compare.compare import compare
 from armbridge.workflows.compare.report import report
 from armbridge.workflows.compare.result import Comparison
@@ -40,7 +40,7 @@ _EXCITE_SECONDS, _SWEEP_SECONDS = 12.0, 6.0
 class FirstRun:
     holds: dict[str, HoldResult]
     kick: KickResult
-    sweep: RunScore
+    sweep: RunStatistics
 
 
 class Demo:
@@ -57,9 +57,9 @@ class Demo:
 
     def first_run(self) -> FirstRun:
         """The hold and kick tests in simulation; then two motions of the emulated arm."""
-        arm, board = self.arm, Scoreboard(self.arm)
+        arm, monitor = self.arm, RunMonitor(self.arm)
         with Session(arm, clock="stepped") as bridge:
-            bridge.attach(board)
+            bridge.attach(monitor)
             bridge.run(GravityCompensation(arm.model), motion="kick")
             bridge.switch("sim")
             holds = {pose: hold_test(bridge, pose) for pose in HOLD_POSES}
@@ -67,9 +67,9 @@ class Demo:
             bridge.attach(PendingLog(self._folder / "before.mcap", arm, overwrite=self._force))
             bridge.run(ComputedTorque(arm.model), _SWEEP_SECONDS, motion="sweep")
             bridge.run(ComputedTorque(arm.model), _EXCITE_SECONDS, motion="excite")
-        kick = KickResult.of(arm, board.runs[0])
+        kick = KickResult.of(arm, monitor.runs[0])
         write_text(self._folder / "kick.html", kick.as_page(arm), force=self._force)
-        return FirstRun(holds, kick, board.runs[-2])
+        return FirstRun(holds, kick, monitor.runs[-2])
 
     def diagnose(self) -> Comparison:
         comparison = compare(read_log(self._folder / "before.mcap"), traces=True)
@@ -81,18 +81,18 @@ class Demo:
         write(found, self._folder / "fitted", force=self._force)
         return found
 
-    def second_run(self) -> tuple[Arm, RunScore]:
+    def second_run(self) -> tuple[Arm, RunStatistics]:
         """The same sweep of the same emulated arm, with the corrected model."""
         arm = load_arm(self._folder / "fitted/arm.toml")
-        board, log = Scoreboard(arm), self._folder / "after.mcap"
+        monitor, log = RunMonitor(arm), self._folder / "after.mcap"
         with Session(
             arm, "emulated", start="reach", clock="stepped", log=log, overwrite=self._force
         ) as bridge:
-            bridge.attach(board)
+            bridge.attach(monitor)
             bridge.run(ComputedTorque(arm.model), _SWEEP_SECONDS, motion="sweep")
-        return arm, board.runs[0]
+        return arm, monitor.runs[0]
 
 
-def pooled_error(run: RunScore) -> float:
+def pooled_error(run: RunStatistics) -> float:
     """The RMS tracking error over all joints, in rad."""
     return float(np.sqrt(np.mean(run.tracking_rms**2)))

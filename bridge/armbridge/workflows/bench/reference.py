@@ -9,7 +9,7 @@ from armbridge.bridge import Bridge
 from armbridge.config.arm import Arm
 from armbridge.errors import Fault
 from armbridge.runtime.motions import kick_of
-from armbridge.workflows.bench.scoring import RunScore
+from armbridge.workflows.bench.monitor import RunStatistics
 from armbridge.workflows.reports import page
 from armbridge.workflows.reports.charts import Series, path_chart, time_chart
 from armbridge_controllers.arrays import Array
@@ -49,7 +49,7 @@ class KickResult:
     predicted: Array
 
     @classmethod
-    def of(cls, arm: Arm, run: RunScore) -> Self:
+    def of(cls, arm: Arm, run: RunStatistics) -> Self:
         t, q = run.opening()
         times, predicted = kick_of(arm, q[0]).predict(arm.model)
         return cls(t, q, np.column_stack([np.interp(t, times, column) for column in predicted.T]))

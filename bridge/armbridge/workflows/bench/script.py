@@ -19,7 +19,7 @@ from armbridge.hardware.wiring import takes_torque
 from armbridge.runtime.controllers import make_controller
 from armbridge.runtime.motions import MOTIONS
 from armbridge.runtime.refusals import no_torque_mode
-from armbridge.workflows.bench.scoring import RunScore
+from armbridge.workflows.bench.monitor import RunStatistics
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller
 from armbridge_urdf.description import Joint
@@ -84,7 +84,7 @@ def read_script(path: Path, arm: Arm, controller: str) -> list[Step]:
     return steps
 
 
-def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[Joint]) -> Iterator[Check]:
+def judge(steps: Sequence[Step], scores: Sequence[RunStatistics], joints: Sequence[Joint]) -> Iterator[Check]:
     """`scores` are those of the steps that were finished. A figure that could not be measured fails."""
     for step, score in zip_longest(steps, scores):
         for figure, bounds in step.bounds.items():
@@ -96,7 +96,7 @@ def judge(steps: Sequence[Step], scores: Sequence[RunScore], joints: Sequence[Jo
             yield Check(step.name, figure, joints[j].name, value, bound, unit, bool(shares[j] <= 1))
 
 
-def _figure(name: str, step: Step, score: RunScore | None) -> Array:
+def _figure(name: str, step: Step, score: RunStatistics | None) -> Array:
     if score is None or score.last is None:
         return np.full_like(step.bounds[name], np.nan)
     if name == "residual":

@@ -10,7 +10,7 @@ from armbridge_controllers.arrays import Array
 _OPENING_SECONDS = 1.0
 
 
-class RunScore:
+class RunStatistics:
     """Per joint (n,): the largest and the last distance from the target, the largest from the first
     pose, and the largest torque sent. `last` is the newest tick.
     """
@@ -44,14 +44,14 @@ class RunScore:
         self.comparison.add_ticks(ticks)
 
 
-class Scoreboard:
+class RunMonitor:
     """A Sink. `runs` is complete once the bridge has closed; `latest` holds the newest batch of ticks.
 
     `outcomes` says, for each backend, what last became of the arm, and `trouble` why it is being stopped.
     """
 
     def __init__(self, arm: Arm) -> None:
-        self.runs: list[RunScore] = []
+        self.runs: list[RunStatistics] = []
         self.latest: Ticks | None = None
         self.backend = self.trouble = ""
         self.outcomes: dict[str, str] = {}
@@ -68,7 +68,7 @@ class Scoreboard:
 
     def add_event(self, event: Event) -> None:
         if event.kind == "run":
-            self.runs.append(RunScore(event.details["controller"], self.backend, self._arm))
+            self.runs.append(RunStatistics(event.details["controller"], self.backend, self._arm))
         elif event.kind == "backend":
             self.backend = event.details["name"]
         elif event.kind == "stop":
