@@ -1,19 +1,14 @@
-"""The process that owns the mirror's window. `window.py` starts it, and it ends when its input does."""
+"""The process that owns the mirror's window. `window.py` starts it, and it ends with that one."""
 
-import json
 import os
-import pickle
 import queue
-import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import BinaryIO
 
 import numpy as np
 
-from armbridge.children import become_child
+from armbridge.children import Channel, serve
 from armbridge.config.arm import Arm
 from armbridge.logs.ticks import Event, Ticks
 from armbridge.sim.bullet import Client
@@ -140,48 +135,40 @@ def _dotted(path: Array, spacing: float) -> Array:
     return np.compress(np.isfinite(dots).all(axis=1), dots, axis=0)
 
 
-def _receive(pipe: BinaryIO, inbox: queue.SimpleQueue[object]) -> None:
-    with suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            inbox.put(pickle.load(pipe))
+def _receive(parent: Channel, inbox: queue.SimpleQueue[object]) -> None:
+    for item in parent:
+        inbox.put(item)
     # The parent has closed the window, or has died. PyBullet's own way out can hang on its threads.
     os._exit(0)
 
 
-def _serve(answer: Callable[[dict[str, object]], None]) -> None:
-    opening = pickle.load(sys.stdin.buffer)
+def _show(parent: Channel) -> None:
+    opening = parent.receive()
     inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(sys.stdin.buffer, inbox), daemon=True).start()
+    threading.Thread(target=_receive, args=(parent, inbox), daemon=True).start()
     colour = " ".join(
         f"--background_color_{name}={value}"
         for name, value in zip(("red", "green", "blue"), appearance.BACKGROUND, strict=False)
     )
     client = Client(gui=True, options=f"--width={_WIDTH} --height={_HEIGHT} {colour} {_GENTLE_ZOOM}")
     viewer = Viewer(client, *opening)
-    answer({"ready": True})
+    parent.send({"ready": True})
     with suppress(client.error):
         while client.isConnected():
             due = time.monotonic() + _FRAME_SECONDS
             if (goal := viewer.frame([inbox.get() for _ in range(inbox.qsize())])) is not None:
-                answer({"goal": goal})
+                parent.send({"goal": goal})
             time.sleep(max(due - time.monotonic(), 0.0))
 
 
-def main() -> None:
-    answers = become_child()
+def _main(parent: Channel) -> None:
     if hasattr(os, "nice"):
         os.nice(5)  # drawing must give way to the loop
-
-    def answer(message: dict[str, object]) -> None:
-        answers.write(json.dumps(message).encode() + b"\n")
-        answers.flush()
-
     try:
-        _serve(answer)
+        _show(parent)
     except Exception as error:
-        answer({"error": str(error) if isinstance(error, ArmbridgeError) else repr(error)})
-    os._exit(0)
+        parent.send({"error": str(error) if isinstance(error, ArmbridgeError) else repr(error)})
 
 
 if __name__ == "__main__":
-    main()
+    serve(_main)

@@ -1,14 +1,11 @@
 """The mirror's window, as the loop's process sees it. `viewer.py` is the other end.
 
 PyBullet's window holds the GIL for whole frames and ends the process if it cannot open, so it gets a
-process of its own. That one is sent pickles on its standard input, and answers in lines of JSON.
+process of its own.
 """
 
-import json
 import os
-import pickle
 import queue
-import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -16,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armbridge.children import start_child
+from armbridge.children import Child
 from armbridge.config.arm import Arm
 from armbridge.logs.ticks import Event, Ticks
 from armbridge_controllers.arrays import Array
@@ -48,17 +45,14 @@ class Window:
     ) -> None:
         if not has_display():
             raise InputError("there is no display for a window (DISPLAY is not set); --video needs none")
-        self._waiting: queue.Queue[object] = queue.Queue()
         self._goals: queue.SimpleQueue[str | list[float]] = queue.SimpleQueue()
         self._settled = threading.Event()
         self._ready = False
         self._failure = f"DISPLAY={os.environ.get('DISPLAY', '')} does not answer, or has no OpenGL"
-        self._process = start_child("armbridge.view.viewer", quiet=True)
-        self._threads = [threading.Thread(target=job, daemon=True) for job in (self._send, self._listen)]
-        self._waiting.put((arm, steer, poses, skipped))
+        self._child = Child("armbridge.view.viewer", quiet=True)
         try:
-            for thread in self._threads:
-                thread.start()
+            self._child.send((arm, steer, poses, skipped))
+            self._child.listen(self._hear, self._note_closed)
             self._settled.wait(_OPENING_SECONDS)
             if not self._ready:
                 raise InputError(f"the window could not be opened: {self._failure}; --video needs no display")
@@ -79,7 +73,7 @@ class Window:
         return np.array(newest) if isinstance(newest, list) else newest
 
     def add_ticks(self, ticks: Ticks) -> None:
-        self._offer(Ticks(ticks.rows.copy()))
+        self._offer(ticks)
 
     def add_event(self, event: Event) -> None:
         self._offer(event)
@@ -89,32 +83,13 @@ class Window:
         self._offer(track)
 
     def close(self) -> None:
-        self._waiting.put(None)
-        try:
-            self._process.wait(_CLOSING_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-        for thread in self._threads:
-            thread.join()
+        self._child.end(_CLOSING_SECONDS)
 
     def _offer(self, item: object) -> None:
-        if self._ready and self._waiting.qsize() < _MOST_WAITING:
-            self._waiting.put(item)
+        if self._ready and self._child.backlog < _MOST_WAITING:
+            self._child.send(item)
 
-    def _send(self) -> None:
-        assert self._process.stdin
-        with suppress(OSError), self._process.stdin as pipe:
-            while (item := self._waiting.get()) is not None:
-                pickle.dump(item, pipe)
-                pipe.flush()
-
-    def _listen(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as pipe:
-            for line in pipe:
-                with suppress(ValueError):
-                    self._hear(json.loads(line))
+    def _note_closed(self) -> None:
         self._ready = False
         self._settled.set()
 
