@@ -1,11 +1,11 @@
-"""The public face of the loop: open an arm, run controllers on it, and switch between backends."""
+"""The user's handle on an arm: it checks what is asked, plans the motion, and calls the supervisor."""
 
 import atexit
-import gc
 import logging
-import sys
+import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from copy import deepcopy
 from math import inf
 from pathlib import Path
 from types import TracebackType
@@ -20,22 +20,27 @@ from armbridge.config.poses import PoseLike
 from armbridge.config.runnable import repairs, runnable
 from armbridge.errors import told
 from armbridge.hardware.backend import Backend
-from armbridge.runtime.backends import choose_clock, open_backend
-from armbridge.runtime.connection import Connection
-from armbridge.runtime.controllers import accepts, check_controller
-from armbridge.runtime.interrupts import Interrupts
-from armbridge.runtime.motions import check_run, plan_motion
-from armbridge.runtime.planning.open_bench import OpenBench
-from armbridge.runtime.recorder import Recorder
+from armbridge.logs.ticks import Sink
+from armbridge.outputs import refuse_same
+from armbridge.runtime.backends import choose_clock
+from armbridge.runtime.client import SupervisorProcess, head_start
+from armbridge.runtime.controllers import accepts, check_controller, identity, is_built_in
+from armbridge.runtime.lifecycle import CLOSED
+from armbridge.runtime.messages import Opening, Run
+from armbridge.runtime.motions import MotionPlanner, check_run
+from armbridge.runtime.recorder import Sinks
 from armbridge.runtime.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.dynamics.model import Model, warm_up
 from armbridge_controllers.trajectories.base import Motion
+from armbridge_controllers.trajectories.kick import Kick
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 if TYPE_CHECKING:
-    from armbridge.runtime.planning.router import Router
+    from armbridge.logs.pending import PendingLog
+    from armbridge.runtime.stopping import Outcome
+    from armbridge.runtime.supervisor import Supervisor
     from armbridge.view.window import Window
 
 _log = logging.getLogger("armbridge")
@@ -48,8 +53,6 @@ class Bridge:
     simulated or emulated arm begins, and where a real one glides before its first run. `clock` is
     "real" or "stepped"; by default only a simulation with no window is stepped.
     """
-
-    _HOW_TO_OVERWRITE = "overwrite=True"
 
     def __init__(
         self,
@@ -64,25 +67,29 @@ class Bridge:
         view: bool = False,
         overwrite: bool = False,
     ) -> None:
-        loaded = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
-        self._arm = runnable(loaded)
         self._port, self._clock, self._viewed = port, clock, view
-        self._start = None if start is None else self._arm.pose(start)
-        self._approach: Array | None = None
-        self._recorder, self._interrupts = Recorder(), Interrupts()
-        self._connection: Connection | None = None
-        self._router: Router | None = None
-        self._bench = OpenBench(self._arm)
+        self._supervisor: Supervisor | SupervisorProcess | None = None
         self._window: Window | None = None
-        self._t = 0.0
-        self._cleanup = ExitStack()
-        for note in repairs(loaded, self._arm):
-            _log.warning(note)
-        try:
-            self._prepare(None if log is None else Path(log).expanduser(), overwrite, backend)
-        except BaseException:
-            self._shut(quietly=True)
-            raise
+        self._log: PendingLog | None = None
+        self._log_path = None if log is None else Path(log).expanduser()
+        self._approach: Array | None = None
+        self._instances: dict[int, tuple[int, Controller]] = {}
+        self._sinks, self._cleanup = Sinks(), ExitStack()
+        self._t, self._pid = 0.0, os.getpid()
+        first_clock = self._clock_for(backend, clock)
+        with head_start(first_clock.real):
+            loaded = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
+            self._arm = runnable(loaded)
+            self._start = None if start is None else self._arm.pose(start)
+            self._planner = MotionPlanner(self._arm)
+            for note in repairs(loaded, self._arm):
+                _log.warning(note)
+            try:
+                self._prepare(overwrite)
+                self._open(backend, first_clock)
+            except BaseException as error:
+                self._shut(error)
+                raise
 
     @property
     def model(self) -> Model:
@@ -91,7 +98,7 @@ class Bridge:
     @property
     def state(self) -> State:
         """The arm as last measured."""
-        return self._open_connection().state()
+        return self._opened().state()
 
     def pose(self, pose: PoseLike) -> Array:
         """The joint positions (n,) of a pose that is given as `to` takes it: by its name, for one."""
@@ -112,27 +119,41 @@ class Bridge:
         The run lasts `seconds`, or as long as the motion and a moment to settle, or `until()` is true.
         Afterwards the arm is held. Returns the last state; raises Fault, once the arm is stopped.
         """
-        connection, arm = self._open_connection(), self._arm
+        supervisor, arm = self._opened(), self._arm
         check_controller(controller, arm)
         until = self._end_condition(until)
         check_run(arm, inf if seconds is None and until else seconds, to, motion)
-        refuse_unfit(controller, arm, connection.backend.modes, self.state)
-        if self._router is None and connection.loop.clock.real and not connection.enabled:
-            self._bench.load()
-        here = connection.loop.anchor if self._approach is None else self._approach
-        course = plan_motion(arm, self._router, self._bench, here, to, motion, seconds)
-        refuse_beyond_reach(course.motion, arm, connection.backend.modes)
-        first = self._approach if course.motion is None else course.motion.sample(0.0).q
+        if self._log_path and isinstance(motion, str | Path):
+            refuse_same(self._log_path, Path(motion), "the motion")
+        state, anchor = supervisor.anchor()
+        refuse_unfit(controller, arm, supervisor.modes, state)
+        here = anchor if self._approach is None else self._approach
+        plan = self._planner.plan(supervisor, here, to, motion, seconds)
+        refuse_beyond_reach(plan.motion, arm, supervisor.modes)
+        first = self._approach if plan.motion is None or to is not None else plan.motion.sample(0.0).q
         self._approach = None
-        connection.run(controller, course, first, until)
-        return connection.loop.state()
+        state = supervisor.prepare(first)
+        if not is_built_in(controller):
+            self._reset(controller, state)
+        # A controller that does not say is taken to follow a target that moves.
+        moves = plan.motion is not None and plan.motion.duration > 0 and not isinstance(plan.motion, Kick)
+        name, settings = identity(controller)
+        run = Run(
+            *(plan.seconds, until, controller, plan.motion),
+            goal=None if to is None or seconds is None else arm.pose(to),
+            identity={"controller": name, "instance": self._number_of(controller), "settings": settings},
+            reset_from=None if is_built_in(controller) else state,
+            tracking=bool(getattr(controller, "follows_target", moves)),
+            keeps_target=bool(getattr(controller, "follows_target", False)),
+            clear=plan.clear,
+        )
+        return supervisor.run(run)
 
     def watch(self, seconds: float | None = None, *, until: Callable[[], bool] | None = None) -> State:
         """Mirrors and logs the arm while sending only reads, as when it is moved by hand."""
-        connection, seconds = self._open_connection(), inf if seconds is None else seconds
+        supervisor, seconds = self._opened(), inf if seconds is None else seconds
         check_run(self._arm, seconds, None, None)
-        connection.watch(seconds, self._end_condition(until))
-        return connection.loop.state()
+        return supervisor.watch(Run(seconds, self._end_condition(until)))
 
     def switch(self, backend: str, *, port: str | None = None, start: PoseLike | None = None) -> None:
         """Runs the old backend's stop policy, then opens the new one, which also clears a fault.
@@ -150,12 +171,13 @@ class Bridge:
         elif start is not None or backend == "hardware":
             self._start = None if start is None else self._arm.pose(start)
         self._port = port or self._port
-        self._end_connection()
-        self._begin_connection(backend, "real" if backend == "hardware" else self._clock)
+        clock = self._clock_for(backend, "real" if backend == "hardware" else self._clock)
+        _raise_first(self._close_supervisor(None, keep_log=True))
+        self._open(backend, clock)
 
     def close(self) -> None:
         """Runs the stop policy and closes the log. Raises any failure that has not been raised yet."""
-        self._shut(quietly=False)
+        self._shut(None)
 
     def __enter__(self) -> Self:
         return self
@@ -163,82 +185,93 @@ class Bridge:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._shut(quietly=error is not None)
+        self._shut(error)
 
-    def _prepare(self, log: Path | None, overwrite: bool, backend: str | Backend) -> None:
-        arm, cleanup = self._arm, self._cleanup
-        if log is not None:
+    def _prepare(self, overwrite: bool) -> None:
+        if self._log_path is not None:
             from armbridge.logs.pending import PendingLog
 
-            self._recorder.attach(PendingLog(log, arm, overwrite=overwrite, how=self._HOW_TO_OVERWRITE))
+            self._log = PendingLog(self._log_path, self._arm, overwrite=overwrite, how="overwrite=True")
         if self._viewed:
             from armbridge.view.window import Window
 
-            self._window = Window(arm)
-            self._recorder.attach(self._window)
-        warm_up(arm.model)
-        if arm.file.scene is not None:
-            from armbridge.runtime.planning.router import Router
+            self._window = Window(self._arm)
+            self._sinks.attach(self._window)
+        warm_up(self._arm.model)
+        self._cleanup.callback(self._planner.close)
+        atexit.register(self._close_at_exit)
+        self._cleanup.callback(atexit.unregister, self._close_at_exit)
 
-            self._router = Router(arm)
-            cleanup.callback(self._router.close)
-        cleanup.callback(self._bench.close)
-        self._interrupts.install()
-        cleanup.callback(self._interrupts.remove)
-        atexit.register(self.close)
-        cleanup.callback(atexit.unregister, self.close)
-        self._begin_connection(backend, self._clock)
-
-    def _begin_connection(self, backend: str | Backend, clock: str | Clock | None) -> None:
-        name = backend if isinstance(backend, str) else "hardware"
+    def _clock_for(self, backend: str | Backend, clock: str | Clock | None) -> Clock:
         if clock is None or isinstance(clock, str):
+            name = backend if isinstance(backend, str) else "hardware"
             clock = choose_clock(name, "real" if clock is None and self._viewed else clock)
-        if isinstance(backend, str):
-            start = self._arm.home if self._start is None else self._start
-            backend = open_backend(name, self._arm, clock, port=self._port, start=start)
-        try:
-            self._connection = Connection(
-                name, self._arm, backend, clock, self._router, self._recorder, self._interrupts, self._t
-            )
-        except BaseException:
-            backend.close()
-            raise
-        self._approach = self._start if name == "hardware" else None
-        self._recorder.serve_in_background(clock.real)
+        if clock.real and not isinstance(backend, str):
+            raise InputError("on the real clock the supervisor opens the backend itself; give its name")
+        return clock
+
+    def _open(self, backend: str | Backend, clock: Clock) -> None:
+        start = self._arm.home if self._start is None else self._start
+        opening = Opening(self._arm, backend, clock, self._port, start, self._t, self._log)
         if clock.real:
-            # By default another thread keeps the interpreter for 5 ms, and a full collection takes 50.
-            self._cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
-            self._cleanup.callback(gc.unfreeze)
-            sys.setswitchinterval(2e-4)
-            gc.freeze()
+            self._supervisor = SupervisorProcess(opening, self._sinks)
+            if len(self._sinks):
+                self._supervisor.send_ticks()
+        else:
+            from armbridge.runtime.supervisor import Supervisor
 
-    def _end_connection(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
+            self._supervisor = Supervisor(opening, self._sinks)
+        self._log = None  # it is the supervisor's now
+        self._approach = self._start if backend == "hardware" or not isinstance(backend, str) else None
+
+    def _close_supervisor(self, cause: BaseException | None, *, keep_log: bool) -> list[BaseException]:
+        supervisor, self._supervisor = self._supervisor, None
+        if supervisor is None:
+            return []
+        self._t, self._log, errors = supervisor.close(cause, keep_log)
+        return errors
+
+    def _shut(self, leaving: BaseException | None) -> None:
+        """A failure is only logged if it would hide the error that is `leaving`."""
+        with self._cleanup:
             try:
-                connection.close()
+                errors = self._close_supervisor(None if isinstance(leaving, Exception) else leaving, keep_log=False)
             finally:
-                self._t = connection.loop.now() + connection.loop.dt
-
-    def _shut(self, *, quietly: bool) -> None:
-        """With `quietly`, a failure is only logged, so that it does not hide the error on its way out."""
+                if (log := self._log) is not None:  # a switch failed, and left it with us
+                    self._log = None
+                    self._sinks.attach(log)
+                self._sinks.close()
+        errors, self._sinks.failures = [*errors, *self._sinks.failures], []
         try:
-            with self._cleanup, self._interrupts.deferred():
-                try:
-                    self._end_connection()
-                finally:
-                    self._recorder.close()
-            if self._recorder.failures:
-                raise self._recorder.failures.pop()
+            _raise_first(errors)
         except ArmbridgeError as error:
-            if not quietly:
+            if leaving is None:
                 raise
             _log.error("%s", told(error))
 
-    def _open_connection(self) -> Connection:
-        if self._connection is None:
-            raise InputError("the bridge is closed; open a new one")
-        return self._connection
+    def _close_at_exit(self) -> None:
+        if os.getpid() == self._pid:  # and not a copy that the program forked
+            self.close()
+
+    def _opened(self) -> "Supervisor | SupervisorProcess":
+        if self._supervisor is None:
+            raise InputError(CLOSED)
+        return self._supervisor
+
+    def _reset(self, controller: Controller, state: State) -> None:
+        """The arm is held meanwhile, so this may take its time."""
+        try:
+            controller.reset(deepcopy(state))
+        except InputError:
+            raise
+        except BaseException as error:
+            with suppress(InputError):
+                self._opened().stop(error)
+            raise
+
+    def _number_of(self, controller: Controller) -> int:
+        """From 0, in the order first seen. Each is kept, so that its address is not given to another."""
+        return self._instances.setdefault(id(controller), (len(self._instances), controller))[0]
 
     def _end_condition(self, until: Callable[[], bool] | None) -> Callable[[], bool] | None:
         """`until`, or the closing of the window."""
@@ -247,3 +280,34 @@ class Bridge:
         if (window := self._window) is None:
             return until
         return lambda: not window.is_open or (until is not None and until())
+
+
+def _raise_first(errors: list[BaseException]) -> None:
+    for error in errors[1:]:
+        _log.error("%s", told(error))
+    if errors:
+        raise errors[0]
+
+
+# What the product's own workflows need of a bridge. Users are not promised these, so they are no methods.
+
+
+def attach(bridge: Bridge, sink: Sink) -> None:
+    """Gives `sink` every tick and event from now on, and closes it with the bridge."""
+    bridge._sinks.attach(sink)
+    if isinstance(bridge._supervisor, SupervisorProcess):
+        bridge._supervisor.send_ticks()
+
+
+def arm_of(bridge: Bridge) -> Arm:
+    """The arm that runs, with any repairs made."""
+    return bridge._arm
+
+
+def is_open(bridge: Bridge) -> bool:
+    return bridge._supervisor is not None
+
+
+def release(bridge: Bridge, *, at_once: bool) -> "Outcome":
+    """Turns off an arm that an earlier program left powered, having let it down unless `at_once`."""
+    return bridge._opened().release(at_once)

@@ -31,6 +31,14 @@ class Fault(ArmbridgeError):
         self.ticks: Columns | None = None
 
 
+class ServoFault(Fault):
+    """A servo reports an error. One that no longer `obeys` has its torque off, or ignores commands."""
+
+    def __init__(self, message: str, *, joint: str | None = None, obeys: bool = True) -> None:
+        super().__init__(message, cause="servo", joint=joint)
+        self.obeys = obeys
+
+
 def told(error: BaseException) -> str:
     """Its message, and the notes that say what became of the arm."""
     message = str(error) if isinstance(error, ArmbridgeError) else f"{type(error).__name__}: {error}"

@@ -28,6 +28,16 @@ def refuse_overwrite(path: Path, force: bool, *, suffix: str | None = None, how:
         raise InputError(f"{path}: already exists; choose another name, or pass {how} to overwrite it")
 
 
+def refuse_same(output: Path, other: Path, what: str) -> None:
+    """Raises if `output` is the file `other`, under any name. Nothing may force that."""
+    try:
+        is_same = output.expanduser().is_file() and output.expanduser().samefile(other.expanduser())
+    except (OSError, RuntimeError, ValueError):  # `other` names no file
+        return
+    if is_same:
+        raise InputError(f"{output}: is also {what}, which would be destroyed; name another file")
+
+
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole. The folder is made."""

@@ -1,8 +1,8 @@
 """The arm file as users write it. `docs/arm-file.md` explains each key."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from armbridge.config.import_section import ImportSection
 from armbridge.config.joint_section import EmulatedJointSection, JointSection
@@ -11,6 +11,7 @@ from armbridge.config.section import NonNegative, Positive, Section, Triple
 
 FORMAT = 1
 MOST_RATE = 10_000.0
+_LEAST_WATCHDOG = 0.02  # s
 
 StopPolicy = Literal["park", "hold", "damp", "release"]
 Trip = Literal["velocity", "tracking", "collision"]
@@ -40,7 +41,16 @@ class BusSection(Section):
     bitrate: Annotated[int, Field(gt=0)] | None = None
     interface: str | None = None
     data_bitrate: Annotated[int, Field(gt=0)] | None = None
-    watchdog: Annotated[float, Field(ge=0.02, le=2.5)] = 0.3
+    watchdog: Annotated[float, Field(ge=0, le=2.5)] = 0.3
+
+    @model_validator(mode="after")
+    def _has_a_watchdog(self) -> Self:
+        if 0 < self.watchdog < _LEAST_WATCHDOG or (self.watchdog == 0 and self.driver != "damiao"):
+            raise ValueError(
+                f"watchdog = {self.watchdog:g}; it must be {_LEAST_WATCHDOG:g} s or more. "
+                "Only damiao motors may run with 0, which turns their timeout off"
+            )
+        return self
 
 
 class StopSection(Section):

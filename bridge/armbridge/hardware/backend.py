@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+import numpy as np
+
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.control.gains import IDEAL_DRIVE
 
 StopMode = Literal["hold", "damp", "release"]
 
@@ -23,6 +26,11 @@ class Modes:
     max_kd: Array
     unaided: frozenset[StopMode]
     reach: Array | None = None
+
+    @property
+    def drive_damping(self) -> Array:
+        """The most damping that each drive applies for a controller: a state's `max_kd`."""
+        return np.asarray(np.minimum(np.where(self.position_only, 0.0, self.max_kd), IDEAL_DRIVE))
 
 
 @dataclass
@@ -67,7 +75,7 @@ class Backend(Protocol):
         """Fill `reading` (6, n), whose rows are READING_ROWS, with NaN for what is not measured.
 
         A joint that did not answer keeps its last values and shows its age. Raises BusError if the port
-        is lost. While enabled, raises Fault, after filling `reading`, the first time that a servo shows
+        is lost. While enabled, raises ServoFault, after filling `reading`, the first time that a servo shows
         an error or is found with its torque off.
         """
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from armbridge.clock import Clock
 from armbridge.config.arm import Arm
-from armbridge.errors import BusError, Fault
+from armbridge.errors import BusError, ServoFault
 from armbridge.hardware import readiness
 from armbridge.hardware.backend import Backend, Modes, StopMode
 from armbridge.hardware.buses.links import Link
@@ -82,7 +82,7 @@ class ServoBackend:
         self._last_heard = -inf
         self._is_dead = False
         self._patience = self._usual_patience = _FIRST_PATIENCE
-        self._most_patience = min(arm.file.guard.sample_age, setup.watchdog) / 3
+        self._most_patience = min(arm.file.guard.sample_age, setup.watchdog or inf) / 3
 
         self._time_reads()
         if emulated_at is None:
@@ -221,4 +221,6 @@ class ServoBackend:
             trouble = feedback.errors.get(index, None if feedback.powered[index] else "has its torque off")
             if trouble and (index, trouble) not in self._reported:
                 self._reported.add((index, trouble))
-                raise Fault(f"{motor} {trouble}", cause="servo", joint=motor.joint)
+                # In every family, a servo whose watchdog has acted takes no command until it is enabled anew.
+                obeys = feedback.powered[index] and "watchdog" not in trouble
+                raise ServoFault(f"{motor} {trouble}", joint=motor.joint, obeys=obeys)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from math import isnan
 from typing import Any, Protocol
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.signals import State, Target
 from armbridge_urdf.errors import InputError, unknown
 
 # `t` is when the state was read and `sent_at` when the command had been written, in seconds since the
@@ -42,6 +44,7 @@ class Phase(IntEnum):
     HOLD = 2  # the bridge's own controller holds the arm, or takes it to the start of a motion
     RUN = 3  # the user's controller
     STOP = 4  # the stop policy
+    LATE = 5  # the user's code has not answered in time, so the bridge holds the arm
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,21 @@ class Ticks:
         return self.rows[:, start : start + n]
 
 
+def state_in(row: Array, dt: float, max_kd: Array) -> State:
+    """The state in one tick's row, as arrays that the caller may keep."""
+    vectors = row[len(SCALARS) :].reshape(len(VECTORS), -1).copy()
+    effort, command = vectors[EFFORT], vectors[-1]
+    measured = None if isnan(effort[0]) and np.isnan(effort).all() else effort
+    sent = None if isnan(command[0]) else command
+    return State(float(row[0]), vectors[Q], vectors[QD], measured, dt, sent, max_kd)
+
+
+def target_in(row: Array, push: Array | None) -> Target:
+    first = VECTORS.index("target_q")
+    q, qd, qdd = row[len(SCALARS) :].reshape(len(VECTORS), -1)[first : first + 3].copy()
+    return Target(q, qd, qdd, push)
+
+
 @dataclass(frozen=True)
 class Event:
     """Something that happened at `t`. `details` holds only what JSON can.
@@ -79,6 +97,8 @@ class Event:
     run       {controller, instance, settings, state}: a controller was reset from `state` (the fields of
               State). `controller` is a built-in's name or a class's, `instance` is the same for each run of
               one object, and `settings` are its keyword arguments, or None if a script made it
+    late      {seconds, state, target}: the user's controller was given these, and its answer came too late
+              to be used
     fault     {cause, joint, message}
     stop      {policy, outcome, bus}: `bus` holds the counts of BusHealth
     gap       {ticks}: this many ticks were not recorded

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from os import SEEK_END
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,8 @@ class LogWriter:
     """A Sink. `started_ns` is the time since 1970 at which the loop's `t` was 0.
 
     While the disk takes no more, ticks are dropped and events wait. Once it does again, the log goes on
-    after a `gap` event. If it never does, `close` raises and says how much was saved.
+    after a `gap` event. If it never does, `close` raises and says how much was saved. `saved` and `lost`
+    count ticks, and `trouble` is why the first was lost.
     """
 
     def __init__(self, path: str | Path, arm: Arm, *, started_ns: int, overwrite: bool = False) -> None:
@@ -39,8 +41,8 @@ class LogWriter:
         self._pending: list[Array] = []
         self._waiting: list[Event] = []
         self._due = 0.0
-        self._saved = self._lost = 0
-        self._warned = False
+        self.saved = self.lost = 0
+        self.trouble = ""
         refuse_overwrite(self.path, overwrite)
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,6 +67,19 @@ class LogWriter:
         self._waiting.append(event)
         self._flush()
 
+    def suspend(self) -> None:
+        """Lets go of the file, unfinished, so that this writer can be pickled."""
+        self._flush()
+        self._file.close()
+        del self._file, self._output.file
+
+    def resume(self) -> None:
+        try:
+            self._file = self._output.file = self.path.open("r+b", buffering=0)
+            self._file.seek(0, SEEK_END)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be written ({error.strerror})") from error
+
     def close(self) -> None:
         if self._file.closed:
             return
@@ -76,7 +91,7 @@ class LogWriter:
             except OSError as error:
                 raise ArmbridgeError(
                     f"{self.path}: the log is cut short ({error.strerror}); "
-                    f"{self._saved} ticks were saved and can be read, {self._lost} were lost"
+                    f"{self.saved} ticks were saved and can be read, {self.lost} were lost"
                 ) from error
 
     def _begin(self, arm: Arm) -> McapOutput:
@@ -125,11 +140,11 @@ class LogWriter:
                 self._write_ticks(Ticks(rows[:_MOST_CHUNK_TICKS]))
                 rows = rows[_MOST_CHUNK_TICKS:]
         except OSError as error:
-            if not self._warned:
+            if not self.trouble:
                 _logger.warning(
                     "%s: %s; the run goes on, and the log will have a gap", self.path, error.strerror
                 )
-                self._warned = True
+                self.trouble = str(error.strerror)
             if len(rows):
                 self._record_gap(Ticks(rows))
 
@@ -138,7 +153,7 @@ class LogWriter:
             self._waiting.append(Event(float(lost["t"][0]), "gap", {"ticks": 0}))
         gap = self._waiting.pop()
         self._waiting.append(Event(gap.t, "gap", {"ticks": gap.details["ticks"] + len(lost)}))
-        self._lost += len(lost)
+        self.lost += len(lost)
 
     def _write_events(self) -> None:
         while self._waiting:
@@ -150,7 +165,7 @@ class LogWriter:
         states = messages.encode_joint_states(ticks, self._names, self._epoch(measured_times(ticks)))
         payloads = {_JOINT_STATES: states, _TICKS: messages.encode_ticks(ticks)}
         self._output.add_chunk(self._epoch(ticks["t"]), payloads)
-        self._saved += len(ticks)
+        self.saved += len(ticks)
 
     def _epoch(self, t: Array) -> NDArray[np.int64]:
         return self._started_ns + np.rint(t * 1e9).astype(np.int64)

@@ -1,12 +1,12 @@
 """The guard's arithmetic, compiled because it runs on every tick."""
 
-from math import isfinite
+from math import isfinite, sqrt
 
 from armbridge.logs.ticks import AGE, KD, KP, POSITION, QD, TEMPERATURE, TORQUE, VELOCITY, VOLTAGE, Q
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
 
-# The rows of the guard's table of bounds, (17, n).
+# The rows of the guard's table of bounds, (ROWS, n).
 (
     LOWER,
     UPPER,
@@ -25,7 +25,11 @@ from armbridge_controllers.compiled import compiled
     MOST_KD,
     SERVO_KP,
     SERVO_KD,
-) = range(17)
+    BRAKING,
+) = range(ROWS := 18)
+
+# A servo's goal may move this much faster than its joint, or it could never catch up.
+_GOAL_HEADROOM = 1.2
 
 TRIPS = ("", "reading", "stale", "position", "velocity", "temperature", "voltage")
 
@@ -52,9 +56,11 @@ def first_trip(reading: Array, bounds: Array, all_trips: bool) -> tuple[int, int
 
 @compiled
 def first_tracking_error(reading: Array, target: Array, bounds: Array) -> int:
-    """The first joint that is too far from its target, or -1."""
+    """The first joint that is too far from its target, or -1. A target past a limit counts as on it."""
     for j in range(len(target)):
-        if abs(target[j] - reading[Q, j]) > bounds[TRACKING, j]:
+        q = reading[Q, j]
+        reachable = min(max(target[j], min(bounds[LOWER, j], q)), max(bounds[UPPER, j], q))
+        if abs(reachable - q) > bounds[TRACKING, j]:
             return j
     return -1
 
@@ -65,27 +71,43 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 @compiled
-def clamp(
-    request: Array, push: Array, reading: Array, bounds: Array, dt: float, sent: Array, totals: Array
-) -> int:
-    """Turns `request` (5, n) into `sent`, which the drives can take and which keeps every limit.
+def accept(request: Array, push: Array, reading: Array, bounds: Array, command: Array, totals: Array) -> int:
+    """Copies `request` (5, n) to `command`, with `push` added and its targets within the limits.
 
-    `totals` (2, n) gets the whole torque of each. On entry `sent` and `totals` hold the tick before, or
-    NaN. Returns the first joint whose request is not finite or has a negative gain, with nothing
-    changed, or else -1.
+    `totals[0]` gets the whole torque that was asked. Returns the first joint whose request is not finite or
+    has a negative gain, with nothing changed, or else -1.
     """
     for j in range(request.shape[1]):
         whole = request[POSITION, j] + request[VELOCITY, j] + request[TORQUE, j] + push[j]
         if not isfinite(whole + request[KP, j] + request[KD, j]) or min(request[KP, j], request[KD, j]) < 0:
             return j
     for j in range(request.shape[1]):
-        q, qd, most = reading[Q, j], reading[QD, j], bounds[EFFORT, j]
+        q, qd = reading[Q, j], reading[QD, j]
         kp, kd, torque = request[KP, j], request[KD, j], request[TORQUE, j]
         totals[0, j] = torque + kp * (request[POSITION, j] - q) + kd * (request[VELOCITY, j] - qd)
-        torque += push[j]
         # A joint that rests just past a limit may be held there, but is never sent further.
-        position = _clip(request[POSITION, j], min(bounds[LOWER, j], q), max(bounds[UPPER, j], q))
-        velocity = _clip(request[VELOCITY, j], -bounds[SPEED, j], bounds[SPEED, j])
+        command[POSITION, j] = _clip(request[POSITION, j], min(bounds[LOWER, j], q), max(bounds[UPPER, j], q))
+        command[VELOCITY, j] = _clip(request[VELOCITY, j], -bounds[SPEED, j], bounds[SPEED, j])
+        command[KP, j], command[KD, j], command[TORQUE, j] = kp, kd, torque + push[j]
+    return -1
+
+
+@compiled
+def _goal_speed(room: float, speed: float, braking: float) -> float:
+    """How fast a servo's goal may near a limit that is `room` away, so that it comes to rest there."""
+    return _GOAL_HEADROOM * min(speed, sqrt(2 * braking * max(room, 0.0)))
+
+
+@compiled
+def clamp(command: Array, reading: Array, bounds: Array, dt: float, sent: Array, totals: Array) -> None:
+    """Turns `command` (5, n) into `sent`, which the drives can take and which keeps the effort's limits.
+
+    `totals[1]` gets its whole torque. On entry `sent` and `totals[1]` hold the tick before, or NaN.
+    """
+    for j in range(command.shape[1]):
+        q, qd, most = reading[Q, j], reading[QD, j], bounds[EFFORT, j]
+        position, velocity = command[POSITION, j], _clip(command[VELOCITY, j], -bounds[SPEED, j], bounds[SPEED, j])
+        kp, kd, torque = command[KP, j], command[KD, j], command[TORQUE, j]
 
         if bounds[POSITION_ONLY, j]:
             # The servo's loop is a spring, so a torque is a shift of its goal.
@@ -93,7 +115,9 @@ def clamp(
             goal = position + _clip(torque + kd * velocity, -most, most) / kp
             goal = _clip(goal, min(bounds[LOWER, j], q), max(bounds[UPPER, j], q))
             before = sent[POSITION, j] if isfinite(sent[POSITION, j]) else goal
-            goal = _clip(goal, before - 1.2 * bounds[SPEED, j] * dt, before + 1.2 * bounds[SPEED, j] * dt)
+            down = _goal_speed(before - min(bounds[LOWER, j], q), bounds[SPEED, j], bounds[BRAKING, j])
+            up = _goal_speed(max(bounds[UPPER, j], q) - before, bounds[SPEED, j], bounds[BRAKING, j])
+            goal = _clip(goal, before - down * dt, before + up * dt)
             damping = _clip(kd * qd, -most, most)
             position = _clip(goal, q + (damping - most) / kp, q + (damping + most) / kp)
             velocity, torque = 0.0, 0.0
@@ -117,4 +141,3 @@ def clamp(
             torque = _clip(total - feedback, -most, most)
         sent[POSITION, j], sent[VELOCITY, j], sent[TORQUE, j] = position, velocity, torque
         sent[KP, j], sent[KD, j], totals[1, j] = kp, kd, total
-    return -1

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from armbridge.config.arm import Arm
 from armbridge.errors import USER_MODULE
 from armbridge.runtime.settings import GAINS, Changes, changed
 from armbridge_controllers.control.laws import BUILT_IN, Law, setting_names, settings_of
 from armbridge_controllers.control.signals import Controller
+from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError, refuse_unknown, unknown
 
 
@@ -106,6 +107,13 @@ def accepts(function: Any, count: int) -> bool:
     except ValueError:  # it is written in C
         pass
     return True
+
+
+def is_built_in(controller: object) -> TypeGuard[Law]:
+    """Whether it is ours through and through, so that the supervisor can make its own copy."""
+    if not isinstance(controller, Law) or type(controller) not in BUILT_IN.values():
+        return False
+    return type(controller.model) is Model and not {"reset", "update"} & vars(controller).keys()
 
 
 def identity(controller: Controller) -> tuple[str, dict[str, Any] | None]:

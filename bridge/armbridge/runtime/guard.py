@@ -1,4 +1,7 @@
-"""Checks every reading and limits every command, in simulation too. A trip raises a Fault."""
+"""Checks every reading and limits every command, in simulation too. A trip raises a Fault.
+
+A limit is a wall, and a fault is the last resort: the trips lie beyond the limits that `walls.py` keeps.
+"""
 
 from collections.abc import Callable
 
@@ -9,57 +12,71 @@ from armbridge.config.limits import position_margins
 from armbridge.errors import Fault
 from armbridge.hardware.backend import Modes
 from armbridge.hardware.wiring import setup_of
-from armbridge.logs.ticks import AGE, COMMAND_ROWS, EFFORT, QD, TEMPERATURE, VOLTAGE, Q
+from armbridge.logs.ticks import AGE, COMMAND_ROWS, EFFORT, KD, KP, QD, TEMPERATURE, TORQUE, VELOCITY, VOLTAGE, Q
 from armbridge.runtime import clamps
+from armbridge.runtime.refusals import unsafe_unattended
+from armbridge.runtime.walls import Walls
 from armbridge_controllers.arrays import Array, Mask
-from armbridge_controllers.control.gains import joint_gains
+from armbridge_controllers.control.gains import Gains, joint_gains
+from armbridge_controllers.control.survey import survey
 from armbridge_controllers.control.signals import Target
 
 _SPEED_MARGIN = 1.3
 _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
+_SECONDS_TO_BRAKE = 0.2  # from full speed, if the effort allows
 _RESIDUAL_SECONDS = 0.05  # smooths the differenced velocity, and ignores one bad sample
 
 CollisionAhead = Callable[[Array, Array, Target | None], tuple[str, str] | None]
 
 
 class Guard:
-    def __init__(self, arm: Arm, modes: Modes, collision_ahead: CollisionAhead | None = None) -> None:
-        self._arm, self._joints = arm, arm.description.independent
+    """`gains` are those that the arm is held with."""
+
+    def __init__(
+        self, arm: Arm, modes: Modes, gains: Gains, collision_ahead: CollisionAhead | None = None
+    ) -> None:
+        self._arm, self._joints, n = arm, arm.description.independent, arm.model.n
         self._full_bounds = _bounds(arm, modes)
         self._bounds = self._full_bounds.copy()
+        self.gains, self.walls = gains, Walls(arm, self._bounds, gains)
         self._collision_ahead = None if "collision" in arm.file.guard.off else collision_ahead
         self._most_residual = np.array([joint.residual or np.inf for joint in arm.joints])
         self._watches_residual = bool(np.isfinite(self._most_residual).any())
-        self._residual, self._no_push = np.zeros(len(self._joints)), np.zeros(len(self._joints))
+        self._is_unattended, self._takes_torque = not arm.file.bus.watchdog, ~modes.position_only
+        self._residual, self._no_push, self._command = np.zeros(n), np.zeros(n), np.zeros((5, n))
         self._before: tuple[float, Array] | None = None
 
     def arm_all(self) -> None:
         """Restores every trip, and compiles the checks, which must not happen with a motor on."""
         self._bounds[:] = self._full_bounds
-        n = len(self._joints)
-        reading = np.zeros((6, n))
+        reading, request, sent, totals = (np.zeros((rows, len(self._joints))) for rows in (6, 5, 5, 2))
         clamps.first_trip(reading, self._bounds, True)
-        clamps.first_tracking_error(reading, np.zeros(n), self._bounds)
-        clamps.clamp(
-            np.zeros((5, n)), self._no_push, reading, self._bounds, 0.0, np.zeros((5, n)), np.zeros((2, n))
-        )
+        clamps.first_tracking_error(reading, reading[Q], self._bounds)
+        self.limit(0.0, 0.0, reading, request, sent, totals)
 
     def allow_start(self, q: Array) -> None:
         """An arm may lie on its stops, a little past its limits; that is no trip unless it goes further."""
         past = np.maximum(self._bounds[clamps.LOWER] - q, q - self._bounds[clamps.UPPER])
         self._bounds[clamps.MARGIN] += np.clip(past, 0.0, 3 * self._bounds[clamps.MARGIN])
+        self.walls.reset(q)
+
+    def slow_to(self, share: float) -> None:
+        """Keeps every joint to this share of its velocity limit, even if the trip on velocity is off."""
+        self._bounds[clamps.SPEED] = share * self._full_bounds[clamps.SPEED]
+        self._bounds[clamps.SPEED_TRIP] = _SPEED_MARGIN * self._full_bounds[clamps.SPEED]
 
     def silent(self, reading: Array, share: float = 1.0) -> Mask:
         """The joints whose samples have reached this share of the age that trips."""
         return np.asarray(reading[AGE] > share * self._full_bounds[clamps.OLDEST])
 
-    def give_up_on(self, joints: Mask) -> None:
-        """Stops watching these joints' age and tracking, so that the others can still be brought down."""
-        self._bounds[clamps.OLDEST, joints] = self._bounds[clamps.TRACKING, joints] = np.inf
+    def ignore(self, joints: Mask) -> None:
+        """Stops watching the age and tracking of just these joints, so that the others can be brought down."""
+        for row in (clamps.OLDEST, clamps.TRACKING):
+            self._bounds[row] = np.where(joints, np.inf, self._full_bounds[row])
 
     def check_reading(self, reading: Array, *, all_trips: bool) -> None:
-        """A stopping arm is let off all but the trips that mean that the loop is blind."""
+        """Without `all_trips`, only a reading that is stale or not finite trips."""
         trip, joint = clamps.first_trip(reading, self._bounds, all_trips)
         if trip:
             raise self._fault(clamps.TRIPS[trip], joint, self._explain(clamps.TRIPS[trip], joint, reading))
@@ -88,16 +105,43 @@ class Guard:
             self._check_residual(t, reading)
 
     def limit(
-        self, request: Array, push: Array | None, reading: Array, dt: float, sent: Array, totals: Array
+        self,
+        t: float,
+        dt: float,
+        reading: Array,
+        request: Array,
+        sent: Array,
+        totals: Array,
+        *,
+        push: Array | None = None,
+        followed: Array | None = None,
+        walls: bool = True,
     ) -> None:
-        """See `clamps.clamp`."""
-        push = self._no_push if push is None else push
-        if (j := clamps.clamp(request, push, reading, self._bounds, dt, sent, totals)) >= 0:
+        """Turns `request` (5, n) into `sent`. `totals` (2, n) gets the whole torque of each.
+
+        On entry `sent` and `totals` hold the tick of `dt` before, or NaN. `followed` (3, n) is the target, if
+        the controller follows it.
+        """
+        push, command = self._no_push if push is None else push, self._command
+        if (j := clamps.accept(request, push, reading, self._bounds, command, totals)) >= 0:
             asked = ", ".join(
                 f"{row} {value:g}" for row, value in zip(COMMAND_ROWS, request[:, j], strict=True)
             )
             raise self._fault(
                 "command", j, f"was asked for {asked}. Values must be finite, and gains not negative."
+            )
+        if walls:
+            self.walls.restrain(t, reading, totals[1], followed, command)
+        clamps.clamp(command, reading, self._bounds, dt, sent, totals)
+
+    def check_unattended(self, reading: Array, sent: Array) -> None:
+        """With the servos' timeout off, trips on a command that must not be the last one."""
+        if self._is_unattended and (loose := unsafe_unattended(self._arm, reading[Q], sent) & self._takes_torque).any():
+            raise self._fault(
+                "command",
+                int(np.argmax(loose)),
+                "was given too soft a spring to hold it if the host died, and bus.watchdog is 0. "
+                "Raise kp, or turn the watchdog on.",
             )
 
     def _check_residual(self, t: float, reading: Array) -> None:
@@ -153,7 +197,7 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
         values = np.array([getattr(joint, key) for joint in arm.joints], dtype=float)
         return np.where(np.isnan(values), defaults, values)
 
-    bounds = np.empty((17, len(joints)))
+    bounds = np.empty((clamps.ROWS, len(joints)))
     bounds[clamps.LOWER], bounds[clamps.UPPER] = limits.lower, limits.upper
     bounds[clamps.MARGIN] = position_margins(joints)
     bounds[clamps.SPEED], bounds[clamps.EFFORT] = limits.velocity, limits.effort
@@ -166,6 +210,12 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     bounds[clamps.LEAST_VOLTS], bounds[clamps.MOST_VOLTS] = settings.voltage or (0.0, np.inf)
     bounds[clamps.POSITION_ONLY] = modes.position_only
     bounds[clamps.MOST_KP], bounds[clamps.MOST_KD] = modes.max_kp, modes.max_kd
+    loads = survey(arm.model)
+    spare = np.maximum(limits.effort - loads.gravity, 0.2 * limits.effort)
+    affordable = spare / np.maximum(np.diag(loads.coupling), 1e-12)
+    bounds[clamps.BRAKING] = np.minimum(
+        affordable, np.maximum(limits.velocity / _SECONDS_TO_BRAKE, limits.acceleration)
+    )
     for j, motor in enumerate(setup_of(arm).motors):
         squared_gear = arm.gears[j, j] ** 2
         bounds[clamps.SERVO_KP, j] = motor.stiffness * squared_gear if motor.stiffness else gains.kp[j]

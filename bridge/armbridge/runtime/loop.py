@@ -1,254 +1,258 @@
-"""The one loop: wait, read, check, sample the target, run the controller, guard, write, record."""
+"""The one tick: wait, read, check, sample the target, run the controller, guard, write, record."""
 
-import threading
 from collections.abc import Callable
-from functools import partial
-from math import isnan
-from typing import Any, TypeVar
+from dataclasses import KW_ONLY, asdict, dataclass, field
+from math import inf, isnan
+from typing import Any
 
 import numpy as np
 
 from armbridge.clock import Clock
 from armbridge.config.arm import Arm
-from armbridge.errors import BusError, Fault
-from armbridge.hardware.backend import Backend
-from armbridge.logs.ticks import EFFORT, QD, SCALARS, VECTORS, Event, Phase, Q, Ticks
+from armbridge.errors import BusError, Fault, ServoFault
+from armbridge.hardware.backend import Backend, Modes
+from armbridge.logs.ticks import EFFORT, QD, SCALARS, VECTORS, Event, Phase, Q, Ticks, state_in
 from armbridge.runtime.guard import Guard
-from armbridge.runtime.interrupts import Interrupts
 from armbridge.runtime.recorder import Recorder
 from armbridge.runtime.requests import fill_request
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import IDEAL_DRIVE
-from armbridge_controllers.control.signals import Controller, State
+from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.trajectories.base import Motion
 
 _T, _SENT_AT, _PHASE, _LATE, _BUS_ERRORS = range(len(SCALARS))
 
+# A gap between ticks that is longer than this, and than four periods, is a stall.
 _STALL_SECONDS = 0.03
 
-Result = TypeVar("Result")
+
+class Cancelled(BaseException):
+    """Ends what the loop is doing, because a stop is waiting. No handler of errors may swallow it."""
+
+
+class Caller:
+    """Whoever called the supervisor, as the loop sees them. This one is in the same process.
+
+    Any thread may set `cancelled`, after which only a stop is still followed. `gone` says that nobody is
+    left to ask for anything.
+    """
+
+    cancelled = gone = False
+
+    def sleep_until(self, clock: Clock, deadline: float) -> None:
+        clock.sleep_until(deadline)
+
+    def adopt(self, segment: "Segment") -> "Segment":
+        """The segment of a run, with the caller's own code put in its place."""
+        return segment
+
+
+@dataclass(eq=False)
+class Segment:
+    """A controller that has been reset, on a motion, for `seconds` or `until` that says so.
+
+    With no controller the loop only reads. `tracking` has the guard watch the tracking error, and
+    `keeps_target` starts the next motion from the last target. `clear` says that the motion is known to hit
+    nothing. While `stopping`, only stale readings and blocked joints trip. The motion begins at its time
+    `offset`, and `time` is how long it has been followed, or None before the first tick.
+    """
+
+    phase: Phase
+    controller: Controller | None = None
+    motion: Motion | None = None
+    seconds: float = inf
+    _: KW_ONLY
+    until: Callable[[], bool] | None = None
+    tracking: bool = False
+    keeps_target: bool = False
+    clear: bool = False
+    stopping: bool = False
+    offset: float = 0.0
+    time: float | None = field(default=None, init=False)
+
+    def is_over(self, loop: "Loop") -> bool:
+        spent = 0.0 if self.time is None else self.time + loop.dt
+        return spent > self.seconds - loop.dt / 2 or (self.until is not None and self.until())
+
+    def decide(self, loop: "Loop") -> Target | None:
+        """Fills the loop's `request` for the tick that it has just read. Returns the target."""
+        time = self.advance(loop)
+        if self.controller is None or self.motion is None:
+            return None
+        target = self.motion.sample(time)
+        self.note_target(loop, target)
+        fill_request(self.controller.update(loop.present_state(), target), target, loop.request)
+        return target
+
+    def note_target(self, loop: "Loop", target: Target) -> None:
+        loop.target[0], loop.target[1], loop.target[2] = target.q, target.qd, target.qdd
+        self._speed = target.qd
+
+    def advance(self, loop: "Loop") -> float:
+        """The motion's time at this tick.
+
+        After a stall it goes on from as far as the arm has come, or its target would leap, and be chased
+        with the whole effort.
+        """
+        t, q = loop.t, loop.reading[Q]
+        if self.time is None:
+            self._begun, self._speed = t, np.zeros(len(q))
+        elif (gap := t - self._last_t) > loop.stall and self._speed.any():
+            speed, moved = (each / loop.arm.limits.velocity for each in (self._speed, q - self._last_q))
+            self._begun += gap - float(np.clip(moved @ speed / (speed @ speed), loop.dt, gap))
+        self._last_t: float = t
+        self._last_q: Array = q.copy()
+        self.time = t - self._begun
+        return self.offset + self.time
 
 
 class Loop:
     """Ticks on one backend. One thread drives it at a time.
 
-    `anchor` is where the next motion starts: the last target if the arm was following it, so that a
-    sagging joint keeps its holding torque, and otherwise where the arm was measured. `thinking` is the
-    number of the call into the user's code that has not returned yet, or 0. Once `cancelled` is set, by
-    any thread, only a stop is still followed.
+    `reading`, `target`, `request`, `sent` and `totals` are views of `row`, the tick in the making. `anchor`
+    is where the next motion starts: the last target if the arm was following it, so that a sagging joint
+    keeps its holding torque, and otherwise where the arm was measured. `deadline` is the next tick's, on the
+    clock. `servo_faults` has the last that each joint has raised since it was enabled.
     """
 
     def __init__(
-        self,
-        arm: Arm,
-        backend: Backend,
-        clock: Clock,
-        guard: Guard,
-        recorder: Recorder,
-        interrupts: Interrupts,
-        t: float,
+        self, arm: Arm, backend: Backend, clock: Clock, guard: Guard, recorder: Recorder, caller: Caller, t: float
     ) -> None:
         self.arm, self.backend, self.clock, self.guard = arm, backend, clock, guard
-        self.recorder, self.interrupts = recorder, interrupts
-        self.dt = 1 / arm.rate
-        self._stall = max(_STALL_SECONDS, 4 * self.dt)
-        self.thinking = self._calls = 0
-        self.cancelled = False
-        self._seized: Fault | None = None
-        self._gate = threading.Lock()
+        self.recorder, self.caller, self.gains = recorder, caller, guard.gains
+        self.dt = self.elapsed = 1 / arm.rate
+        self.stall = max(_STALL_SECONDS, 4 * self.dt)
+        self.deadline = -inf
+        self.max_kd = backend.modes.drive_damping
+        self.servo_faults: dict[str | None, ServoFault] = {}
+        self.segment = Segment(Phase.WATCH)
         self._origin = clock.now() - t
-        self._deadline: float | None = None
         n = len(arm.joint_names)
-        self._row = Ticks.blank(1, n).rows[0]
-        vectors = self._row[len(SCALARS) :].reshape(-1, n)
-        self.reading, self._target, self._request, self._sent, self._totals = np.split(
-            vectors, [6, 9, 14, 19]
-        )
+        self.row = Ticks.blank(1, n).rows[0]
+        vectors = self.row[len(SCALARS) :].reshape(-1, n)
+        self.reading, self.target, self.request, self.sent, self.totals = np.split(vectors, [6, 9, 14, 19])
         self._decisions = vectors[6:]
-        self._row[_T] = t
-        self.max_kd = np.minimum(
-            np.where(backend.modes.position_only, 0.0, backend.modes.max_kd), IDEAL_DRIVE
-        )
+        self.row[_T] = t
         self.anchor: Array = np.zeros(n)
-        self._finished_row = self._row.copy()
+        self._finished_row = self.row.copy()
 
     @property
     def t(self) -> float:
-        return float(self._row[_T])
+        return float(self.row[_T])
 
     def now(self) -> float:
         return self.clock.now() - self._origin
 
     def state(self) -> State:
-        """The last whole tick, which any thread may ask for, as arrays that the caller may keep."""
-        return self._state_in(self._finished_row)
+        """The last whole tick, which any thread may ask for."""
+        return state_in(self._finished_row, self.dt, self.max_kd)
 
-    def _state_in(self, row: Array) -> State:
-        vectors = row[len(SCALARS) :].reshape(len(VECTORS), -1).copy()
-        effort, command = vectors[EFFORT], vectors[-1]
-        measured = None if isnan(effort[0]) and np.isnan(effort).all() else effort
-        sent = None if isnan(command[0]) else command
-        return State(float(row[_T]), vectors[Q], vectors[QD], measured, self.dt, sent, self.max_kd)
+    def present_state(self) -> State:
+        """What the tick in the making has read."""
+        return state_in(self.row, self.dt, self.max_kd)
+
+    def is_still(self) -> bool:
+        return bool((np.abs(self.reading[QD]) < 0.02 * self.arm.limits.velocity).all())
 
     def event(self, kind: str, **details: Any) -> None:
         self.recorder.add_event(Event(self.t, kind, details))
 
-    def look(self) -> None:
-        """Reads once, outside the rhythm of the loop, and takes that pose as the anchor."""
-        self.backend.read(self.reading)
-        self._row[_T] = max(self.now(), self._row[_T])
-        self.anchor, self._finished_row = self.reading[Q].copy(), self._row.copy()
+    def follow(self, segment: Segment) -> None:
+        while not segment.is_over(self):
+            self.tick(segment)
 
-    def take_over(self, torque: Array | None) -> None:
-        """Forgets what was sent before. `torque` is what the motors give now, if that is known."""
-        self._decisions[:] = np.nan
-        if torque is not None:
-            self._totals[1] = torque
-        self._finished_row = self._row.copy()
-
-    def watch(self, seconds: float, until: Callable[[], bool] | None) -> None:
-        """Ticks that only read."""
-        self.take_over(None)
-        begun = None
-        while not self._finished(begun, seconds, until, False):
-            self._sense(Phase.WATCH)
-            begun = self.t if begun is None else begun
-            self.anchor = self.reading[Q].copy()
+    def tick(self, segment: Segment) -> None:
+        """Raises Fault if the guard trips, and Cancelled if the caller wants a stop."""
+        guard, reading, stopping, before = self.guard, self.reading, segment.stopping, self.t
+        self._wait()
+        if self.caller.cancelled and not stopping:
+            raise Cancelled
+        self.segment, self.row[_PHASE] = segment, segment.phase
+        if segment.phase == Phase.WATCH:
+            self.read(segment)
+            self.elapsed = self.dt
+            segment.decide(self)
+            self.anchor = reading[Q].copy()
             self._record()
-
-    def follow(
-        self,
-        controller: Controller,
-        motion: Motion,
-        seconds: float,
-        phase: Phase,
-        *,
-        tracking: bool,
-        until: Callable[[], bool] | None = None,
-        stopping: bool = False,
-        clear: bool = False,
-    ) -> None:
-        """Ticks under a controller that has been reset, for `seconds` or `until` it says so.
-
-        With `tracking` the guard watches the tracking error. `clear` says that the motion is known to
-        hit nothing. While `stopping`, the guard lets off all that does not blind or block the arm.
-        """
-        begun = None
-        keeps_target = tracking and getattr(controller, "follows_target", False)
-        watches_surroundings = not stopping and phase != Phase.RAMP
-        sample, update = motion.sample, controller.update
-        if phase == Phase.RUN:
-            sample, update = partial(self._attended, sample), partial(self._attended, update)
-            until = until and partial(self._attended, until)
-        while not self._finished(begun, seconds, until, stopping):
-            before = self.t
-            try:
-                self._sense(phase, stopping)
-                self.guard.check_reading(self.reading, all_trips=not stopping)
-                t = self.t
-                if begun is None:
-                    begun = t
-                elif t - before > self._stall:
-                    begun += self._time_lost(t - before)
-                target = sample(t - begun)
-                self._target[0], self._target[1], self._target[2] = target.q, target.qd, target.qdd
-                if watches_surroundings:
-                    self.guard.check_surroundings(t, self.reading, target if clear else None)
-                if tracking:
-                    self.guard.check_tracking(self.reading, self._target[0])
-                self.anchor = (self._target[0] if keeps_target else self.reading[Q]).copy()
-                fill_request(update(self._state_in(self._row), target), target, self._request)
-                elapsed = min(max(t - before, self.dt), 3 * self.dt)
-                self.guard.limit(self._request, target.push, self.reading, elapsed, self._sent, self._totals)
-            except Fault as fault:
-                if fault is not self._seized:
-                    self._row[_PHASE] = Phase.STOP  # the drives still have the command before
-                    self._record()
-                raise
-            self.backend.write(self._sent)
-            self._record()
-
-    def seize(self, call: int, verdict: Fault) -> bool:
-        """From another thread: takes the loop if the user's code is still in call number `call`."""
-        with self._gate:
-            if self.thinking == call:
-                self._seized, self.thinking = verdict, 0
-            return self._seized is verdict
-
-    def leave_users_code(self) -> None:
-        """Ends the watch for a hang, since the user's code has itself called for the stop."""
-        with self._gate:
-            self.thinking, self.interrupts.in_users_code = 0, False
-
-    def _attended(self, function: Callable[..., Result], *arguments: object) -> Result:
-        """Calls the user's code in such a way that the loop can be taken from it if it hangs."""
+            return
         try:
-            self.thinking = self._calls = self._calls + 1
-            self.interrupts.in_users_code = True
-            return function(*arguments)
-        finally:
-            self.interrupts.in_users_code = False
-            with self._gate:
-                self.thinking, seized = 0, self._seized
-            if seized:
-                raise seized
+            self.read(segment)
+            guard.check_reading(reading, all_trips=not stopping)
+            self.elapsed = min(max(self.t - before, self.dt), 3 * self.dt)
+            target = segment.decide(self)
+            assert target is not None
+            if not stopping and segment.phase != Phase.RAMP:
+                guard.check_surroundings(self.t, reading, target if segment.clear else None)
+            if segment.tracking:
+                guard.check_tracking(reading, self.target[0])
+            self.anchor = (self.target[0] if segment.keeps_target else reading[Q]).copy()
+            guard.limit(
+                *(self.t, self.elapsed, reading, self.request, self.sent, self.totals),
+                push=target.push,
+                followed=self.target if segment.tracking else None,
+                walls=segment.phase != Phase.RAMP,
+            )
+            if segment.phase == Phase.RUN:
+                guard.check_unattended(reading, self.sent)
+        except Fault:
+            self.row[_PHASE] = Phase.STOP  # the drives still have the command before
+            self._record()
+            raise
+        self.backend.write(self.sent)
+        self._record()
 
-    def _time_lost(self, seconds: float) -> float:
-        """How much of a stall the arm did not spend going on along its motion.
-
-        The motion waits for that long, or its target would leap and be chased with the whole effort.
-        """
-        speed = self._target[1] / self.arm.limits.velocity
-        if not speed.any():
-            return 0.0
-        moved = (self.reading[Q] - self.state().q) / self.arm.limits.velocity
-        return seconds - float(np.clip(moved @ speed / (speed @ speed), self.dt, seconds))
-
-    def _finished(
-        self, begun: float | None, seconds: float, until: Callable[[], bool] | None, stopping: bool
-    ) -> bool:
-        if self.interrupts.pending and not stopping:
-            self.interrupts.deliver()
-        spent = 0.0 if begun is None else self.t - begun + self.dt
-        if spent > seconds - self.dt / 2 or (until is not None and until()):
-            return True
-        return self.cancelled and not stopping
-
-    def _sense(self, phase: Phase, stopping: bool = False) -> None:
-        """Waits for the next deadline and reads. A tick that is a period late is given up, not made up."""
-        clock, row = self.clock, self._row
-        if self._deadline is None:
-            self._deadline = clock.now()
-        clock.sleep_until(self._deadline)
-        row[_PHASE] = phase
-        woke = clock.now()
-        row[_LATE] = late = woke - self._deadline
-        skipped = int(late / self.dt)
-        self._deadline += (skipped + 1) * self.dt
+    def read(self, segment: Segment) -> None:
+        clock, began = self.clock, self.clock.now()
         try:
             self.backend.read(self.reading)
-            if clock.now() - woke > self._stall:  # what was read is from before the stall
+            if clock.now() - began > self.stall:  # what was read is from before the stall
                 self.backend.read(self.reading)
-        except Fault:
-            if not stopping:  # a servo that fails while the arm stops shows in its tracking
+        except ServoFault as fault:
+            self.servo_faults[fault.joint] = fault
+            if not segment.stopping:
                 raise
         except BusError as error:
             raise Fault(str(error), cause="bus") from error
         finally:
-            row[_T] = clock.now() - self._origin
-        if stopping:
-            self.reading[QD, self.guard.silent(self.reading)] = 0.0  # or damping would push it for ever
+            self.row[_T] = clock.now() - self._origin
+        if segment.stopping:
+            self.forget_stale_speeds()
+
+    def forget_stale_speeds(self) -> None:
+        """Damping would push for ever against the last speed that a silent joint gave."""
+        self.reading[QD, self.guard.silent(self.reading, 0.5)] = 0.0
+
+    def mark(self, phase: Phase) -> None:
+        """Gives the tick in the making another phase than its segment's."""
+        self.row[_PHASE] = phase
+
+    def look(self) -> None:
+        """Reads once, outside the rhythm of the loop, and takes that pose as the anchor."""
+        self.backend.read(self.reading)
+        self.row[_T] = max(self.now(), self.row[_T])
+        self.anchor, self._finished_row = self.reading[Q].copy(), self.row.copy()
+
+    def take_over(self, torque: Array | None) -> None:
+        """Forgets what was sent before, and starts the rhythm afresh. `torque` is the motors', if known."""
+        self._decisions[:] = np.nan
+        if torque is not None:
+            self.totals[1] = torque
+        self._finished_row, self.segment = self.row.copy(), Segment(Phase.WATCH)
+        self.deadline = max(self.deadline, self.clock.now())
+
+    def _wait(self) -> None:
+        """A tick that is a period late is given up, not made up."""
+        self.caller.sleep_until(self.clock, self.deadline)
+        self.row[_LATE] = late = self.clock.now() - self.deadline
+        self.deadline += (int(late / self.dt) + 1) * self.dt
 
     def _record(self) -> None:
-        self._row[_SENT_AT] = self.clock.now() - self._origin
-        self._row[_BUS_ERRORS] = self.backend.health.errors
-        self._finished_row = self._row.copy()
+        self.row[_SENT_AT] = self.clock.now() - self._origin
+        self.row[_BUS_ERRORS] = self.backend.health.errors
+        self._finished_row = self.row.copy()
         self.recorder.add_tick(self._finished_row)
 
-    def pause(self) -> None:
-        """Lets the rhythm start afresh at the next tick, after a time in which none was due."""
-        if self._deadline is not None:
-            self._deadline = max(self._deadline, self.clock.now())
 
-    def is_still(self) -> bool:
-        return bool((np.abs(self.reading[QD]) < 0.02 * self.arm.limits.velocity).all())
+def described(signal: State | Target) -> dict[str, Any]:
+    """As an event holds it."""
+    return {key: np.asarray(value).tolist() for key, value in asdict(signal).items()}

@@ -1,17 +1,18 @@
-"""Turns what a run was asked to do (a pose, a motion's name, a file) into the course that it follows."""
+"""Turns what a run was asked to do (a pose, a motion's name, a file) into the motion that it follows."""
 
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf, isfinite
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.poses import PoseLike
 from armbridge.runtime.controllers import accepts
-from armbridge.runtime.planning.open_bench import OpenBench
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.trajectories.base import Motion
@@ -21,6 +22,7 @@ from armbridge_controllers.trajectories.sweep import free_sweep
 from armbridge_urdf.errors import InputError, unknown
 
 if TYPE_CHECKING:
+    from armbridge.runtime.planning.open_bench import OpenBench
     from armbridge.runtime.planning.router import Router
 
 MOTIONS = ("hold", "kick", "sweep", "excite")
@@ -78,54 +80,82 @@ def _check_own_motion(motion: Any, joints: int) -> None:
             )
 
 
-def plan_motion(
-    arm: Arm,
-    router: "Router | None",
-    bench: OpenBench,
-    here: Array,
-    to: PoseLike | None,
-    motion: str | Path | Motion | None,
-    seconds: float | None,
-) -> MotionPlan:
-    """The course from `here`. A run with no `seconds` lasts for the motion and a moment to settle."""
-    start, clear = np.clip(here, arm.limits.lower, arm.limits.upper), False
-    if to is not None and router is not None:
-        motion, clear = router.route(start, arm.pose(to), speed=1.0).result(), True
-    elif to is not None:
-        motion = Glide(here, arm.pose(to), arm.limits)
-    elif isinstance(motion, str | Path):
-        motion = _make_motion(motion, arm, start, seconds, router, bench)
-    if motion is None:
-        return MotionPlan(None, inf if seconds is None else seconds, clear=False)
-    is_kick = isinstance(motion, Kick)
-    if router is not None and not clear and not is_kick:
+class Routes(Protocol):
+    """A supervisor. It has a `router` to lend only if it is in this process."""
+
+    @property
+    def router(self) -> "Router | None": ...
+
+    def route(self, start: Array, goal: Array) -> Motion: ...
+
+
+class MotionPlanner:
+    """Works in the user's process, since designing a motion or reading one may take seconds."""
+
+    def __init__(self, arm: Arm) -> None:
+        self._arm, self._resources = arm, ExitStack()
+
+    def plan(
+        self,
+        routes: Routes,
+        here: Array,
+        to: PoseLike | None,
+        motion: str | Path | Motion | None,
+        seconds: float | None,
+    ) -> MotionPlan:
+        """The plan from `here`. A run with no `seconds` lasts for the motion and a moment to settle."""
+        arm, has_scene = self._arm, self._arm.file.scene is not None
+        start = np.clip(here, arm.limits.lower, arm.limits.upper)
+        if to is not None:
+            motion = routes.route(start, arm.pose(to)) if has_scene else Glide(here, arm.pose(to), arm.limits)
+        elif isinstance(motion, str | Path):
+            motion = self._make(motion, start, seconds, routes)
+        if motion is None:
+            return MotionPlan(None, inf if seconds is None else seconds, clear=False)
+        if isinstance(motion, Kick):
+            return MotionPlan(motion, motion.duration if seconds is None else seconds, clear=False)
+        clear = has_scene and (to is not None or self._keeps_clear(motion, routes))
+        return MotionPlan(motion, motion.duration + _SETTLE_SECONDS if seconds is None else seconds, clear)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @cached_property
+    def _router(self) -> "Router":
+        from armbridge.runtime.planning.router import Router
+
+        return self._resources.enter_context(closing(Router(self._arm)))
+
+    @cached_property
+    def _bench(self) -> "OpenBench":
+        from armbridge.runtime.planning.open_bench import OpenBench
+
+        return self._resources.enter_context(closing(OpenBench(self._arm)))
+
+    def _keeps_clear(self, motion: Motion, routes: Routes) -> bool:
         from armbridge.runtime.planning.navigator import Navigator
 
-        clear = isinstance(motion, Navigator) or router.keeps_clear(motion)
-    return MotionPlan(
-        motion, motion.duration + _SETTLE_SECONDS * (not is_kick) if seconds is None else seconds, clear
-    )
+        return isinstance(motion, Navigator) or (routes.router or self._router).keeps_clear(motion)
 
+    def _make(self, name: str | Path, start: Array, seconds: float | None, routes: Routes) -> Motion | None:
+        """The motion from `start`, or None for holding wherever the arm is."""
+        arm = self._arm
+        if name == "hold":
+            return None
+        if name == "kick":
+            return kick_of(arm, start)
+        if isinstance(name, str) and name in _USUAL_SECONDS:
+            seconds = seconds if seconds and isfinite(seconds) else _USUAL_SECONDS[name]
+            has_scene = arm.file.scene is not None
+            is_free = (routes.router or self._router).is_free if has_scene else self._bench.room_about(start)
+            if name == "sweep":
+                return free_sweep(start, arm.limits, seconds, is_free)
+            from armbridge_controllers.trajectories.excitation import excitation
 
-def _make_motion(
-    name: str | Path, arm: Arm, start: Array, seconds: float | None, router: "Router | None", bench: OpenBench
-) -> Motion | None:
-    """The motion from `start`, or None for holding wherever the arm is."""
-    if name == "hold":
-        return None
-    if name == "kick":
-        return kick_of(arm, start)
-    if isinstance(name, str) and name in _USUAL_SECONDS:
-        seconds = seconds if seconds and isfinite(seconds) else _USUAL_SECONDS[name]
-        is_free = router.is_free if router else bench.room_about(start)
-        if name == "sweep":
-            return free_sweep(start, arm.limits, seconds, is_free)
-        from armbridge_controllers.trajectories.excitation import excitation
+            return excitation(arm.model, arm.limits, start, seconds=seconds, is_free=is_free)
+        from armbridge.logs.motion import read_motion
 
-        return excitation(arm.model, arm.limits, start, seconds=seconds, is_free=is_free)
-    from armbridge.logs.motion import read_motion
-
-    return read_motion(Path(name).expanduser(), arm)
+        return read_motion(Path(name).expanduser(), arm)
 
 
 def kick_of(arm: Arm, start: Array) -> Kick:

@@ -19,43 +19,73 @@ _RECENT = 200
 _log = logging.getLogger("armbridge")
 
 
-class Recorder:
-    """On a real clock a thread serves the sinks, and ticks that they cannot keep up with become a gap.
-
-    On a stepped clock nothing is lost by waiting, so the loop serves them itself. A sink that raises
-    is dropped, and its error kept in `failures`.
-    """
+class Sinks:
+    """Any number of sinks as one. One that raises is dropped, and its error kept in `failures`."""
 
     def __init__(self) -> None:
         self.failures: list[Exception] = []
         self._sinks: tuple[Sink, ...] = ()
-        self._waiting: deque[Array | Event] = deque()
-        self._recent: deque[Array] = deque(maxlen=_RECENT)
-        self._lost = 0
-        self._numbered: dict[int, tuple[int, object]] = {}
         self._backend: Event | None = None
-        self._serving = threading.Lock()
-        self._thread: threading.Thread | None = None
-        self._finished = threading.Event()
+        self._lock = threading.RLock()
+
+    def __len__(self) -> int:
+        return len(self._sinks)
 
     def attach(self, sink: Sink) -> None:
         """A sink that comes late is still told which backend the ticks are from."""
-        with self._serving:
+        with self._lock:
             if self._backend is not None:
                 sink.add_event(self._backend)
             self._sinks += (sink,)
 
-    def number_of(self, controller: object) -> int:
-        """From 0, in the order first seen. Each is kept, so that its address is not given to another."""
-        return self._numbered.setdefault(id(controller), (len(self._numbered), controller))[0]
+    def detach(self, sink: Sink) -> bool:
+        """Whether it was still attached. It is not closed."""
+        before, self._sinks = self._sinks, tuple(other for other in self._sinks if other is not sink)
+        return len(before) > len(self._sinks)
 
-    def serve_in_background(self, wanted: bool) -> None:
-        if self._thread is not None and not wanted:
-            self._finished.set()
-            self._thread.join()
-            self._thread = None
-        elif self._thread is None and wanted:
-            self._finished.clear()
+    def add_ticks(self, ticks: Ticks) -> None:
+        self._deliver(ticks)
+
+    def add_event(self, event: Event) -> None:
+        self._deliver(event)
+
+    def close(self) -> None:
+        sinks, self._sinks = self._sinks, ()
+        for sink in sinks:
+            try:
+                sink.close()
+            except Exception as error:
+                self.failures.append(error)
+
+    def _deliver(self, item: Ticks | Event) -> None:
+        with self._lock:
+            if isinstance(item, Event) and item.kind == "backend":
+                self._backend = item
+            for sink in self._sinks:
+                try:
+                    sink.add_event(item) if isinstance(item, Event) else sink.add_ticks(item)
+                except Exception as error:  # whatever befalls a log or a window must not reach the arm
+                    _log.warning("%s; the arm runs on without it", error)
+                    self.failures.append(error)
+                    self.detach(sink)
+                    with suppress(Exception):
+                        sink.close()
+
+
+class Recorder:
+    """In `real_time` a thread serves the sink, and ticks that it cannot keep up with become a gap.
+
+    On a stepped clock nothing is lost by waiting, so the loop serves it itself.
+    """
+
+    def __init__(self, sink: Sink, *, real_time: bool) -> None:
+        self._sink = sink
+        self._waiting: deque[Array | Event] = deque()
+        self._recent: deque[Array] = deque(maxlen=_RECENT)
+        self._lost = 0
+        self._thread: threading.Thread | None = None
+        self._finished = threading.Event()
+        if real_time:
             self._thread = threading.Thread(target=self._serve, name="armbridge recorder", daemon=True)
             self._thread.start()
 
@@ -65,67 +95,45 @@ class Recorder:
         if len(self._waiting) >= _MOST_WAITING:
             self._lost += 1
             return
-        if self._lost:
-            self._note_gap()
+        self._note_gap()
         self._waiting.append(row)
         if self._thread is None and len(self._waiting) >= _STEPPED_BATCH:
             self._drain()
 
     def add_event(self, event: Event) -> None:
-        if self._lost:
-            self._note_gap()
+        self._note_gap()
         self._waiting.append(event)
 
     def recent(self) -> Ticks | None:
         return Ticks(np.array(self._recent)) if self._recent else None
 
     def settle(self) -> None:
-        """On a stepped clock, brings the sinks up to date."""
+        """On a stepped clock, brings the sink up to date."""
         if self._thread is None:
             self._drain()
 
-    def close(self) -> None:
-        self.serve_in_background(False)
-        if self._lost:
-            self._note_gap()
+    def finish(self) -> None:
+        """Hands over all that is waiting. The sink stays open."""
+        self._finished.set()
+        if self._thread is not None:
+            self._thread.join()
+        self._note_gap()
         self._drain()
-        sinks, self._sinks = self._sinks, ()
-        for sink in sinks:
-            try:
-                sink.close()
-            except Exception as error:
-                self.failures.append(error)
 
     def _note_gap(self) -> None:
-        self._waiting.append(Event(float(self._recent[-1][0]), "gap", {"ticks": self._lost}))
-        self._lost = 0
+        if self._lost:
+            self._waiting.append(Event(float(self._recent[-1][0]), "gap", {"ticks": self._lost}))
+            self._lost = 0
 
     def _serve(self) -> None:
         while not self._finished.wait(_BATCH_SECONDS):
             self._drain()
 
     def _drain(self) -> None:
-        with self._serving:
-            items = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            for are_events, group in groupby(items, lambda item: isinstance(item, Event)):
-                if are_events:
-                    for event in group:
-                        self._deliver(event)
-                elif self._sinks:
-                    self._deliver(Ticks(np.array(list(group))))
-
-    def _deliver(self, item: object) -> None:
-        if isinstance(item, Event) and item.kind == "backend":
-            self._backend = item
-        for sink in self._sinks:
-            try:
-                if isinstance(item, Event):
-                    sink.add_event(item)
-                elif isinstance(item, Ticks):
-                    sink.add_ticks(item)
-            except Exception as error:  # whatever befalls a log or a window must not reach the arm
-                _log.warning("%s; the arm runs on without it", error)
-                self.failures.append(error)
-                self._sinks = tuple(other for other in self._sinks if other is not sink)
-                with suppress(Exception):
-                    sink.close()
+        items = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        for are_events, group in groupby(items, lambda item: isinstance(item, Event)):
+            if not are_events:
+                self._sink.add_ticks(Ticks(np.array(list(group))))
+            for event in group if are_events else ():
+                assert isinstance(event, Event)
+                self._sink.add_event(event)

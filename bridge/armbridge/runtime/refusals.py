@@ -7,9 +7,10 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.config.schema import StopPolicy
 from armbridge.hardware.backend import Modes
-from armbridge.logs.ticks import KP
+from armbridge.logs.ticks import KD, KP, TORQUE, VELOCITY
 from armbridge.runtime.controllers import identity
 from armbridge.runtime.requests import fill_request
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import Gains
 from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.control.survey import survey
@@ -17,12 +18,40 @@ from armbridge_controllers.trajectories.base import Motion
 from armbridge_urdf.errors import InputError
 
 _TICKS_PER_WATCHDOG = 4
-# The bridge must be able to park an arm whose model is this wrong, within this distance.
+# An arm must stay up with a model that is this wrong, and sag no further than this.
 _MODEL_ERROR = 0.15
 _MOST_SAG = {"rad": 0.5, "m": 0.1}
 
 
-def refuse_impossible(policy: StopPolicy, modes: Modes, driver: str) -> None:
+def refuse_to_enable(arm: Arm, modes: Modes, gains: Gains, q: Array, *, on_bus: bool) -> None:
+    """`gains` are those that the arm would be held with, at the pose `q`."""
+    _refuse_impossible(arm.file.stop.policy, modes, arm.file.bus.driver)
+    _refuse_too_heavy(arm, q)
+    if on_bus:
+        _refuse_slow(arm, modes, gains)
+
+
+def too_heavy(arm: Arm, q: Array) -> tuple[str, str] | None:
+    """A joint that could not hold the pose `q`, by the model, and what it lacks."""
+    still, drives = np.zeros(len(q)), arm.model.drives
+    needed = np.abs(arm.model.expected_effort(q, still, still))
+    shares = (needed - drives.coulomb - drives.joint_coulomb) / arm.limits.effort
+    if shares[j := int(np.argmax(shares))] <= 1:
+        return None
+    joint = arm.description.independent[j]
+    return joint.name, f"needs {needed[j]:.3g} {joint.effort_unit}, over its effort limit of {arm.limits.effort[j]:.3g}"
+
+
+def _refuse_too_heavy(arm: Arm, q: Array) -> None:
+    if np.isfinite(q).all() and (weakest := too_heavy(arm, q)):
+        payload = f", first payload.mass = {mass:g}" if (mass := arm.file.payload.mass) else ""
+        raise InputError(
+            f"{arm.label}: the model cannot hold the starting pose: {' '.join(weakest)}.\n"
+            f"Check that the masses are in kg{payload}, and the effort limit."
+        )
+
+
+def _refuse_impossible(policy: StopPolicy, modes: Modes, driver: str) -> None:
     if policy == "hold" and "hold" not in modes.unaided:
         raise InputError(
             f'stop.policy = "hold", but these {driver} servos cannot hold without the host; use "park"'
@@ -31,9 +60,9 @@ def refuse_impossible(policy: StopPolicy, modes: Modes, driver: str) -> None:
         raise InputError(f'stop.policy = "damp", but position-only {driver} servos cannot damp; use "park"')
 
 
-def refuse_slow(arm: Arm, modes: Modes, gains: Gains) -> None:
+def _refuse_slow(arm: Arm, modes: Modes, gains: Gains) -> None:
     """Refuses a rate too low to feed the watchdog, or for the host to hold a joint with `gains`."""
-    if arm.rate < (least := _TICKS_PER_WATCHDOG / arm.file.bus.watchdog):
+    if arm.rate < (least := _TICKS_PER_WATCHDOG / (arm.file.bus.watchdog or inf)):
         raise InputError(
             f"at {arm.rate:g} Hz the servos' watchdog of {arm.file.bus.watchdog:g} s would run out; "
             f"use a rate of {ceil(least)} or more, or a longer bus.watchdog"
@@ -65,17 +94,37 @@ def refuse_beyond_reach(motion: Motion | None, arm: Arm, modes: Modes) -> None:
 
 
 def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -> None:
-    """Refuses a pure torque controller if no joint can take a torque. One that does not say is tried."""
-    if not modes.position_only.all():
-        return
-    needs_torque = getattr(controller, "needs_torque", None)
-    if needs_torque is None:
-        request, target = np.zeros((5, arm.model.n)), Target.at_rest(state.q)
-        controller.reset(state)
-        fill_request(controller.update(state, target), target, request)
-        needs_torque = not request[KP].any()
-    if needs_torque:
-        raise no_torque_mode(controller, arm)
+    """Refuses a controller that these servos cannot run, or not with their timeout off."""
+    if modes.position_only.all():
+        needs_torque = getattr(controller, "needs_torque", None)
+        if needs_torque or (needs_torque is None and not _tried(controller, state)[KP].any()):
+            raise no_torque_mode(controller, arm)
+    elif not arm.file.bus.watchdog:
+        request = _tried(controller, state)
+        request[KP], request[KD] = np.minimum(request[KP], modes.max_kp), np.minimum(request[KD], modes.max_kd)
+        if (loose := unsafe_unattended(arm, state.q, request) & ~modes.position_only).any():
+            raise InputError(
+                f"bus.watchdog is 0, but under the {identity(controller)[0]} controller no spring in the motor "
+                f"would hold {arm.joint_names[int(np.argmax(loose))]} if the host died.\n"
+                "Use impedance or position, with enough kp, or turn the watchdog on."
+            )
+
+
+def unsafe_unattended(arm: Arm, q: Array, command: Array) -> Mask:
+    """The joints that would not come to rest near `q` if their drives kept `command` (5, n) for ever."""
+    still = np.zeros(len(q))
+    pull = command[TORQUE] + command[KD] * command[VELOCITY] - arm.model.expected_effort(q, still, still)
+    reach = np.array([_MOST_SAG[joint.unit] for joint in arm.description.independent])
+    needed = np.abs(pull) + _MODEL_ERROR * survey(arm.model).gravity
+    return np.asarray((command[KP] * reach <= needed) | (command[KD] <= 0))
+
+
+def _tried(controller: Controller, state: State) -> Array:
+    """What it asks for (5, n) to stay where the arm is."""
+    request, target = np.zeros((5, len(state.q))), Target.at_rest(state.q)
+    controller.reset(state)
+    fill_request(controller.update(state, target), target, request)
+    return request
 
 
 def no_torque_mode(controller: Controller, arm: Arm) -> InputError:

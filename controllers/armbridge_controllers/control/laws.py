@@ -14,7 +14,7 @@ from armbridge_controllers.dynamics.drives import FRICTION_TERMS
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError
 
-_HANDOVER_SECONDS = 0.25
+HANDOVER_SECONDS = 0.25
 _AT_REST = 1e-6  # rad/s
 _CREEP = 0.05  # rad/s below which friction compensation from a measured speed fades out
 
@@ -62,7 +62,7 @@ class Law:
             self._inherited, self._since = None, state.t
         command = self._command(state, target)
         if self._step is not None:
-            if (left := 1 - (state.t - self._since) / _HANDOVER_SECONDS) > 0:
+            if (left := 1 - (state.t - self._since) / HANDOVER_SECONDS) > 0:
                 command.torque = np.add(command.torque, left * self._step)
             else:
                 self._step = None

@@ -37,9 +37,8 @@ class McapOutput:
         metadata: records.Metadata,
         attachments: Iterable[records.Attachment],
     ) -> None:
-        self._file = file
+        self.file = file
         self._size = 0
-        self._compressor = zstandard.ZstdCompressor(level=1)
         self._schemas, self._channels = list(schemas), list(channels)
         self._counts: Counter[int] = Counter()
         self._span: tuple[int, int] | None = None
@@ -67,7 +66,7 @@ class McapOutput:
             indexes[channel] = _message_index(channel, times_ns, column + stride * np.arange(len(times_ns)))
             column += _MESSAGE.itemsize + payload.shape[1]
         content = np.hstack(parts).tobytes()
-        packed = self._compressor.compress(content)
+        packed = zstandard.compress(content, level=1)
         first, last = int(times_ns.min()), int(times_ns.max())
         chunk = _encode(records.Chunk("zstd", packed, last, first, zlib.crc32(content), len(content)))
         start, length = self._append(b"".join([chunk, *indexes.values()]))
@@ -130,11 +129,11 @@ class McapOutput:
         rest = memoryview(data)
         try:
             while rest:
-                rest = rest[self._file.write(rest) :]
+                rest = rest[self.file.write(rest) :]
         except OSError:
             with suppress(OSError):
-                self._file.seek(self._size)
-                self._file.truncate()
+                self.file.seek(self._size)
+                self.file.truncate()
             raise
         self._size += len(data)
         return self._size - len(data), len(data)

@@ -154,6 +154,10 @@ class _Rerun:
     def add_event(self, event: Event) -> None:
         if event.kind == "run":
             self._begin(event)
+        elif event.kind == "late" and self._controller is not None:
+            # Its answer was not used, but the controller may remember the call.
+            state, target = (event.details[key] for key in ("state", "target"))
+            self._controller.update(_state(state), Target(**_arrays(Target, target)))
         elif note := loss_note(event, self._origin):
             # What a controller remembered of the lost ticks cannot be made again.
             cut = self._controller is not None and not event.details.get("to_end")
@@ -240,12 +244,15 @@ def _given(values: Array | None) -> Array | None:
 
 
 def _state(logged: dict[str, Any]) -> State:
-    values: dict[str, Any] = {
+    return State(**_arrays(State, logged))
+
+
+def _arrays(kind: type[State | Target], logged: dict[str, Any]) -> dict[str, Any]:
+    return {
         each.name: np.array(value, dtype=float) if isinstance(value, list) else value
-        for each in fields(State)
+        for each in fields(kind)
         if (value := logged.get(each.name)) is not None
     }
-    return State(**values)
 
 
 def _whole_torque(requests: Array, ticks: Ticks) -> Array:

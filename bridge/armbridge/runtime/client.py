@@ -1,0 +1,317 @@
+"""A supervisor in another process, as the user's process sees it. `process.py` is the other end.
+
+Nothing here is needed for the arm's safety. The user's code is run by the thread that called `run`.
+"""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from itertools import count
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armbridge import system
+from armbridge.children import Child
+from armbridge.errors import Fault, told
+from armbridge.logs.ticks import Event, Sink, Ticks, state_in, target_in
+from armbridge.runtime.controllers import is_built_in
+from armbridge.runtime.lifecycle import CLOSED
+from armbridge.runtime.messages import (
+    HANG_SECONDS,
+    Answer,
+    BuiltIn,
+    Call,
+    Ending,
+    InClient,
+    Interrupt,
+    Opening,
+    Query,
+    Reply,
+    Run,
+    UserError,
+)
+from armbridge.runtime.recorder import Recorder
+from armbridge.runtime.requests import fill_request
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.laws import settings_of
+from armbridge_controllers.control.signals import State, Target
+from armbridge_controllers.trajectories.base import Motion
+from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.hardware.backend import Modes
+    from armbridge.runtime.stopping import Outcome
+
+_PROCESS = "armbridge.runtime.process"
+_WAKE_SECONDS = 0.1  # Windows takes no Ctrl-C in a wait
+_EXIT_SECONDS = 10.0  # for a supervisor that has closed
+
+_started_early: ContextVar[list[Child] | None] = ContextVar("started_early", default=None)
+_log = logging.getLogger("armbridge")
+
+
+@contextmanager
+def head_start(wanted: bool) -> Iterator[None]:
+    """Starts a supervisor's process now, for the next that is opened inside, so that both load at once."""
+    if not wanted or _started_early.get():
+        yield
+        return
+    token = _started_early.set(children := [Child(_PROCESS)])
+    try:
+        yield
+    finally:
+        _started_early.reset(token)
+        for child in children:
+            child.end(0)
+
+
+class _PendingCall:
+    """`in_users_code` is the time at which the calling thread went into it, or None."""
+
+    def __init__(self, number: int, run: Run | None) -> None:
+        self.number, self.run = number, run
+        self.inbox: SimpleQueue[Query | Reply] = SimpleQueue()
+        self.reply: Reply | None = None
+        self.thread = threading.current_thread()
+        self.state: State | None = None
+        self.in_users_code: float | None = None
+        self.was_broken_into = False
+        self.gate = threading.Lock()
+
+    def finish(self, reply: Reply) -> None:
+        """If the arm was stopped because the user's code is stuck, breaks into that as Ctrl-C would."""
+        self.reply = reply
+        self.inbox.put(reply)
+        with self.gate:
+            is_stuck = self.in_users_code is not None and time.monotonic() - self.in_users_code > HANG_SECONDS / 2
+            can_break = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            if reply.error and is_stuck and can_break and self.thread is threading.main_thread():
+                self.was_broken_into = True
+                system.interrupt_main_thread()
+
+
+class SupervisorProcess:
+    """Has the methods of a `Supervisor`. If anything interrupts one, the arm is stopped first."""
+
+    router = None
+
+    def __init__(self, opening: Opening, sink: Sink) -> None:
+        early = _started_early.get()
+        self._child = early.pop() if early else Child(_PROCESS)
+        self._dt, self._t, self._models = 1 / opening.arm.rate, opening.t, [opening.arm.model]
+        self._numbers = count(1)
+        self._pending: dict[int, _PendingCall] = {}
+        self._ended: Exception | None = None
+        self._is_expected_to_end = True
+        self._recorder = Recorder(sink, real_time=True)
+        self._child.listen(self._hear, self._note_end)
+        try:
+            self.modes: Modes = self._await(self._send("open", opening))
+        except BaseException:
+            self._finish()
+            raise
+        self._max_kd, self._is_expected_to_end = self.modes.drive_damping, False
+
+    def send_ticks(self) -> None:
+        """From now on the sink is given the ticks, as well as the events."""
+        self._child.send(Call(0, "send_ticks", ()))
+
+    def state(self) -> State:
+        for call in tuple(self._pending.values()):
+            if call.thread is threading.current_thread() and call.in_users_code and call.state:
+                return call.state
+        state: State = self._await(self._send("state"))
+        return state
+
+    def anchor(self) -> tuple[State, Array]:
+        anchor: tuple[State, Array] = self._await(self._send("anchor"))
+        return anchor
+
+    def route(self, start: Array, goal: Array) -> Motion:
+        route: Motion = self._drive(self._send("route", start, goal))
+        return route
+
+    def prepare(self, first: Array | None) -> State:
+        state: State = self._drive(self._send("prepare", first))
+        return state
+
+    def run(self, run: Run) -> State:
+        state: State = self._drive(self._send("run", self._without_users_code(run), run=run))
+        return state
+
+    def watch(self, run: Run) -> State:
+        state: State = self._drive(self._send("watch", self._without_users_code(run), run=run))
+        return state
+
+    def release(self, at_once: bool) -> "Outcome":
+        outcome: Outcome = self._drive(self._send("release", at_once))
+        return outcome
+
+    def stop(self, error: BaseException) -> BaseException:
+        reply, interruption = self._sit_out(self._send("stop", _stand_in(error)))
+        for note in getattr(reply.value, "__notes__", ()):
+            error.add_note(note)
+        if isinstance(error, Fault) and reply.value:
+            error.ticks = reply.value.ticks
+        if interruption and isinstance(error, Exception):
+            _log.error("%s", told(error))
+            raise interruption from None
+        return error
+
+    def close(self, cause: BaseException | None = None, keep_log: bool = False) -> Ending:
+        self._is_expected_to_end = True
+        reply, interruption = self._sit_out(self._send("close", cause and _stand_in(cause), keep_log))
+        self._finish()
+        t, log, errors = reply.value or Ending(self._t, None, [])
+        return Ending(t, log, [error for error in (interruption, reply.error, *errors) if error is not None])
+
+    def _finish(self) -> None:
+        self._ended = self._ended or InputError(CLOSED)
+        self._child.end(_EXIT_SECONDS)
+        self._recorder.finish()
+
+    def _without_users_code(self, run: Run) -> Run:
+        controller: Any = run.controller and InClient()
+        if is_built_in(law := run.controller):
+            if not any(law.model is model for model in self._models):
+                self._models.append(law.model)
+                self._child.send(Call(0, "add_model", (law.model,)))
+            controller = BuiltIn(law.name, self._models.index(law.model), settings_of(law))
+        motion: Any = run.motion if run.motion is None or _is_ours(run.motion) else InClient()
+        until: Any = run.until and InClient()
+        return replace(run, controller=controller, motion=motion, until=until)
+
+    def _send(self, method: str, *arguments: object, run: Run | None = None) -> _PendingCall:
+        call = _PendingCall(next(self._numbers), run)
+        self._pending[call.number] = call
+        if self._ended is None:
+            self._child.send(Call(call.number, method, arguments))
+        else:
+            call.finish(Reply(call.number, None, self._ended))
+        return call
+
+    def _next(self, call: _PendingCall) -> Query | Reply:
+        while True:
+            with suppress(Empty):
+                return call.inbox.get(timeout=_WAKE_SECONDS)
+
+    def _await(self, call: _PendingCall) -> Any:
+        """The call's result. Meanwhile this thread answers the supervisor's queries."""
+        try:
+            while isinstance(message := self._next(call), Query):
+                if call.reply is None:
+                    self._answer(call, message)
+        finally:
+            self._pending.pop(call.number, None)
+        if message.error:
+            raise message.error
+        return message.value
+
+    def _drive(self, call: _PendingCall) -> Any:
+        try:
+            return self._await(call)
+        except BaseException as error:
+            if not (call.reply and error is call.reply.error):
+                self._pending[call.number] = call
+                if isinstance(error, KeyboardInterrupt):
+                    self._child.send(Interrupt())
+                self.stop(error)
+                self._pending.pop(call.number, None)
+                if call.reply and call.reply.error:  # a fault came first, and must not be hidden
+                    _log.error("%s", told(call.reply.error))
+            raise
+
+    def _sit_out(self, call: _PendingCall) -> tuple[Reply, BaseException | None]:
+        """Waits for a stop whatever comes, and passes Ctrl-C on. Returns any interruption with the reply."""
+        interruption = None
+        while call.reply is None:
+            try:
+                with suppress(Empty):
+                    call.inbox.get(timeout=_WAKE_SECONDS)
+            except (KeyboardInterrupt, SystemExit) as error:
+                interruption = error
+                if isinstance(error, KeyboardInterrupt):
+                    self._child.send(Interrupt())
+        self._pending.pop(call.number, None)
+        return call.reply, interruption
+
+    def _answer(self, call: _PendingCall, query: Query) -> None:
+        try:
+            try:
+                call.in_users_code = time.monotonic()
+                answer = self._run_users_code(call, query)
+            finally:
+                with call.gate:
+                    call.in_users_code = None
+                if call.was_broken_into:
+                    time.sleep(_WAKE_SECONDS)  # so that the signal lands here, if the code had just returned
+            self._child.send(answer)
+        except KeyboardInterrupt:
+            if not call.was_broken_into:
+                raise
+
+    def _run_users_code(self, call: _PendingCall, query: Query) -> Answer:
+        run, row = call.run, np.frombuffer(query.row)
+        assert run
+        call.state = state_in(row, self._dt, self._max_kd)
+        if run.until is not None and run.until():
+            return Answer(call.number, None, None)
+        has_own_motion = run.motion is not None and not _is_ours(run.motion)
+        has_own_controller = run.controller is not None and run.reset_from is not None
+        if not (has_own_motion or has_own_controller):
+            return Answer(call.number, b"", None)
+        target = run.motion.sample(query.time) if run.motion and has_own_motion else target_in(row, query.push)
+        rows = np.empty((8, len(call.state.q)))
+        rows[0], rows[1], rows[2] = target.q, target.qd, target.qdd
+        if run.controller is not None and has_own_controller:
+            fill_request(run.controller.update(state_in(row, self._dt, self._max_kd), target), target, rows[3:])
+        return Answer(call.number, rows.tobytes(), target.push)
+
+    def _hear(self, message: object) -> None:
+        match message:
+            case Query(call=number) if call := self._pending.get(number):
+                call.inbox.put(message)
+            case Reply(number=number) if call := self._pending.get(number):
+                call.finish(message)
+            case Ticks():
+                for row in message.rows:
+                    self._recorder.add_tick(row)
+            case Event():
+                self._t = message.t
+                self._recorder.add_event(message)
+            case logging.LogRecord() if (logger := logging.getLogger(message.name)).isEnabledFor(message.levelno):
+                logger.handle(message)
+
+    def _note_end(self) -> None:
+        fault = Fault(
+            "the supervisor process has ended, and nothing is commanding the arm. Unless it stopped the arm "
+            "first, the servos are left to their watchdog: support the arm, and see to its power.",
+            cause="supervisor",
+        )
+        self._ended = self._ended or fault
+        if not self._is_expected_to_end:
+            _log.error("%s", fault)
+        for call in tuple(self._pending.values()):
+            if call.reply is None:
+                call.finish(Reply(call.number, None, self._ended))
+
+
+def _is_ours(motion: Motion) -> bool:
+    """Whether it is plain mathematics, which the supervisor can sample for itself."""
+    return type(motion).__module__.startswith("armbridge_controllers.")
+
+
+def _stand_in(error: BaseException) -> BaseException:
+    """What the supervisor needs to know of an error in this process."""
+    if isinstance(error, Fault):
+        return Fault(str(error), cause=error.cause, joint=error.joint)
+    if isinstance(error, Exception):
+        return UserError(repr(error))
+    return KeyboardInterrupt() if isinstance(error, KeyboardInterrupt) else SystemExit()

@@ -1,0 +1,359 @@
+"""The owner of one backend, with its guard, its built-in controllers, its stop policy and its log.
+
+On the real clock it has a process of its own (`process.py`), and on a stepped one it is in the caller's.
+Invariants: every way out of a powered stage passes through `_stop`, and a fault latches.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from functools import cached_property
+from math import inf
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from armbridge.errors import BusError, Fault, told
+from armbridge.logs.ticks import EFFORT, Phase, Q, Sink
+from armbridge.runtime import moves
+from armbridge.runtime.backends import open_backend
+from armbridge.runtime.guard import Guard
+from armbridge.runtime.lifecycle import CLOSED, POWERED, Stage, Trigger, after
+from armbridge.runtime.loop import Caller, Cancelled, Loop, Segment, described
+from armbridge.runtime.messages import Ending, Opening, Run
+from armbridge.runtime.parking import ParkingPlanner
+from armbridge.runtime.recorder import Recorder, Sinks
+from armbridge.runtime.refusals import refuse_to_enable
+from armbridge.runtime.stopping import Interrupts, Outcome, Stop
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.gains import joint_gains
+from armbridge_controllers.control.signals import State
+from armbridge_controllers.dynamics.model import warm_up
+from armbridge_controllers.trajectories.base import Motion
+from armbridge_controllers.trajectories.glide import Glide, Hold
+from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.runtime.planning.router import Router
+
+# A move that was cut short goes on at its speed if the next run has the same goal and comes this soon.
+_RESUME_SECONDS = 0.02
+
+_log = logging.getLogger("armbridge")
+
+
+class _CutMove(NamedTuple):
+    goal: Array
+    segment: Segment
+    ended: float
+
+
+class Supervisor:
+    """Opening one powers nothing. `sink` is given what the log is, and is left open. Any thread may call."""
+
+    def __init__(self, opening: Opening, sink: Sink, caller: Caller | None = None) -> None:
+        arm = self._arm = opening.arm
+        self.stage, self.interrupts = Stage.IDLE, Interrupts()
+        self.router: Router | None = None
+        self._caller, self._lock = caller or Caller(), threading.RLock()
+        self._sink, self._log, self._sinks = sink, opening.log, Sinks()
+        self._fault: Fault | None = None
+        self._unreported: Exception | None = None
+        self._rest: Array | None = None
+        self._hold: Segment | None = None
+        self._cut: _CutMove | None = None
+        with ExitStack() as on_failure:
+            on_failure.callback(self._sinks.close)
+            if opening.log is not None:
+                opening.log.claim()
+                self._sinks.attach(opening.log)
+            self._resources = on_failure.enter_context(ExitStack())
+            self._loop = self._open(opening)
+            self.modes = self._loop.backend.modes
+            name = opening.backend if isinstance(opening.backend, str) else "hardware"
+            self._loop.event("backend", name=name, rate=arm.rate, position_only=self.modes.position_only.tolist())
+            self._loop.look()
+            self._sinks.attach(sink)
+            on_failure.pop_all()
+
+    @property
+    def next_hold(self) -> float:
+        """When `hold` is next due, on the clock."""
+        return self._loop.deadline if self.stage is Stage.HOLDING else inf
+
+    def state(self) -> State:
+        """The arm now. If no loop is reading it in real time, it is read afresh."""
+        if self._loop.clock.real and self.stage in (Stage.IDLE, Stage.FAULTED):
+            self._loop.look()
+        return self._loop.state()
+
+    def anchor(self) -> tuple[State, Array]:
+        """The state, and the pose from which the next motion starts."""
+        return self.state(), self._loop.anchor
+
+    def route(self, start: Array, goal: Array) -> Motion:
+        """The quickest clear way through the scene."""
+        assert self.router
+        route = self.router.route(start, goal, speed=1.0)
+        if self.stage is Stage.HOLDING and self._loop.clock.real:
+            with self._driving():
+                moves.hold(self._loop, inf, route.done)
+        return route.result()
+
+    def prepare(self, first: Array | None) -> State:
+        """Enables the arm if need be, and takes it slowly to the pose `first`. Returns the state to reset with."""
+        loop = self._loop
+        with self._driving():
+            if first is not None and not moves.is_at(loop, first, loop.anchor):
+                moves.go(loop, moves.planned(loop, self._slow_route(loop.anchor, first)), first)
+        return moves.handover_state(loop)
+
+    def run(self, run: Run) -> State:
+        loop, controller = self._loop, run.controller
+        assert controller and run.identity
+        motion, offset = self._resumed(run) or (run.motion or Hold(loop.anchor), 0.0)
+        segment = Segment(
+            *(Phase.RUN, controller, motion, run.seconds),
+            until=run.until,
+            tracking=run.tracking,
+            keeps_target=run.keeps_target,
+            clear=run.clear,
+            offset=offset,
+        )
+        segment = self._caller.adopt(segment)
+        if (state := run.reset_from) is None:
+            state = moves.handover_state(loop, to_rest=not offset)
+            controller.reset(state)
+        with self._driving():
+            loop.event("run", **run.identity, state=described(state))
+            loop.follow(segment)
+            q, limits = loop.reading[Q], self._arm.limits
+            loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))
+            if run.goal is not None and run.keeps_target and segment.time is not None:
+                self._cut = _CutMove(run.goal, segment, loop.t)
+        return loop.state()
+
+    def watch(self, run: Run) -> State:
+        loop = self._loop
+        with self._lock:
+            self._fire(Trigger.WATCH)
+            try:
+                loop.take_over(None)
+                with suppress(Cancelled):
+                    loop.follow(self._caller.adopt(Segment(Phase.WATCH, seconds=run.seconds, until=run.until)))
+            finally:
+                self._come_to_rest()
+        return loop.state()
+
+    def hold(self) -> None:
+        """One tick between runs. The caller hears of a fault at its next call."""
+        try:
+            self._hold = self._hold or moves.holding(self._loop, Hold(self._loop.anchor))
+            self._loop.tick(self._hold)
+        except Cancelled:
+            pass
+        except Exception as error:
+            fault = error if isinstance(error, Fault) else Fault(str(error), cause="bus")
+            self._stop(fault)
+            self._unreported = fault
+
+    def stop(self, error: BaseException) -> BaseException:
+        """Runs the stop policy because of an error in the caller, and notes on it what became of the arm."""
+        with self._lock:
+            self._stop(error)
+        return error
+
+    def release(self, at_once: bool) -> Outcome:
+        """Turns off an arm that an earlier program left powered, having let it down unless `at_once`."""
+        loop = self._loop
+        loop.look()
+        if not loop.backend.powered:
+            return Outcome("not powered", True)
+        if at_once:
+            loop.backend.stop("release")
+            return Outcome("released", True)
+        outcome = Outcome("interrupted", False)
+        with self._driving():
+            outcome = self._stop(None, Stop.let_down) or outcome
+            self._unreported = None
+        return outcome
+
+    def close(self, cause: BaseException | None = None, keep_log: bool = False) -> Ending:
+        """Ends any run, runs the stop policy and lets go. `cause` is why, if it is no ordinary end."""
+        self._caller.cancelled = True
+        with self._lock:
+            if self.stage is Stage.CLOSED:
+                return Ending(self._loop.now(), None, [])
+            log = None
+            try:
+                with self._resources:
+                    self._stop(cause)
+                    self._fire(Trigger.CLOSE)
+            finally:
+                self._sinks.detach(self._sink)
+                if keep_log and self._log and not self._caller.gone and self._sinks.detach(self._log):
+                    log = self._log.suspended()
+                self._sinks.close()
+        errors = [self._deferred(), self._unreported, *self._sinks.failures]
+        return Ending(self._loop.now() + self._loop.dt, log, [error for error in errors if error is not None])
+
+    def _open(self, opening: Opening) -> Loop:
+        arm, clock, backend, resources = self._arm, opening.clock, opening.backend, self._resources
+        warm_up(arm.model)
+        if arm.file.scene is not None:
+            from armbridge.runtime.planning.router import Router
+
+            self.router = Router(arm)
+            resources.callback(self.router.close)
+        if isinstance(backend, str):
+            backend = open_backend(backend, arm, clock, port=opening.port, start=opening.start)
+        resources.callback(backend.close)
+        recorder = Recorder(self._sinks, real_time=clock.real)
+        resources.callback(recorder.finish)
+        gains = joint_gains(arm.model, 1 / arm.rate, backend.modes.drive_damping)
+        guard = Guard(arm, backend.modes, gains, self.router.collision_ahead if self.router else None)
+        return Loop(arm, backend, clock, guard, recorder, self._caller, opening.t)
+
+    def _fire(self, trigger: Trigger) -> None:
+        self.stage, self._hold = after(self.stage, trigger), None
+
+    def _come_to_rest(self) -> None:
+        if self.stage in (Stage.WATCHING, Stage.STOPPING):  # or else it was closed from within
+            self._fire(Trigger.LATCH if self._fault else Trigger.FINISH)
+        self._loop.recorder.settle()
+
+    @contextmanager
+    def _driving(self) -> Iterator[None]:
+        """Inside, the caller has the loop of an enabled arm. If it raises, the arm is stopped first."""
+        with self._lock:
+            if self._fault:
+                self._unreported = None
+                raise self._fault
+            if self.stage is Stage.CLOSED:
+                raise InputError(CLOSED)
+            self._cut = None
+            was_powered = self.stage in POWERED
+            if was_powered:
+                self._fire(Trigger.RUN)
+            try:
+                with suppress(Cancelled):
+                    if not was_powered:
+                        self._enable()
+                        self._fire(Trigger.RUN)
+                with suppress(Cancelled):
+                    yield
+                if self.stage in (Stage.RAMPING, Stage.RUNNING):
+                    self._fire(Trigger.FINISH)
+                self._loop.recorder.settle()
+            except BaseException as error:
+                if self.stage is Stage.CLOSED and isinstance(error, Exception):
+                    return  # a signal handler closed the bridge under a tick
+                is_bus = isinstance(error, BusError) and self.stage in POWERED
+                failure = Fault(str(error), cause="bus") if is_bus else error
+                self._stop(failure)
+                if (interruption := self._deferred()) and isinstance(failure, Exception):
+                    _log.error("%s", told(failure))
+                    raise interruption from None
+                if failure is error:
+                    raise
+                raise failure from error
+
+    def _enable(self) -> None:
+        arm, loop, backend = self._arm, self._loop, self._loop.backend
+        after(self.stage, Trigger.ENABLE)
+        loop.look()
+        refuse_to_enable(arm, self.modes, loop.gains, loop.anchor, on_bus=not backend.is_simulation)
+        self._rest = None if arm.file.stop.pose is None else arm.pose(arm.file.stop.pose)
+        if loop.clock.real and self.router is None and (self._rest is not None or not backend.powered):
+            self._parking.route(loop.anchor, loop.anchor, moves.SLOW)  # loads what would stall a powered arm
+        loop.guard.arm_all()
+        loop.servo_faults.clear()
+        loop.look()
+        was_carried = backend.powered
+        backend.enable(arm.rate)
+        self._fire(Trigger.ENABLE)
+        self.interrupts = Interrupts()
+        if self._rest is None and not was_carried:  # where it lay unpowered, it can be let go again
+            self._rest = np.clip(loop.anchor, arm.limits.lower, arm.limits.upper)
+        loop.look()
+        loop.guard.allow_start(loop.anchor)
+        if not was_carried:
+            moves.ramp_in(loop)
+        elif backend.is_simulation:
+            loop.take_over(None)
+        else:
+            still = np.zeros(arm.model.n)
+            expected, effort = arm.model.expected_effort(loop.anchor, still, still), loop.reading[EFFORT]
+            loop.take_over(np.where(np.isnan(effort), expected, effort))
+        self._fire(Trigger.FINISH)
+
+    def _stop(self, cause: BaseException | None, how: Callable[[Stop], Outcome] | None = None) -> Outcome | None:
+        """By default, runs the stop policy. Returns None if the arm is not powered."""
+        if self.stage not in POWERED:
+            return None
+        loop, policy = self._loop, self._arm.file.stop.policy
+        self._fire(Trigger.STOP)
+        if isinstance(cause, Fault):
+            self._fault, cause.ticks = cause, loop.recorder.recent()
+            loop.event("fault", cause=cause.cause, joint=cause.joint, message=str(cause))
+        elif isinstance(cause, Exception):
+            loop.event("fault", cause="exception", joint=None, message=repr(cause))
+        elif isinstance(cause, KeyboardInterrupt):
+            self.interrupts.note()
+        if loop.backend.is_simulation and policy == "park" and self._rest is None and cause is None:
+            loop.backend.stop("hold")  # a simulation has nowhere that it rests, and nothing to drop
+            outcome = Outcome("left where it was", True)
+        else:
+            stop = Stop(loop, self._rest, self._parking_route, self.interrupts)
+            outcome = how(stop) if how else stop.run(policy)
+        loop.event("stop", policy=policy, outcome=outcome.words, bus=asdict(loop.backend.health))
+        self._come_to_rest()
+        if isinstance(cause, Exception):
+            cause.add_note(f"The arm was {outcome.words.removesuffix('.')}.")
+        elif not outcome.done:
+            self._unreported = Fault(f"the arm was {outcome.words}", cause="stop")
+        elif cause is not None or self.interrupts.count or self.interrupts.deferred:
+            _log.info("Interrupted. The arm was %s.", outcome.words)
+        return outcome
+
+    def _deferred(self) -> BaseException | None:
+        """What interrupted the last stop, once, if this is the process that it was meant for."""
+        interruption, self.interrupts.deferred = self.interrupts.deferred, None
+        return None if self._loop.clock.real else interruption
+
+    def _resumed(self, run: Run) -> tuple[Motion, float] | None:
+        """The rest of a move that the run before left unfinished, so that short runs add up to it."""
+        cut, loop = self._cut, self._loop
+        if cut is None or run.goal is None or not np.array_equal(cut.goal, run.goal):
+            return None
+        motion, time = cut.segment.motion, cut.segment.offset + (cut.segment.time or 0.0) + loop.dt
+        assert motion
+        is_soon = loop.now() - cut.ended < loop.dt + max(_RESUME_SECONDS, 2 * loop.dt)
+        return (motion, time) if is_soon and time < motion.duration else None
+
+    @cached_property
+    def _parking(self) -> ParkingPlanner:
+        planner = ParkingPlanner(self._arm)
+        self._resources.callback(planner.close)
+        return planner
+
+    def _slow_route(self, start: Array, goal: Array, *, to_rest: bool = False) -> Future[Motion]:
+        limits = self._arm.limits
+        if self.router is None:
+            route: Future[Motion] = Future()
+            route.set_result(Glide(start, goal, limits, moves.SLOW))
+            return route
+        start, goal = np.clip([start, goal], limits.lower, limits.upper)
+        return self.router.route(start, goal, speed=moves.SLOW, to_rest=to_rest)
+
+    def _parking_route(self, start: Array, goal: Array) -> Future[Motion]:
+        if self.router is not None:
+            return self._slow_route(start, goal, to_rest=True)
+        if self._loop.clock.real:
+            return ThreadPoolExecutor(1).submit(self._parking.route, start, goal, moves.SLOW)
+        route: Future[Motion] = Future()
+        route.set_result(self._parking.route(start, goal, moves.SLOW))
+        return route

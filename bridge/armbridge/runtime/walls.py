@@ -1,0 +1,191 @@
+"""Joint limits as walls: a command that would carry a joint past its range or its speed is overridden.
+
+The speed allowed at a distance d from a limit is that from which the joint stops there if it coasts for T
+and then brakes at a, and at most its velocity limit:
+
+    v(d) = sqrt((a T)^2 + 2 a d) - a T        and d / T past the limit, so that the wall pushes back
+
+A command is left alone unless the model predicts, from qdd = M^-1 (tau - h - load), that it will soon take
+the joint over that speed. From then until it asks for less, the joint is given at most
+
+    tau = h + load + kd (v(d) - qd) + I dv/dt
+
+With T = kd / kp, this is a spring and damper at the limit itself. It is a control barrier function
+for each joint alone (Ames et al., "Control barrier functions: theory and applications", 2019). `load` is what
+the model leaves unexplained, such as a payload or a hand, from a first-order disturbance observer.
+
+A position-only servo closes its own loop, so there the goal is slowed instead: see `clamps.py`.
+"""
+
+from math import inf, isfinite, sqrt
+
+import numpy as np
+
+from armbridge.config.arm import Arm
+from armbridge.logs.ticks import AGE, KD, KP, POSITION, QD, TORQUE, VELOCITY, Q
+from armbridge.runtime.clamps import (
+    BRAKING,
+    EFFORT,
+    EFFORT_STEP,
+    LOWER,
+    POSITION_ONLY,
+    SPEED,
+    SPEED_TRIP,
+    UPPER,
+)
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.compiled import compiled
+from armbridge_controllers.control.gains import Gains
+
+# Rows of the constants: the wall's gains, the limit on a motion's acceleration, and how far a joint may run
+# ahead of a target that stops in time.
+_KP, _KD, _PLANNED, _SLACK = range(4)
+# Rows of the memory. `_SIDE` is 1 or -1 while a wall has the joint. `_FLOOR` and `_CEILING` are the walls'
+# places, which lie past the limits for as long as a joint that started there does.
+_SIDE, _LOAD, _LAST_SPEED, _LAST_SAMPLED, _FLOOR, _CEILING, _EXCESS, _MEASURED = range(8)
+
+_SLACKS = {"rad": 0.005, "m": 0.001}
+_SPEED_TOLERANCE = 1.1  # a motion at the velocity limit is followed with some ripple
+_LOAD_SECONDS = 0.1  # the observer's time constant: long enough to smooth a differenced velocity
+_REACTION_TICKS = 2.5  # from a sample, to a command, to the sample that shows its effect
+_INERTIA_SECONDS = 0.02  # M changes slowly, and is the dearest part
+_LEAST_INERTIA = 1e-9
+
+
+class Walls:
+    """`bounds` is the guard's table, which it goes on changing."""
+
+    def __init__(self, arm: Arm, bounds: Array, gains: Gains) -> None:
+        n = arm.model.n
+        slack = [_SLACKS[joint.unit] for joint in arm.description.independent]
+        self._model, self._bounds = arm.model, bounds
+        self._constants = np.array([gains.kp, gains.kd, arm.limits.acceleration, slack])
+        self._reaction = _REACTION_TICKS / arm.rate + arm.file.delay
+        self._memory, self._still, self._no_target = np.zeros((8, n)), np.zeros(n), np.full((3, n), np.nan)
+        self._inertia, self._inertia_due = np.stack([np.eye(n)] * 2), -inf
+        self.reset(arm.home)
+
+    @property
+    def load(self) -> Array:
+        """(n,) The torque that the joints have lately needed beyond the model's."""
+        return np.array(self._memory[_LOAD])
+
+    def reset(self, q: Array) -> None:
+        self._memory[:], self._inertia_due = 0.0, -inf
+        self._memory[_LAST_SAMPLED] = np.nan
+        self.allow(q)
+
+    def allow(self, q: Array) -> None:
+        """A joint that lies past a limit is not pulled back, but goes no further."""
+        self._memory[_FLOOR] = np.minimum(self._bounds[LOWER], q)
+        self._memory[_CEILING] = np.maximum(self._bounds[UPPER], q)
+
+    def restrain(self, t: float, reading: Array, before: Array, target: Array | None, command: Array) -> None:
+        """Changes `command` (5, n) in place.
+
+        `before` (n,) is the torque sent in the last tick, and `target` (3, n) is given if it is followed.
+        """
+        if t >= self._inertia_due:
+            self._inertia_due = t + _INERTIA_SECONDS
+            mass = self._model.mass_matrix(reading[Q]) + _LEAST_INERTIA * np.eye(len(before))
+            self._inertia[0], self._inertia[1] = mass, np.linalg.inv(mass)
+        bias = self._model.expected_effort(reading[Q], reading[QD], self._still)
+        _restrain(
+            *(t, self._reaction, reading, before, bias, self._no_target if target is None else target),
+            *(self._inertia, self._bounds, self._constants, self._memory, command),
+        )
+
+
+@compiled
+def _observe(t: float, reading: Array, before: Array, bias: Array, mass: Array, memory: Array) -> None:
+    """load += dt / tau (tau_sent - h - M qdd - load), for each joint that has given a new sample."""
+    n = len(before)
+    for j in range(n):
+        dt = t - reading[AGE, j] - memory[_LAST_SAMPLED, j]
+        memory[_MEASURED, j] = (reading[QD, j] - memory[_LAST_SPEED, j]) / dt if dt > 1e-5 else 0.0
+    for j in range(n):
+        sampled = t - reading[AGE, j]
+        dt = sampled - memory[_LAST_SAMPLED, j]
+        if dt > 1e-5 and isfinite(before[j]):
+            unexplained = before[j] - bias[j]
+            for k in range(n):
+                unexplained -= mass[j, k] * memory[_MEASURED, k]
+            memory[_LOAD, j] += min(dt / _LOAD_SECONDS, 0.3) * (unexplained - memory[_LOAD, j])
+        memory[_LAST_SAMPLED, j], memory[_LAST_SPEED, j] = sampled, reading[QD, j]
+
+
+@compiled
+def _restrain(
+    t: float,
+    reaction: float,
+    reading: Array,
+    before: Array,
+    bias: Array,
+    target: Array,
+    inertia: Array,
+    bounds: Array,
+    constants: Array,
+    memory: Array,
+    command: Array,
+) -> None:
+    n, mass, inverse = len(before), inertia[0], inertia[1]
+    _observe(t, reading, before, bias, mass, memory)
+    for j in range(n):
+        q, qd, most = reading[Q, j], reading[QD, j], bounds[EFFORT, j]
+        memory[_FLOOR, j] = min(bounds[LOWER, j], max(memory[_FLOOR, j], q))
+        memory[_CEILING, j] = max(bounds[UPPER, j], min(memory[_CEILING, j], q))
+        asked = command[TORQUE, j] + command[KP, j] * (command[POSITION, j] - q)
+        asked += command[KD, j] * (command[VELOCITY, j] - qd)
+        excess = min(max(asked, -most), most) - bias[j] - memory[_LOAD, j]
+        memory[_EXCESS, j] = 0.0 if bounds[POSITION_ONLY, j] else excess
+
+    for j in range(n):
+        if bounds[POSITION_ONLY, j]:
+            continue
+        q, kp, kd, braking = reading[Q, j], constants[_KP, j], constants[_KD, j], bounds[BRAKING, j]
+        hold, qdd = bias[j] + memory[_LOAD, j], 0.0
+        for k in range(n):
+            qdd += inverse[j, k] * memory[_EXCESS, k]
+        # A torque cannot be taken back faster than `effort_rate`, and acts at half its size meanwhile.
+        ahead = reaction + abs(memory[_EXCESS, j]) / bounds[EFFORT_STEP, j] / 2
+        coasting = max(reaction, kd / max(kp, 1e-12))
+        fastest = bounds[SPEED, j] if isfinite(bounds[SPEED_TRIP, j]) else inf
+        held, memory[_SIDE, j] = memory[_SIDE, j], 0.0
+
+        for side in (1.0, -1.0):  # everything below is signed towards this side's limit
+            wall = memory[_CEILING, j] if side > 0 else memory[_FLOOR, j]
+            room, speed = side * (wall - q), side * reading[QD, j]
+            stoppable = room / coasting
+            if room > 0 and isfinite(room):
+                stoppable = sqrt((braking * coasting) ** 2 + 2 * braking * room) - braking * coasting
+            soon = speed + side * qdd * ahead
+            too_fast, too_near = soon > _SPEED_TOLERANCE * fastest, soon > stoppable
+            if (too_fast or too_near) and isfinite(target[0, j]):
+                # A motion may run at the velocity limit and end on a limit. Only a departure from it counts.
+                aim, spare = max(side * target[1, j], 0.0), side * (wall - target[0, j])
+                soon = max(soon - side * target[2, j] * ahead, 0.0)
+                spare -= aim**2 / (2.1 * constants[_PLANNED, j])
+                lead = side * (q - target[0, j]) + (soon - aim) * ahead + (soon**2 - aim**2) / (2 * braking)
+                too_fast &= soon > _SPEED_TOLERANCE * fastest
+                too_near &= spare < -constants[_SLACK, j] / 2 or lead > max(constants[_SLACK, j], spare / 2)
+            allowed = min(stoppable, fastest)
+            if not (too_fast or too_near or (held == side and speed > 0.8 * allowed)):
+                continue
+
+            # What the free joints' torques do to this one is cancelled.
+            feed_forward = 0.0
+            for k in range(n):
+                if k != j and memory[_SIDE, k] == 0.0:
+                    feed_forward -= side * inverse[j, k] * memory[_EXCESS, k] / inverse[j, j]
+            if stoppable < fastest and speed > 0:
+                slowing = braking * speed / (max(stoppable, 0.0) + braking * coasting)
+                feed_forward -= min(slowing, 2 * braking) / inverse[j, j]
+            if isfinite(before[j]) and (pushing := side * (before[j] - hold)) > 0:
+                feed_forward -= kd * inverse[j, j] * pushing**2 / (2 * bounds[EFFORT_STEP, j])
+            ceiling = feed_forward + kd * (allowed - speed)
+            if side * memory[_EXCESS, j] > ceiling:
+                memory[_SIDE, j], memory[_EXCESS, j] = side, side * ceiling
+                # The spring about the present pose is for a host that stalls.
+                command[POSITION, j], command[VELOCITY, j] = q, side * allowed
+                command[KP, j], command[KD, j], command[TORQUE, j] = kp, kd, hold + side * feed_forward
+                break
