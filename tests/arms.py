@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from armbridge.bridge import attach
 from armbridge.logs.ticks import Phase, Ticks
 
 G = 9.81
@@ -47,9 +48,10 @@ def saved(folder, urdf, arm_file=None):
 
 
 class Kept:
-    def __init__(self, bridge):
+    def __init__(self, bridge=None):
         self.events, self._rows = [], []
-        bridge.attach(self)
+        if bridge:
+            attach(bridge, self)
 
     def add_ticks(self, ticks):
         self._rows.append(ticks.rows)

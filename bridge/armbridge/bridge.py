@@ -235,7 +235,9 @@ class Bridge:
         """A failure is only logged if it would hide the error that is `leaving`."""
         with self._cleanup:
             try:
-                errors = self._close_supervisor(None if isinstance(leaving, Exception) else leaving, keep_log=False)
+                errors = self._close_supervisor(
+                    None if isinstance(leaving, Exception) else leaving, keep_log=False
+                )
             finally:
                 if (log := self._log) is not None:  # a switch failed, and left it with us
                     self._log = None

@@ -1,9 +1,11 @@
 """Errors that come from the arm and its bus, and not from the user's input."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import ArmbridgeError
+
+if TYPE_CHECKING:
+    from armbridge_controllers.arrays import Array
 
 # Starts the module name of a user's own file, so that it hides no other and an error in it can be placed.
 USER_MODULE = "armbridge_user_"
@@ -14,7 +16,7 @@ class Columns(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, name: str) -> Array: ...
+    def __getitem__(self, name: str) -> "Array": ...
 
 
 class BusError(ArmbridgeError):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, Command, Fault, Impedance, InputError, Model, Target, load_model
-from armbridge.workflows.session import Session
 from tests.arms import Kept, Returns
 
 
@@ -30,7 +29,7 @@ def motion(sample, duration=1.0):
     ],
 )
 def test_a_bad_run_is_refused_before_the_arm_is_enabled(arguments, words):
-    with Session("bench4") as bridge:
+    with Bridge("bench4") as bridge:
         kept = Kept(bridge)
         with pytest.raises(InputError, match=words):
             bridge.run(Impedance(bridge.model), **arguments)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from armbridge import Impedance
-from armbridge.cli.running.driving import Driving
+from armbridge.bridge import Bridge
 from armbridge.cli.running.live import switches_for
 from armbridge.config.load import load_arm
-from armbridge.workflows.session import Session
+from armbridge.workflows.bench.run import InteractiveRun
 from tests.arms import Kept
 from tests.commands import cli
 
@@ -75,8 +75,8 @@ def test_a_users_controller_is_given_the_model_if_it_wants_one(own, name):
 
 
 def test_a_fault_exits_with_1_and_is_in_the_json(own):
-    result = cli("run", "bench4", "--controller", own + "Modelled", "--set", "share=-3", "--json")
-    assert (result.status, result.json["ok"], result.json["fault"]["cause"]) == (1, False, "velocity")
+    result = cli("run", "bench4", "--controller", own + "Modelled", "--set", "share=nan", "--json")
+    assert (result.status, result.json["ok"], result.json["fault"]["cause"]) == (1, False, "command")
     assert result.json["fault"]["joint"] in result.err
 
 
@@ -229,10 +229,12 @@ def test_only_the_keys_that_an_arm_can_obey_are_taken():
 
 
 def test_a_switch_does_not_outlast_the_seconds_that_were_asked():
-    with Session("bench4") as bridge:
+    with Bridge("bench4") as bridge:
         kept = Kept(bridge)
-        driving = Driving(bridge, "impedance", {}, Impedance(bridge.model), None, True, deque("c"))
-        driving.drive(0.2, None, "sweep")
+        requests = deque(["computed-torque"])
+        InteractiveRun(bridge, "impedance", {}, Impedance(bridge.model), None, True, requests).run(
+            0.2, None, "sweep"
+        )
     assert [each["controller"] for each in kept.details("run")] == ["impedance", "computed-torque"]
     assert len(kept.run) == pytest.approx(100, abs=2)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -14,16 +15,20 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from armbridge import system
 from armbridge.cli.json_output import JsonOnly, emit_json
 from armbridge.cli.output import warn
 from armbridge.errors import USER_MODULE
+from armbridge.outputs import refuse_same
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 COMMANDS = {
     "Start here": ("demo", "check", "init"),
-    "On the bench": ("scan", "configure", "calibrate", "emulate", "mirror", "run", "plan"),
+    "On the bench": ("scan", "configure", "calibrate", "emulate", "mirror", "run", "release", "plan"),
     "With logs": ("compare", "identify", "replay", "export"),
 }
+_OUTPUTS = ("--log", "--report", "--video")  # and any `out`
+_EDITED_IN_PLACE = ("calibrate", "arm")
 _SIGNALLED = 128  # plus the signal's number
 _INTERRUPTED = _SIGNALLED + 2
 
@@ -46,7 +51,20 @@ class _BareFlags:
 
 
 class _Command(_BareFlags, TyperCommand):
-    pass
+    def invoke(self, ctx: Any) -> Any:
+        """No command writes over a file that it is given to read, or writes two things to one file."""
+        files = {
+            each: [str(one) for one in (value if isinstance(value, list | tuple) else [value])]
+            for each in self.params
+            if isinstance(value := ctx.params.get(each.name), str | Path | list | tuple)
+        }
+        for output in filter(lambda each: each.name == "out" or each.opts[0] in _OUTPUTS, files):
+            for other in files.keys() - {output}:
+                if (self.name, other.name) != _EDITED_IN_PLACE:
+                    name = other.opts[0] if other.opts[0].startswith("-") else other.metavar
+                    for path in files[other]:
+                        refuse_same(Path(files[output][0]), Path(path), f"given as {name}")
+        return super().invoke(ctx)
 
 
 class _Group(_BareFlags, TyperGroup):
@@ -152,7 +170,17 @@ def _line(frame: FrameType, number: int) -> str:
     return f"{Path(frame.f_code.co_filename).name}, line {number}"
 
 
+def _exit_on_signal(number: int, frame: FrameType | None) -> None:
+    """So that the command waits for the arm to be stopped, and puts the terminal back."""
+    raise SystemExit(_SIGNALLED + number)
+
+
 def main() -> None:
     # The matrices here are small, and idle BLAS threads spin on the cores that the loop needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # By default the live view would keep the interpreter from a user's controller for 5 ms at a time.
+    sys.setswitchinterval(2e-4)
+    for number in system.TERMINATING_SIGNALS:
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _exit_on_signal)
     sys.exit(run(sys.argv[1:]))

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from armbridge.config.arm import Arm
 from armbridge.config.limits import travel, written_efforts
+from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.survey import greatest_gravity
 from armbridge_urdf.check import credible_effort, find_flaws
 from armbridge_urdf.description import Flaw
@@ -24,6 +27,20 @@ def slips(arm: Arm) -> list[Flaw]:
     return [*(flaw for flaw in arm.source.flaws if flaw.code in ("misspelt", "degrees")), *_degrees(arm)]
 
 
+def too_heavy(arm: Arm, q: Array) -> tuple[str, str] | None:
+    """A joint that could not hold the pose `q`, by the model, and what it lacks."""
+    still, drives = np.zeros(len(q)), arm.model.drives
+    needed = np.abs(arm.model.expected_effort(q, still, still))
+    shares = (needed - drives.coulomb - drives.joint_coulomb) / arm.limits.effort
+    if shares[j := int(np.argmax(shares))] <= 1:
+        return None
+    joint = arm.description.independent[j]
+    return (
+        joint.name,
+        f"needs {needed[j]:.3g} {joint.effort_unit}, over its effort limit of {arm.limits.effort[j]:.3g}",
+    )
+
+
 def _degrees(arm: Arm) -> Iterator[Flaw]:
     joints = arm.description.independent
     for joint, lower, upper in zip(joints, *travel(joints, arm.joints), strict=True):
@@ -34,7 +51,7 @@ def _degrees(arm: Arm) -> Iterator[Flaw]:
 
 
 def _weak_joints(arm: Arm) -> Iterator[Flaw]:
-    efforts = written_efforts(arm.model, arm.joints)
+    efforts, weakest = written_efforts(arm.model, arm.joints), too_heavy(arm, arm.home)
     for joint, gravity, effort in zip(
         arm.description.independent, greatest_gravity(arm.model), efforts, strict=True
     ):
@@ -43,6 +60,9 @@ def _weak_joints(arm: Arm) -> Iterator[Flaw]:
             yield Flaw(
                 "warning", "effort_limit", joint.name, problem, "Write each motor's real limit in <limit>."
             )
+        elif weakest and weakest[0] == joint.name:
+            mend = "Check that the masses are in kg, the payload's too, and the effort limit."
+            yield Flaw("error", "weak_joint", joint.name, f"cannot hold the home pose: it {weakest[1]}", mend)
         elif effort is not None and gravity > effort:
             need = f"{gravity:.3g} {joint.effort_unit}"
             problem = f"needs up to {need} against gravity, over its effort limit of {effort:.3g}"

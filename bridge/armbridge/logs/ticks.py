@@ -96,9 +96,11 @@ class Event:
     backend   {name, rate, position_only}: the ticks that follow come from this backend
     run       {controller, instance, settings, state}: a controller was reset from `state` (the fields of
               State). `controller` is a built-in's name or a class's, `instance` is the same for each run of
-              one object, and `settings` are its keyword arguments, or None if a script made it
+              one object, and `settings` are its keyword arguments, or None if a script made it.
+              With `continues`, the controller of the short run before went on, and was not reset
     late      {seconds, state, target}: the user's controller was given these, and its answer came too late
               to be used
+    unchecked {joints}: these carried too little, as they were enabled, for a wrong sign to show
     fault     {cause, joint, message}
     stop      {policy, outcome, bus}: `bus` holds the counts of BusHealth
     gap       {ticks}: this many ticks were not recorded

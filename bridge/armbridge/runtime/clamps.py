@@ -6,7 +6,8 @@ from armbridge.logs.ticks import AGE, KD, KP, POSITION, QD, TEMPERATURE, TORQUE,
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
 
-# The rows of the guard's table of bounds, (ROWS, n).
+# The rows of the guard's table of bounds, (ROWS, n). FLOOR and CEILING are LOWER and UPPER, but for a joint
+# that started past one: it may be held there, and is never sent further.
 (
     LOWER,
     UPPER,
@@ -26,10 +27,14 @@ from armbridge_controllers.compiled import compiled
     SERVO_KP,
     SERVO_KD,
     BRAKING,
-) = range(ROWS := 18)
+    FLOOR,
+    CEILING,
+) = range(ROWS := 20)
 
 # A servo's goal may move this much faster than its joint, or it could never catch up.
 _GOAL_HEADROOM = 1.2
+_MOST_RIPPLE = 0.25  # of the effort limit
+_HOST_DELAY_TICKS = 2.0  # a spring that acts this late takes kp times as long from the damping
 
 TRIPS = ("", "reading", "stale", "position", "velocity", "temperature", "voltage")
 
@@ -59,7 +64,7 @@ def first_tracking_error(reading: Array, target: Array, bounds: Array) -> int:
     """The first joint that is too far from its target, or -1. A target past a limit counts as on it."""
     for j in range(len(target)):
         q = reading[Q, j]
-        reachable = min(max(target[j], min(bounds[LOWER, j], q)), max(bounds[UPPER, j], q))
+        reachable = min(max(target[j], bounds[FLOOR, j]), bounds[CEILING, j])
         if abs(reachable - q) > bounds[TRACKING, j]:
             return j
     return -1
@@ -85,17 +90,22 @@ def accept(request: Array, push: Array, reading: Array, bounds: Array, command: 
         q, qd = reading[Q, j], reading[QD, j]
         kp, kd, torque = request[KP, j], request[KD, j], request[TORQUE, j]
         totals[0, j] = torque + kp * (request[POSITION, j] - q) + kd * (request[VELOCITY, j] - qd)
-        # A joint that rests just past a limit may be held there, but is never sent further.
-        command[POSITION, j] = _clip(request[POSITION, j], min(bounds[LOWER, j], q), max(bounds[UPPER, j], q))
+        bounds[FLOOR, j] = min(bounds[LOWER, j], max(bounds[FLOOR, j], q))
+        bounds[CEILING, j] = max(bounds[UPPER, j], min(bounds[CEILING, j], q))
+        command[POSITION, j] = _clip(request[POSITION, j], bounds[FLOOR, j], bounds[CEILING, j])
         command[VELOCITY, j] = _clip(request[VELOCITY, j], -bounds[SPEED, j], bounds[SPEED, j])
         command[KP, j], command[KD, j], command[TORQUE, j] = kp, kd, torque + push[j]
     return -1
 
 
 @compiled
-def _goal_speed(room: float, speed: float, braking: float) -> float:
-    """How fast a servo's goal may near a limit that is `room` away, so that it comes to rest there."""
-    return _GOAL_HEADROOM * min(speed, sqrt(2 * braking * max(room, 0.0)))
+def _goal_speed(room: float, speed: float, limit: float, braking: float) -> float:
+    """How fast a servo's goal may go on towards the end of a range that is `room` away.
+
+    It comes to rest there, and waits for a joint whose `speed` that way has swung over its `limit`.
+    """
+    fastest = _GOAL_HEADROOM * limit - 2 * max(speed - 0.95 * limit, 0.0)
+    return max(min(fastest, _GOAL_HEADROOM * sqrt(2 * braking * max(room, 0.0))), 0.0)
 
 
 @compiled
@@ -106,17 +116,20 @@ def clamp(command: Array, reading: Array, bounds: Array, dt: float, sent: Array,
     """
     for j in range(command.shape[1]):
         q, qd, most = reading[Q, j], reading[QD, j], bounds[EFFORT, j]
-        position, velocity = command[POSITION, j], _clip(command[VELOCITY, j], -bounds[SPEED, j], bounds[SPEED, j])
+        position, velocity = (
+            command[POSITION, j],
+            _clip(command[VELOCITY, j], -bounds[SPEED, j], bounds[SPEED, j]),
+        )
         kp, kd, torque = command[KP, j], command[KD, j], command[TORQUE, j]
 
         if bounds[POSITION_ONLY, j]:
             # The servo's loop is a spring, so a torque is a shift of its goal.
             kp, kd = bounds[SERVO_KP, j], bounds[SERVO_KD, j]
             goal = position + _clip(torque + kd * velocity, -most, most) / kp
-            goal = _clip(goal, min(bounds[LOWER, j], q), max(bounds[UPPER, j], q))
+            goal = _clip(goal, bounds[FLOOR, j], bounds[CEILING, j])
             before = sent[POSITION, j] if isfinite(sent[POSITION, j]) else goal
-            down = _goal_speed(before - min(bounds[LOWER, j], q), bounds[SPEED, j], bounds[BRAKING, j])
-            up = _goal_speed(max(bounds[UPPER, j], q) - before, bounds[SPEED, j], bounds[BRAKING, j])
+            down = _goal_speed(before - bounds[FLOOR, j], -qd, bounds[SPEED, j], bounds[BRAKING, j])
+            up = _goal_speed(bounds[CEILING, j] - before, qd, bounds[SPEED, j], bounds[BRAKING, j])
             goal = _clip(goal, before - down * dt, before + up * dt)
             damping = _clip(kd * qd, -most, most)
             position = _clip(goal, q + (damping - most) / kp, q + (damping + most) / kp)
@@ -130,6 +143,10 @@ def clamp(command: Array, reading: Array, bounds: Array, dt: float, sent: Array,
             # The drive keeps as much of the PD loop as it can take; the rest becomes torque. No part
             # may exceed the limit by itself, or a drive that clips one part would undo the balance.
             kp, kd = min(kp, bounds[MOST_KP, j]), min(kd, bounds[MOST_KD, j])
+            # Between ticks the drive's spring pulls at a target that stands still, which is a sawtooth of
+            # kp v dt. Where that would use up the effort, the host takes what the drive's damping allows.
+            if kp * abs(velocity) * dt > _MOST_RIPPLE * most:
+                kp = max(_MOST_RIPPLE * most / (abs(velocity) * dt), kp - kd / (_HOST_DELAY_TICKS * dt))
             if kp * abs(position - q) > most:
                 position = q + _clip(position - q, -most / kp, most / kp)
             if kd * abs(velocity - qd) > most:

@@ -41,7 +41,7 @@ from armbridge.runtime.recorder import Recorder
 from armbridge.runtime.requests import fill_request
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import settings_of
-from armbridge_controllers.control.signals import State, Target
+from armbridge_controllers.control.signals import State
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_urdf.errors import InputError
 
@@ -90,7 +90,9 @@ class _PendingCall:
         self.reply = reply
         self.inbox.put(reply)
         with self.gate:
-            is_stuck = self.in_users_code is not None and time.monotonic() - self.in_users_code > HANG_SECONDS / 2
+            is_stuck = (
+                self.in_users_code is not None and time.monotonic() - self.in_users_code > HANG_SECONDS / 2
+            )
             can_break = signal.getsignal(signal.SIGINT) is signal.default_int_handler
             if reply.error and is_stuck and can_break and self.thread is threading.main_thread():
                 self.was_broken_into = True
@@ -267,11 +269,15 @@ class SupervisorProcess:
         has_own_controller = run.controller is not None and run.reset_from is not None
         if not (has_own_motion or has_own_controller):
             return Answer(call.number, b"", None)
-        target = run.motion.sample(query.time) if run.motion and has_own_motion else target_in(row, query.push)
+        target = (
+            run.motion.sample(query.time) if run.motion and has_own_motion else target_in(row, query.push)
+        )
         rows = np.empty((8, len(call.state.q)))
         rows[0], rows[1], rows[2] = target.q, target.qd, target.qdd
         if run.controller is not None and has_own_controller:
-            fill_request(run.controller.update(state_in(row, self._dt, self._max_kd), target), target, rows[3:])
+            fill_request(
+                run.controller.update(state_in(row, self._dt, self._max_kd), target), target, rows[3:]
+            )
         return Answer(call.number, rows.tobytes(), target.push)
 
     def _hear(self, message: object) -> None:
@@ -286,7 +292,9 @@ class SupervisorProcess:
             case Event():
                 self._t = message.t
                 self._recorder.add_event(message)
-            case logging.LogRecord() if (logger := logging.getLogger(message.name)).isEnabledFor(message.levelno):
+            case logging.LogRecord() if (logger := logging.getLogger(message.name)).isEnabledFor(
+                message.levelno
+            ):
                 logger.handle(message)
 
     def _note_end(self) -> None:

@@ -12,19 +12,29 @@ from armbridge.config.limits import position_margins
 from armbridge.errors import Fault
 from armbridge.hardware.backend import Modes
 from armbridge.hardware.wiring import setup_of
-from armbridge.logs.ticks import AGE, COMMAND_ROWS, EFFORT, KD, KP, QD, TEMPERATURE, TORQUE, VELOCITY, VOLTAGE, Q
+from armbridge.logs.ticks import (
+    AGE,
+    COMMAND_ROWS,
+    EFFORT,
+    QD,
+    TEMPERATURE,
+    VOLTAGE,
+    Q,
+)
 from armbridge.runtime import clamps
 from armbridge.runtime.refusals import unsafe_unattended
 from armbridge.runtime.walls import Walls
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import Gains, joint_gains
-from armbridge_controllers.control.survey import survey
 from armbridge_controllers.control.signals import Target
+from armbridge_controllers.control.survey import survey
 
 _SPEED_MARGIN = 1.3
 _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
 _SECONDS_TO_BRAKE = 0.2  # from full speed, if the effort allows
+_SET_OFF_SECONDS = 0.3  # within which a reversed joint is seen to move, once it floats
+_RUNAWAY = {"rad": 0.1, "m": 0.02}  # more than the play in any gearbox
 _RESIDUAL_SECONDS = 0.05  # smooths the differenced velocity, and ignores one bad sample
 
 CollisionAhead = Callable[[Array, Array, Target | None], tuple[str, str] | None]
@@ -45,11 +55,13 @@ class Guard:
         self._watches_residual = bool(np.isfinite(self._most_residual).any())
         self._is_unattended, self._takes_torque = not arm.file.bus.watchdog, ~modes.position_only
         self._residual, self._no_push, self._command = np.zeros(n), np.zeros(n), np.zeros((5, n))
+        self._suspect: int | None = None
+        self._floating_since: tuple[float, float] | None = None
         self._before: tuple[float, Array] | None = None
 
     def arm_all(self) -> None:
         """Restores every trip, and compiles the checks, which must not happen with a motor on."""
-        self._bounds[:] = self._full_bounds
+        self._bounds[:], self._suspect = self._full_bounds, None
         reading, request, sent, totals = (np.zeros((rows, len(self._joints))) for rows in (6, 5, 5, 2))
         clamps.first_trip(reading, self._bounds, True)
         clamps.first_tracking_error(reading, reading[Q], self._bounds)
@@ -59,7 +71,41 @@ class Guard:
         """An arm may lie on its stops, a little past its limits; that is no trip unless it goes further."""
         past = np.maximum(self._bounds[clamps.LOWER] - q, q - self._bounds[clamps.UPPER])
         self._bounds[clamps.MARGIN] += np.clip(past, 0.0, 3 * self._bounds[clamps.MARGIN])
-        self.walls.reset(q)
+        self.walls.reset()
+        self.allow_pose(q)
+
+    def allow_pose(self, q: Array) -> None:
+        """A joint that is past a limit now is not pulled back, but goes no further."""
+        self._bounds[clamps.FLOOR] = np.fmin(self._bounds[clamps.LOWER], q)
+        self._bounds[clamps.CEILING] = np.fmax(self._bounds[clamps.UPPER], q)
+
+    def suspect_sign(self, joint: int) -> None:
+        """This joint seemed to push the wrong way, though too weakly to be sure. See `check_floating`."""
+        self._suspect, self._floating_since = joint, None
+
+    def check_floating(self, t: float, reading: Array, asked: Array) -> None:
+        """Trips if a suspect joint sets off by itself as soon as it floats. `asked` is the torque sent.
+
+        One that stays still for a moment is cleared, since from then on a hand may be moving it.
+        """
+        if (j := self._suspect) is None:
+            return
+        q, unit, still = reading[Q], self._joints[j].unit, self._no_push
+        since, start = self._floating_since = self._floating_since or (t, float(q[j]))
+        push = (asked[j] - self._arm.model.expected_effort(q, still, still)[j]) * np.sign(reading[QD, j])
+        is_driven = push > self._arm.model.drives.coulomb[j] + 0.01 * self._bounds[clamps.EFFORT, j]
+        has_rested = (
+            t - since > _SET_OFF_SECONDS and abs(reading[QD, j]) < 0.02 * self._bounds[clamps.SPEED, j]
+        )
+        if has_rested or is_driven:
+            self._suspect = None
+        elif abs(q[j] - start) > _RUNAWAY[unit]:
+            raise self._fault(
+                "torque_scale",
+                j,
+                f"had to be held back as its torque ramped in, and then ran {abs(q[j] - start):.2g} {unit} by "
+                "itself: it seems to push the wrong way. Check its sign in the mirror, then the payload.",
+            )
 
     def slow_to(self, share: float) -> None:
         """Keeps every joint to this share of its velocity limit, even if the trip on velocity is off."""
@@ -71,7 +117,7 @@ class Guard:
         return np.asarray(reading[AGE] > share * self._full_bounds[clamps.OLDEST])
 
     def ignore(self, joints: Mask) -> None:
-        """Stops watching the age and tracking of just these joints, so that the others can be brought down."""
+        """Stops watching just these joints' age and tracking, so that the others can be brought down."""
         for row in (clamps.OLDEST, clamps.TRACKING):
             self._bounds[row] = np.where(joints, np.inf, self._full_bounds[row])
 
@@ -136,7 +182,10 @@ class Guard:
 
     def check_unattended(self, reading: Array, sent: Array) -> None:
         """With the servos' timeout off, trips on a command that must not be the last one."""
-        if self._is_unattended and (loose := unsafe_unattended(self._arm, reading[Q], sent) & self._takes_torque).any():
+        if (
+            self._is_unattended
+            and (loose := unsafe_unattended(self._arm, reading[Q], sent) & self._takes_torque).any()
+        ):
             raise self._fault(
                 "command",
                 int(np.argmax(loose)),
@@ -199,6 +248,7 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
 
     bounds = np.empty((clamps.ROWS, len(joints)))
     bounds[clamps.LOWER], bounds[clamps.UPPER] = limits.lower, limits.upper
+    bounds[clamps.FLOOR], bounds[clamps.CEILING] = limits.lower, limits.upper
     bounds[clamps.MARGIN] = position_margins(joints)
     bounds[clamps.SPEED], bounds[clamps.EFFORT] = limits.velocity, limits.effort
     bounds[clamps.SPEED_TRIP] = np.inf if "velocity" in settings.off else _SPEED_MARGIN * limits.velocity

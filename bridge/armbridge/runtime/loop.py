@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, asdict, dataclass, field
-from math import inf, isnan
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,12 @@ import numpy as np
 from armbridge.clock import Clock
 from armbridge.config.arm import Arm
 from armbridge.errors import BusError, Fault, ServoFault
-from armbridge.hardware.backend import Backend, Modes
-from armbridge.logs.ticks import EFFORT, QD, SCALARS, VECTORS, Event, Phase, Q, Ticks, state_in
+from armbridge.hardware.backend import Backend
+from armbridge.logs.ticks import QD, SCALARS, Event, Phase, Q, Ticks, state_in
 from armbridge.runtime.guard import Guard
 from armbridge.runtime.recorder import Recorder
 from armbridge.runtime.requests import fill_request
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.control.gains import IDEAL_DRIVE
 from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.trajectories.base import Motion
 
@@ -116,13 +115,20 @@ class Loop:
     """
 
     def __init__(
-        self, arm: Arm, backend: Backend, clock: Clock, guard: Guard, recorder: Recorder, caller: Caller, t: float
+        self,
+        arm: Arm,
+        backend: Backend,
+        clock: Clock,
+        guard: Guard,
+        recorder: Recorder,
+        caller: Caller,
+        t: float,
     ) -> None:
         self.arm, self.backend, self.clock, self.guard = arm, backend, clock, guard
         self.recorder, self.caller, self.gains = recorder, caller, guard.gains
         self.dt = self.elapsed = 1 / arm.rate
         self.stall = max(_STALL_SECONDS, 4 * self.dt)
-        self.deadline = -inf
+        self.deadline, self.is_closed = -inf, False
         self.max_kd = backend.modes.drive_damping
         self.servo_faults: dict[str | None, ServoFault] = {}
         self.segment = Segment(Phase.WATCH)
@@ -165,7 +171,7 @@ class Loop:
         """Raises Fault if the guard trips, and Cancelled if the caller wants a stop."""
         guard, reading, stopping, before = self.guard, self.reading, segment.stopping, self.t
         self._wait()
-        if self.caller.cancelled and not stopping:
+        if self.caller.cancelled and (self.is_closed or not stopping):
             raise Cancelled
         self.segment, self.row[_PHASE] = segment, segment.phase
         if segment.phase == Phase.WATCH:
@@ -194,6 +200,8 @@ class Loop:
             )
             if segment.phase == Phase.RUN:
                 guard.check_unattended(reading, self.sent)
+                if not segment.tracking:
+                    guard.check_floating(self.t, reading, self.totals[1])
         except Fault:
             self.row[_PHASE] = Phase.STOP  # the drives still have the command before
             self._record()

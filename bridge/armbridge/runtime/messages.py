@@ -22,7 +22,7 @@ HANG_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Opening:
-    """`start` places a simulated or emulated arm, `port` is where a real one is, and `t` is the first time."""
+    """`start` places a simulated or emulated arm, `port` is where a real one is. Time goes on from `t`."""
 
     arm: "Arm"
     backend: "str | Backend"
@@ -91,7 +91,7 @@ class Reply(NamedTuple):
 
 
 class Query(NamedTuple):
-    """Asks the user's code in call number `call` about a tick. `row` is its bytes, and `time` the motion's."""
+    """Asks the user's code of a call about a tick. `row` is its bytes, and `time` the motion's."""
 
     call: int
     row: bytes

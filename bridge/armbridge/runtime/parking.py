@@ -14,7 +14,7 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.config.scene_section import FLOOR
 from armbridge.sim.collisions import Collider
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Glide
@@ -65,7 +65,11 @@ class ParkingPlanner:
 
         Raises ArmbridgeError if no way is found.
         """
-        corners = self._search(start, goal, self._free_between(start, goal))
+        # An arm that seems to start inside itself or the table shows that these are not as they are drawn.
+        corners = self._search(start, goal, self._free_between(start, goal, trusted=[1]))
+        corners = corners or self._search(start, goal, self._free_between(start, goal, trusted=[0, 1]))
+        if not corners:
+            raise ArmbridgeError("no way to the park pose was found that is clear of the arm and its table.")
         return _Glides([Glide(first, last, self._arm.limits, speed) for first, last in pairwise(corners)])
 
     def close(self) -> None:
@@ -73,7 +77,7 @@ class ParkingPlanner:
             self._collider.close()
 
     def _search(self, start: Array, goal: Array, is_free: IsFree) -> list[Array]:
-        """A tree of straight lines grows from each end, until one pose joins them."""
+        """A tree of straight lines grows from each end, until one pose joins them. Empty if none does."""
 
         def is_clear(first: Array, last: Array) -> bool:
             poses = np.linspace(first, last, 2 + int(np.max(np.abs(last - first) / self._step)))
@@ -95,7 +99,7 @@ class ParkingPlanner:
                     return [*out, *back[-2::-1]]
                 for tree, way in zip(trees, ways, strict=True):
                     tree += [way] if way else []
-        raise ArmbridgeError("no way to the park pose was found that is clear of the arm and its table.")
+        return []
 
     def _via_poses(self, start: Array, goal: Array) -> Array:
         """The least detours first: some joints ahead of the others, and then ever wider swings."""
@@ -107,23 +111,24 @@ class ParkingPlanner:
         swung = start + shares * (goal - start) + reach * random.uniform(-1, 1, shares.shape)
         return np.vstack([staged, np.clip(swung, limits.lower, limits.upper)])
 
-    def _free_between(self, start: Array, goal: Array) -> IsFree:
+    def _free_between(self, start: Array, goal: Array, trusted: list[int]) -> IsFree:
+        """Bodies that overlap at a `trusted` end, 0 for the start and 1 for the goal, are left out."""
         ends, collider = np.array([start, goal]), self._collider
         heights = self._heights(ends)
-        has_table = heights[1].min() > -_BELOW_TABLE
+        has_table = heights[trusted].min() > -_BELOW_TABLE
         lowest = _least(heights.min(axis=0), _JOINT_CLEARANCE) if has_table else -np.inf
         least = np.empty(0)
         if collider is not None:
             gaps = collider.distances(ends, 2 * collider.clearances + _TOUCH)
             least = _least(gaps.min(axis=0), collider.clearances)
             on_table = np.array([FLOOR in pair for pair in collider.pairs], dtype=bool)
-            least[np.where(on_table, not has_table, gaps[1] < -_SEEMING_OVERLAP)] = -np.inf
+            least[np.where(on_table, not has_table, gaps[trusted].min(axis=0) < -_SEEMING_OVERLAP)] = -np.inf
 
-        def is_free(q: Array) -> Array:
-            free = (self._heights(q) >= lowest).all(axis=1)
+        def is_free(q: Array) -> Mask:
+            free = np.asarray((self._heights(q) >= lowest).all(axis=1))
             if collider is not None and len(least):
                 free[free] = (collider.distances(q[free], least) >= least).all(axis=1)
-            return np.asarray(free)
+            return free
 
         return is_free
 

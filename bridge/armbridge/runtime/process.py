@@ -72,7 +72,9 @@ class _Client(Caller):
         if InClient not in map(type, (segment.controller, segment.motion, segment.until)):
             return segment
         self.answer = None
-        adopted = _ClientSegment(**{each.name: getattr(segment, each.name) for each in fields(segment) if each.init})
+        adopted = _ClientSegment(
+            **{each.name: getattr(segment, each.name) for each in fields(segment) if each.init}
+        )
         adopted.client = self
         return adopted
 
@@ -111,7 +113,9 @@ class _Client(Caller):
 
     def execute(self, call: Call) -> None:
         try:
-            reply = Reply(call.number, getattr(self.supervisor, call.method)(*map(self._made, call.arguments)), None)
+            reply = Reply(
+                call.number, getattr(self.supervisor, call.method)(*map(self._made, call.arguments)), None
+            )
         except Exception as error:
             reply = Reply(call.number, None, _sendable(error))
         self.channel.send(reply)
@@ -199,7 +203,9 @@ class _ClientSegment(Segment):
 
     def _ask(self, loop: Loop, time: float, target: Target | None) -> None:
         self._open_for = 0.0
-        self.client.channel.send(Query(self.client.call_number, loop.row.tobytes(), time, target and target.push))
+        self.client.channel.send(
+            Query(self.client.call_number, loop.row.tobytes(), time, target.push if target else None)
+        )
 
     def _collect(self, loop: Loop, deadline: float) -> Answer | None:
         """The answer to the open query, if it comes by then and does not end the run."""
@@ -215,7 +221,12 @@ class _ClientSegment(Segment):
         self._has_ended = answer.rows is None
         if self._asked and not self._has_ended:  # what the controller remembers must be replayed too
             state, target = self._asked
-            loop.event("late", seconds=loop.now() - state.t, state=described(state), target=described(target or _target_in(answer)))
+            loop.event(
+                "late",
+                seconds=loop.now() - state.t,
+                state=described(state),
+                target=described(target or _target_in(answer)),
+            )
         self._asked = None
         return None if self._has_ended else answer
 
@@ -300,7 +311,9 @@ def _supervise(channel: Channel) -> None:
             if client.calls:
                 call = client.calls.popleft()
                 client.call_number = call.number
-                client.cancelled = client.gone or any(each.method in ("stop", "close") for each in client.calls)
+                client.cancelled = client.gone or any(
+                    each.method in ("stop", "close") for each in client.calls
+                )
                 client.execute(call)
             else:
                 client.hear(min(supervisor.next_hold, now + _IDLE_SECONDS))

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 from itertools import groupby
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Sinks:
     """Any number of sinks as one. One that raises is dropped, and its error kept in `failures`."""
 
     def __init__(self) -> None:
-        self.failures: list[Exception] = []
+        self.failures: list[BaseException] = []
         self._sinks: tuple[Sink, ...] = ()
         self._backend: Event | None = None
         self._lock = threading.RLock()
@@ -50,7 +51,8 @@ class Sinks:
         self._deliver(event)
 
     def close(self) -> None:
-        sinks, self._sinks = self._sinks, ()
+        with self._lock:
+            sinks, self._sinks = self._sinks, ()
         for sink in sinks:
             try:
                 sink.close()
@@ -64,7 +66,7 @@ class Sinks:
             for sink in self._sinks:
                 try:
                     sink.add_event(item) if isinstance(item, Event) else sink.add_ticks(item)
-                except Exception as error:  # whatever befalls a log or a window must not reach the arm
+                except BaseException as error:  # whatever befalls a log or a window must not reach the arm
                     _log.warning("%s; the arm runs on without it", error)
                     self.failures.append(error)
                     self.detach(sink)
@@ -73,21 +75,20 @@ class Sinks:
 
 
 class Recorder:
-    """In `real_time` a thread serves the sink, and ticks that it cannot keep up with become a gap.
+    """A thread serves the sink, so that no Ctrl-C can tear a log.
 
-    On a stepped clock nothing is lost by waiting, so the loop serves it itself.
+    In `real_time`, ticks that it cannot keep up with become a gap. On a stepped clock nothing is lost by
+    waiting, so the loop waits for it.
     """
 
     def __init__(self, sink: Sink, *, real_time: bool) -> None:
-        self._sink = sink
+        self._sink, self._real_time = sink, real_time
         self._waiting: deque[Array | Event] = deque()
         self._recent: deque[Array] = deque(maxlen=_RECENT)
         self._lost = 0
-        self._thread: threading.Thread | None = None
-        self._finished = threading.Event()
-        if real_time:
-            self._thread = threading.Thread(target=self._serve, name="armbridge recorder", daemon=True)
-            self._thread.start()
+        self._requests: SimpleQueue[SimpleQueue[None] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="armbridge recorder", daemon=True)
+        self._thread.start()
 
     def add_tick(self, row: Array) -> None:
         """Keeps `row`, which must not change afterwards."""
@@ -97,8 +98,8 @@ class Recorder:
             return
         self._note_gap()
         self._waiting.append(row)
-        if self._thread is None and len(self._waiting) >= _STEPPED_BATCH:
-            self._drain()
+        if len(self._waiting) >= _STEPPED_BATCH:
+            self.settle()
 
     def add_event(self, event: Event) -> None:
         self._note_gap()
@@ -109,16 +110,15 @@ class Recorder:
 
     def settle(self) -> None:
         """On a stepped clock, brings the sink up to date."""
-        if self._thread is None:
-            self._drain()
+        if not self._real_time and self._waiting and self._thread.is_alive():
+            self._requests.put(done := SimpleQueue())
+            done.get()
 
     def finish(self) -> None:
         """Hands over all that is waiting. The sink stays open."""
-        self._finished.set()
-        if self._thread is not None:
-            self._thread.join()
         self._note_gap()
-        self._drain()
+        self._requests.put(None)
+        self._thread.join()
 
     def _note_gap(self) -> None:
         if self._lost:
@@ -126,8 +126,16 @@ class Recorder:
             self._lost = 0
 
     def _serve(self) -> None:
-        while not self._finished.wait(_BATCH_SECONDS):
+        while True:
+            try:
+                done = self._requests.get(timeout=_BATCH_SECONDS if self._real_time else None)
+            except Empty:
+                self._drain()
+                continue
             self._drain()
+            if done is None:
+                return
+            done.put(None)
 
     def _drain(self) -> None:
         items = [self._waiting.popleft() for _ in range(len(self._waiting))]

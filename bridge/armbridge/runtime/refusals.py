@@ -5,6 +5,7 @@ from math import ceil, inf, sqrt
 import numpy as np
 
 from armbridge.config.arm import Arm
+from armbridge.config.review import too_heavy
 from armbridge.config.schema import StopPolicy
 from armbridge.hardware.backend import Modes
 from armbridge.logs.ticks import KD, KP, TORQUE, VELOCITY
@@ -29,17 +30,6 @@ def refuse_to_enable(arm: Arm, modes: Modes, gains: Gains, q: Array, *, on_bus: 
     _refuse_too_heavy(arm, q)
     if on_bus:
         _refuse_slow(arm, modes, gains)
-
-
-def too_heavy(arm: Arm, q: Array) -> tuple[str, str] | None:
-    """A joint that could not hold the pose `q`, by the model, and what it lacks."""
-    still, drives = np.zeros(len(q)), arm.model.drives
-    needed = np.abs(arm.model.expected_effort(q, still, still))
-    shares = (needed - drives.coulomb - drives.joint_coulomb) / arm.limits.effort
-    if shares[j := int(np.argmax(shares))] <= 1:
-        return None
-    joint = arm.description.independent[j]
-    return joint.name, f"needs {needed[j]:.3g} {joint.effort_unit}, over its effort limit of {arm.limits.effort[j]:.3g}"
 
 
 def _refuse_too_heavy(arm: Arm, q: Array) -> None:
@@ -101,11 +91,14 @@ def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -
             raise no_torque_mode(controller, arm)
     elif not arm.file.bus.watchdog:
         request = _tried(controller, state)
-        request[KP], request[KD] = np.minimum(request[KP], modes.max_kp), np.minimum(request[KD], modes.max_kd)
+        request[KP], request[KD] = (
+            np.minimum(request[KP], modes.max_kp),
+            np.minimum(request[KD], modes.max_kd),
+        )
         if (loose := unsafe_unattended(arm, state.q, request) & ~modes.position_only).any():
             raise InputError(
-                f"bus.watchdog is 0, but under the {identity(controller)[0]} controller no spring in the motor "
-                f"would hold {arm.joint_names[int(np.argmax(loose))]} if the host died.\n"
+                f"bus.watchdog is 0, but under the {identity(controller)[0]} controller no spring in the "
+                f"motor would hold {arm.joint_names[int(np.argmax(loose))]} if the host died.\n"
                 "Use impedance or position, with enough kp, or turn the watchdog on."
             )
 

@@ -20,6 +20,7 @@ from armbridge.hardware.backend import StopMode
 from armbridge.logs.ticks import Phase, Q
 from armbridge.runtime import moves
 from armbridge.runtime.loop import Loop, Segment
+from armbridge.runtime.ramp import ramp_out
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.signals import Command, State, Target
 from armbridge_controllers.trajectories.base import Motion
@@ -92,9 +93,9 @@ class Stop:
         return next(mode for mode in modes if mode in self.loop.backend.modes.unaided)
 
     def _despite_interrupts(self, aim: str, attempt: Callable[[], Outcome]) -> Outcome:
-        """A first Ctrl-C waits for the stop. A second brakes and holds, and a third ends a hold by the host."""
+        """A first Ctrl-C waits for the stop. A second brakes and holds; a third ends a hold by the host."""
         loop, interrupts, halted = self.loop, self.interrupts, False
-        loop.guard.walls.allow(np.nan_to_num(loop.reading[Q]))
+        loop.guard.allow_pose(loop.reading[Q])
         while True:
             try:
                 try:
@@ -117,7 +118,9 @@ class Stop:
         if self._safest == "hold":
             return self._leave("hold")
         if loop.clock.real:
-            _log.warning("holding; these servos cannot hold without the host, so Ctrl-C again goes on stopping")
+            _log.warning(
+                "holding; these servos cannot hold without the host, so Ctrl-C again goes on stopping"
+            )
             moves.hold(loop, inf, lambda: loop.caller.gone, stopping=True)
         return None
 
@@ -155,7 +158,7 @@ class Stop:
         loop = self.loop
         faults = [loop.servo_faults.get(name) for name in loop.arm.joint_names]
         deaf = np.array([fault is not None and not fault.obeys for fault in faults])
-        return deaf | loop.guard.silent(loop.reading, 0.5)
+        return np.asarray(deaf | loop.guard.silent(loop.reading, 0.5))
 
     def _brake(self) -> Mask:
         """Brings the arm to rest, and gives silent joints time to answer again. Returns those still lost."""
@@ -189,9 +192,11 @@ class Stop:
                 raise
             if not (attempts_left and (self._lost() != lost).any()):
                 break
-        moves.ramp_out(self.loop)
+        ramp_out(self.loop)
         if lost.any():
-            return self._let_go(f"parked, but for {', '.join(np.array(self.loop.arm.joint_names)[lost])}, and ")
+            return self._let_go(
+                f"parked, but for {', '.join(np.array(self.loop.arm.joint_names)[lost])}, and "
+            )
         return self._leave("release", "parked and ")
 
     def _glide_to(self, rest: Array, lost: Mask) -> None:
@@ -222,7 +227,9 @@ class Stop:
         loop.guard.ignore(lost)
         loop.guard.slow_to(moves.SLOW)
         still = [_STILL[joint.unit] for joint in loop.arm.description.independent]
-        sinking = Segment(Phase.STOP, _Damper(loop.gains.kd, servos_too), Hold(loop.reading[Q].copy()), 0.0, stopping=True)
+        sinking = Segment(
+            Phase.STOP, _Damper(loop.gains.kd, servos_too), Hold(loop.reading[Q].copy()), 0.0, stopping=True
+        )
         while sinking.seconds < _LONGEST_SINKING:
             before = loop.reading[Q].copy()
             sinking.seconds += _STILL_SECONDS
@@ -236,7 +243,11 @@ class Stop:
         if not len(holding):
             return self._leave("release", before)
         outcome = self._leave("hold")
-        return Outcome(f"{before}released, but for {', '.join(holding)}, left holding", True) if outcome.done else outcome
+        return (
+            Outcome(f"{before}released, but for {', '.join(holding)}, left holding", True)
+            if outcome.done
+            else outcome
+        )
 
     def _leave(self, mode: StopMode, before: str = "") -> Outcome:
         try:

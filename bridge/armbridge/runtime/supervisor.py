@@ -25,12 +25,14 @@ from armbridge.runtime.lifecycle import CLOSED, POWERED, Stage, Trigger, after
 from armbridge.runtime.loop import Caller, Cancelled, Loop, Segment, described
 from armbridge.runtime.messages import Ending, Opening, Run
 from armbridge.runtime.parking import ParkingPlanner
+from armbridge.runtime.ramp import ramp_in
 from armbridge.runtime.recorder import Recorder, Sinks
 from armbridge.runtime.refusals import refuse_to_enable
 from armbridge.runtime.stopping import Interrupts, Outcome, Stop
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import joint_gains
-from armbridge_controllers.control.signals import State
+from armbridge_controllers.control.laws import HANDOVER_SECONDS, Law
+from armbridge_controllers.control.signals import Controller, State
 from armbridge_controllers.dynamics.model import warm_up
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Glide, Hold
@@ -45,8 +47,8 @@ _RESUME_SECONDS = 0.02
 _log = logging.getLogger("armbridge")
 
 
-class _CutMove(NamedTuple):
-    goal: Array
+class _LastRun(NamedTuple):
+    run: Run
     segment: Segment
     ended: float
 
@@ -64,7 +66,7 @@ class Supervisor:
         self._unreported: Exception | None = None
         self._rest: Array | None = None
         self._hold: Segment | None = None
-        self._cut: _CutMove | None = None
+        self._last: _LastRun | None = None
         with ExitStack() as on_failure:
             on_failure.callback(self._sinks.close)
             if opening.log is not None:
@@ -74,7 +76,9 @@ class Supervisor:
             self._loop = self._open(opening)
             self.modes = self._loop.backend.modes
             name = opening.backend if isinstance(opening.backend, str) else "hardware"
-            self._loop.event("backend", name=name, rate=arm.rate, position_only=self.modes.position_only.tolist())
+            self._loop.event(
+                "backend", name=name, rate=arm.rate, position_only=self.modes.position_only.tolist()
+            )
             self._loop.look()
             self._sinks.attach(sink)
             on_failure.pop_all()
@@ -104,7 +108,7 @@ class Supervisor:
         return route.result()
 
     def prepare(self, first: Array | None) -> State:
-        """Enables the arm if need be, and takes it slowly to the pose `first`. Returns the state to reset with."""
+        """Enables the arm if need be, and takes it slowly to `first`. Returns the state to reset with."""
         loop = self._loop
         with self._driving():
             if first is not None and not moves.is_at(loop, first, loop.anchor):
@@ -112,8 +116,9 @@ class Supervisor:
         return moves.handover_state(loop)
 
     def run(self, run: Run) -> State:
-        loop, controller = self._loop, run.controller
-        assert controller and run.identity
+        loop, continued = self._loop, self._continued(run)
+        controller = continued or run.controller
+        assert controller is not None and run.identity
         motion, offset = self._resumed(run) or (run.motion or Hold(loop.anchor), 0.0)
         segment = Segment(
             *(Phase.RUN, controller, motion, run.seconds),
@@ -126,14 +131,16 @@ class Supervisor:
         segment = self._caller.adopt(segment)
         if (state := run.reset_from) is None:
             state = moves.handover_state(loop, to_rest=not offset)
-            controller.reset(state)
+            if not continued:
+                controller.reset(state)
         with self._driving():
-            loop.event("run", **run.identity, state=described(state))
+            loop.event(
+                "run", **run.identity, state=described(state), **({"continues": True} if continued else {})
+            )
             loop.follow(segment)
             q, limits = loop.reading[Q], self._arm.limits
             loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))
-            if run.goal is not None and run.keeps_target and segment.time is not None:
-                self._cut = _CutMove(run.goal, segment, loop.t)
+            self._last = _LastRun(run, segment, loop.t)
         return loop.state()
 
     def watch(self, run: Run) -> State:
@@ -143,9 +150,12 @@ class Supervisor:
             try:
                 loop.take_over(None)
                 with suppress(Cancelled):
-                    loop.follow(self._caller.adopt(Segment(Phase.WATCH, seconds=run.seconds, until=run.until)))
+                    loop.follow(
+                        self._caller.adopt(Segment(Phase.WATCH, seconds=run.seconds, until=run.until))
+                    )
             finally:
                 self._come_to_rest()
+                loop.recorder.settle()
         return loop.state()
 
     def hold(self) -> None:
@@ -192,6 +202,7 @@ class Supervisor:
                 with self._resources:
                     self._stop(cause)
                     self._fire(Trigger.CLOSE)
+                    self._loop.is_closed = True
             finally:
                 self._sinks.detach(self._sink)
                 if keep_log and self._log and not self._caller.gone and self._sinks.detach(self._log):
@@ -223,7 +234,6 @@ class Supervisor:
     def _come_to_rest(self) -> None:
         if self.stage in (Stage.WATCHING, Stage.STOPPING):  # or else it was closed from within
             self._fire(Trigger.LATCH if self._fault else Trigger.FINISH)
-        self._loop.recorder.settle()
 
     @contextmanager
     def _driving(self) -> Iterator[None]:
@@ -234,7 +244,6 @@ class Supervisor:
                 raise self._fault
             if self.stage is Stage.CLOSED:
                 raise InputError(CLOSED)
-            self._cut = None
             was_powered = self.stage in POWERED
             if was_powered:
                 self._fire(Trigger.RUN)
@@ -249,7 +258,7 @@ class Supervisor:
                     self._fire(Trigger.FINISH)
                 self._loop.recorder.settle()
             except BaseException as error:
-                if self.stage is Stage.CLOSED and isinstance(error, Exception):
+                if self._loop.is_closed and isinstance(error, Exception):
                     return  # a signal handler closed the bridge under a tick
                 is_bus = isinstance(error, BusError) and self.stage in POWERED
                 failure = Fault(str(error), cause="bus") if is_bus else error
@@ -281,7 +290,7 @@ class Supervisor:
         loop.look()
         loop.guard.allow_start(loop.anchor)
         if not was_carried:
-            moves.ramp_in(loop)
+            ramp_in(loop)
         elif backend.is_simulation:
             loop.take_over(None)
         else:
@@ -290,12 +299,15 @@ class Supervisor:
             loop.take_over(np.where(np.isnan(effort), expected, effort))
         self._fire(Trigger.FINISH)
 
-    def _stop(self, cause: BaseException | None, how: Callable[[Stop], Outcome] | None = None) -> Outcome | None:
+    def _stop(
+        self, cause: BaseException | None, how: Callable[[Stop], Outcome] | None = None
+    ) -> Outcome | None:
         """By default, runs the stop policy. Returns None if the arm is not powered."""
         if self.stage not in POWERED:
             return None
         loop, policy = self._loop, self._arm.file.stop.policy
         self._fire(Trigger.STOP)
+        self._last = None
         if isinstance(cause, Fault):
             self._fault, cause.ticks = cause, loop.recorder.recent()
             loop.event("fault", cause=cause.cause, joint=cause.joint, message=str(cause))
@@ -308,7 +320,10 @@ class Supervisor:
             outcome = Outcome("left where it was", True)
         else:
             stop = Stop(loop, self._rest, self._parking_route, self.interrupts)
-            outcome = how(stop) if how else stop.run(policy)
+            try:
+                outcome = how(stop) if how else stop.run(policy)
+            except Cancelled:  # a signal handler has closed the bridge meanwhile, with a stop of its own
+                return None
         loop.event("stop", policy=policy, outcome=outcome.words, bus=asdict(loop.backend.health))
         self._come_to_rest()
         if isinstance(cause, Exception):
@@ -317,6 +332,10 @@ class Supervisor:
             self._unreported = Fault(f"the arm was {outcome.words}", cause="stop")
         elif cause is not None or self.interrupts.count or self.interrupts.deferred:
             _log.info("Interrupted. The arm was %s.", outcome.words)
+        try:
+            loop.recorder.settle()
+        except KeyboardInterrupt as interruption:
+            self.interrupts.deferred = interruption
         return outcome
 
     def _deferred(self) -> BaseException | None:
@@ -324,14 +343,33 @@ class Supervisor:
         interruption, self.interrupts.deferred = self.interrupts.deferred, None
         return None if self._loop.clock.real else interruption
 
+    def _continued(self, run: Run) -> Controller | None:
+        """The built-in controller of the run before, if this one's is the same and that run was too short.
+
+        Reset at every such run, it would inherit its own torque again and again, and never act on an error.
+        """
+        if (last := self._last) is None or run.reset_from or last.run.reset_from or last.segment.time is None:
+            return None
+        old, new = last.segment.controller, run.controller
+        assert isinstance(old, Law) and isinstance(new, Law) and last.run.identity and run.identity
+        is_same = type(old) is type(new) and old.model is new.model
+        is_same &= last.run.identity["settings"] == run.identity["settings"]
+        return (
+            old
+            if is_same and max(last.segment.time, self._loop.now() - last.ended) < HANDOVER_SECONDS / 2
+            else None
+        )
+
     def _resumed(self, run: Run) -> tuple[Motion, float] | None:
         """The rest of a move that the run before left unfinished, so that short runs add up to it."""
-        cut, loop = self._cut, self._loop
-        if cut is None or run.goal is None or not np.array_equal(cut.goal, run.goal):
+        last, loop = self._last, self._loop
+        if last is None or run.goal is None or last.run.goal is None or not last.run.keeps_target:
             return None
-        motion, time = cut.segment.motion, cut.segment.offset + (cut.segment.time or 0.0) + loop.dt
-        assert motion
-        is_soon = loop.now() - cut.ended < loop.dt + max(_RESUME_SECONDS, 2 * loop.dt)
+        motion, followed = last.segment.motion, last.segment.time
+        if motion is None or followed is None or not np.array_equal(last.run.goal, run.goal):
+            return None
+        time = last.segment.offset + followed + loop.dt
+        is_soon = loop.now() - last.ended < loop.dt + max(_RESUME_SECONDS, 2 * loop.dt)
         return (motion, time) if is_soon and time < motion.duration else None
 
     @cached_property

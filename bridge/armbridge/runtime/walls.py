@@ -25,13 +25,13 @@ from armbridge.config.arm import Arm
 from armbridge.logs.ticks import AGE, KD, KP, POSITION, QD, TORQUE, VELOCITY, Q
 from armbridge.runtime.clamps import (
     BRAKING,
+    CEILING,
     EFFORT,
     EFFORT_STEP,
-    LOWER,
+    FLOOR,
     POSITION_ONLY,
     SPEED,
     SPEED_TRIP,
-    UPPER,
 )
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
@@ -40,9 +40,8 @@ from armbridge_controllers.control.gains import Gains
 # Rows of the constants: the wall's gains, the limit on a motion's acceleration, and how far a joint may run
 # ahead of a target that stops in time.
 _KP, _KD, _PLANNED, _SLACK = range(4)
-# Rows of the memory. `_SIDE` is 1 or -1 while a wall has the joint. `_FLOOR` and `_CEILING` are the walls'
-# places, which lie past the limits for as long as a joint that started there does.
-_SIDE, _LOAD, _LAST_SPEED, _LAST_SAMPLED, _FLOOR, _CEILING, _EXCESS, _MEASURED = range(8)
+# Rows of the memory. `_SIDE` is 1 or -1 while a wall has the joint, and `_EXCESS` is tau - h - load.
+_SIDE, _LOAD, _LAST_SPEED, _LAST_SAMPLED, _EXCESS, _MEASURED = range(6)
 
 _SLACKS = {"rad": 0.005, "m": 0.001}
 _SPEED_TOLERANCE = 1.1  # a motion at the velocity limit is followed with some ripple
@@ -61,24 +60,18 @@ class Walls:
         self._model, self._bounds = arm.model, bounds
         self._constants = np.array([gains.kp, gains.kd, arm.limits.acceleration, slack])
         self._reaction = _REACTION_TICKS / arm.rate + arm.file.delay
-        self._memory, self._still, self._no_target = np.zeros((8, n)), np.zeros(n), np.full((3, n), np.nan)
+        self._memory, self._still, self._no_target = np.zeros((6, n)), np.zeros(n), np.full((3, n), np.nan)
         self._inertia, self._inertia_due = np.stack([np.eye(n)] * 2), -inf
-        self.reset(arm.home)
+        self.reset()
 
     @property
     def load(self) -> Array:
         """(n,) The torque that the joints have lately needed beyond the model's."""
         return np.array(self._memory[_LOAD])
 
-    def reset(self, q: Array) -> None:
+    def reset(self) -> None:
         self._memory[:], self._inertia_due = 0.0, -inf
         self._memory[_LAST_SAMPLED] = np.nan
-        self.allow(q)
-
-    def allow(self, q: Array) -> None:
-        """A joint that lies past a limit is not pulled back, but goes no further."""
-        self._memory[_FLOOR] = np.minimum(self._bounds[LOWER], q)
-        self._memory[_CEILING] = np.maximum(self._bounds[UPPER], q)
 
     def restrain(self, t: float, reading: Array, before: Array, target: Array | None, command: Array) -> None:
         """Changes `command` (5, n) in place.
@@ -132,8 +125,6 @@ def _restrain(
     _observe(t, reading, before, bias, mass, memory)
     for j in range(n):
         q, qd, most = reading[Q, j], reading[QD, j], bounds[EFFORT, j]
-        memory[_FLOOR, j] = min(bounds[LOWER, j], max(memory[_FLOOR, j], q))
-        memory[_CEILING, j] = max(bounds[UPPER, j], min(memory[_CEILING, j], q))
         asked = command[TORQUE, j] + command[KP, j] * (command[POSITION, j] - q)
         asked += command[KD, j] * (command[VELOCITY, j] - qd)
         excess = min(max(asked, -most), most) - bias[j] - memory[_LOAD, j]
@@ -153,7 +144,7 @@ def _restrain(
         held, memory[_SIDE, j] = memory[_SIDE, j], 0.0
 
         for side in (1.0, -1.0):  # everything below is signed towards this side's limit
-            wall = memory[_CEILING, j] if side > 0 else memory[_FLOOR, j]
+            wall = bounds[CEILING, j] if side > 0 else bounds[FLOOR, j]
             room, speed = side * (wall - q), side * reading[QD, j]
             stoppable = room / coasting
             if room > 0 and isfinite(room):
@@ -176,11 +167,18 @@ def _restrain(
             feed_forward = 0.0
             for k in range(n):
                 if k != j and memory[_SIDE, k] == 0.0:
-                    feed_forward -= side * inverse[j, k] * memory[_EXCESS, k] / inverse[j, j]
+                    reach, last = (
+                        bounds[EFFORT_STEP, k] * reaction / 2,
+                        before[k] - bias[k] - memory[_LOAD, k],
+                    )
+                    acting = min(max(memory[_EXCESS, k], last - reach), last + reach)
+                    if isfinite(last) and not bounds[POSITION_ONLY, k]:
+                        feed_forward -= side * inverse[j, k] * acting / inverse[j, j]
             if stoppable < fastest and speed > 0:
                 slowing = braking * speed / (max(stoppable, 0.0) + braking * coasting)
                 feed_forward -= min(slowing, 2 * braking) / inverse[j, j]
-            if isfinite(before[j]) and (pushing := side * (before[j] - hold)) > 0:
+            pushing = side * (before[j] - hold)
+            if pushing > 0:
                 feed_forward -= kd * inverse[j, j] * pushing**2 / (2 * bounds[EFFORT_STEP, j])
             ceiling = feed_forward + kd * (allowed - speed)
             if side * memory[_EXCESS, j] > ceiling:

@@ -1,5 +1,7 @@
 """What an emulated arm lies on while its motors are off."""
 
+from math import tau
+
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Mask
@@ -21,6 +23,7 @@ class Stand:
         self.poses, self._last_lay = poses, poses[0]
         self.under: Mask = np.ones(len(units), dtype=bool)
         self._near = np.array([_NEAR[unit] for unit in units])
+        self._turn = np.array([tau * (unit == "rad") for unit in units])
         self._slow = np.array([_SLOW[unit] for unit in units])
         self._powered_for = np.zeros(len(units))
 
@@ -28,8 +31,9 @@ class Stand:
         self._powered_for = (self._powered_for + dt) * powered
         self.under &= self._powered_for < _KEPT_FOR
         if not (powered | self.under).all() and (np.abs(qd) < self._slow).all():
-            near = any((np.abs(q - pose) < self._near).all() for pose in (*self.poses, self._last_lay))
-            if near:
+            away = q - np.array([*self.poses, self._last_lay])
+            away -= self._turn * np.round(away / tau)  # a joint that has made whole turns is back
+            if (np.abs(away) < self._near).all(axis=1).any():
                 # The whole arm lies down, though some of its motors may be switched off a little later.
                 self.under[:], self._powered_for[:] = True, 0.0
                 self._last_lay = q.copy()

@@ -20,7 +20,7 @@ from armbridge.outputs import drafted, refuse_overwrite
 from armbridge.view.picture import HEIGHT, WIDTH, Painter
 from armbridge.view.track import track_of
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.progress import Progress, unreported
+from armbridge_controllers.progress import Progress, ShowProgress, unreported
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
 LONGEST_RUN = 600.0
@@ -48,6 +48,10 @@ class Video:
 
     def close(self) -> None:
         """Nothing is open."""
+
+    def render_with(self, show: ShowProgress) -> None:
+        with show("Rendering") as progress:
+            self.render(progress)
 
     def render(self, progress: Progress = unreported) -> None:
         if self._gatherer.elapsed > LONGEST_RUN:

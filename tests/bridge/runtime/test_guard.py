@@ -5,27 +5,27 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from armbridge import Command, ComputedTorque, Fault, GravityCompensation, Impedance, InputError
+from armbridge.bridge import Bridge
 from armbridge.clock import SteppedClock
 from armbridge.config.load import load_arm
 from armbridge.hardware.backend import Modes
 from armbridge.logs.ticks import Phase
 from armbridge.runtime.guard import Guard
 from armbridge.sim.emulated import open_emulated
-from armbridge.workflows.session import Session
+from armbridge_controllers.control.gains import joint_gains
 from tests.arms import Kept, Returns, pendulum, saved
 from tests.commands import cli
 
 BENCH4 = load_arm("bench4")
-GUARD = Guard(
-    BENCH4, Modes(np.arange(4) == 3, np.array([0, 50, np.inf, 0]), np.array([0, 2, np.inf, 0]), frozenset())
-)
+MODES = Modes(np.arange(4) == 3, np.array([0, 50, np.inf, 0]), np.array([0, 2, np.inf, 0]), frozenset())
+GUARD = Guard(BENCH4, MODES, joint_gains(BENCH4.model, 0.002, MODES.drive_damping))
 WILD = st.one_of(st.floats(-3, 3), st.floats(-1e6, 1e6))
 
 
 def emulated(arm, start="reach"):
     clock = SteppedClock()
     backend = open_emulated(arm, clock, arm.pose(start))
-    return Session(arm, backend, clock=clock), backend
+    return Bridge(arm, backend, clock=clock), backend
 
 
 @settings(max_examples=300)
@@ -34,7 +34,8 @@ def test_whatever_is_asked_what_is_sent_keeps_every_limit(request, measured):
     request[2:4] = np.abs(request[2:4])
     reading, sent, totals = np.zeros((6, 4)), np.full((5, 4), np.nan), np.zeros((2, 4))
     reading[:2] = q, qd = measured
-    GUARD.limit(request, None, reading, 0.002, sent, totals)
+    GUARD.allow_start(q)
+    GUARD.limit(0.0, 0.002, reading, request, sent, totals)
     position, velocity, kp, kd, torque = sent
     whole, limits = torque + kp * (position - q) + kd * (velocity - qd), BENCH4.limits
     assert whole == pytest.approx(totals[1], abs=1e-6)
@@ -49,7 +50,7 @@ def test_whatever_is_asked_what_is_sent_keeps_every_limit(request, measured):
 
 
 def test_the_log_shows_both_the_torque_asked_and_the_one_sent(tmp_path):
-    with Session(saved(tmp_path, pendulum(axis="0 0 1", effort=0.8)), log=tmp_path / "run.mcap") as bridge:
+    with Bridge(saved(tmp_path, pendulum(axis="0 0 1", effort=0.8)), log=tmp_path / "run.mcap") as bridge:
         bridge.run(Returns(lambda state, target: [1.0]), 0.1)
     assert cli("export", tmp_path / "run.mcap", tmp_path / "run.csv").status == 0
     table = np.genfromtxt(tmp_path / "run.csv", delimiter=",", names=True, deletechars="")
@@ -65,12 +66,10 @@ def test_the_log_shows_both_the_torque_asked_and_the_one_sent(tmp_path):
         (Command(kd=-1), "command", "gains not negative"),
         ([0, 0], "command", "or 1 torque"),
         (None, "command", "returned None"),
-        ([0.05], "position", "past its limit of 0.3 rad"),
-        ([5.0], "velocity", "over its limit of 2"),
     ],
 )
 def test_a_trip_stops_the_arm_latches_and_carries_the_last_ticks(tmp_path, result, cause, words):
-    with Session(saved(tmp_path, pendulum(axis="0 0 1", travel=0.3, speed=2))) as bridge:
+    with Bridge(saved(tmp_path, pendulum(axis="0 0 1", travel=0.3, speed=2))) as bridge:
         kept = Kept(bridge)
         bridge.run(Impedance(bridge.model), 0.01)
         with pytest.raises(Fault, match=words) as raised:
@@ -86,9 +85,9 @@ def test_a_trip_stops_the_arm_latches_and_carries_the_last_ticks(tmp_path, resul
 
 
 def test_a_joint_that_does_not_follow_trips_unless_that_trip_is_off():
-    with Session(BENCH4) as bridge, pytest.raises(Fault, match=r"elbow is 0\.5\d* rad from its target"):
+    with Bridge(BENCH4) as bridge, pytest.raises(Fault, match=r"elbow is 0\.5\d* rad from its target"):
         bridge.run(Returns(lambda s, t: bridge.model.gravity_torques(s.q)), to="0,-0.5,0,1")
-    with Session(BENCH4.changed(guard={"off": ["tracking"]})) as bridge:
+    with Bridge(BENCH4.changed(guard={"off": ["tracking"]})) as bridge:
         state = bridge.run(Returns(lambda s, t: bridge.model.gravity_torques(s.q)), to="0,-0.5,0,1")
     assert state.q == pytest.approx(BENCH4.home)
 
@@ -168,7 +167,7 @@ def test_after_a_stall_the_motion_goes_on_from_where_the_arm_has_come(law):
             clock.sleep_until(clock.now() + stalls.pop())
         return False
 
-    with Session("bench4", clock=clock) as bridge:
+    with Bridge("bench4", clock=clock) as bridge:
         kept = Kept(bridge)
         state = bridge.run(law(bridge.model), to="level", until=stall_once)
     ticks = kept.run

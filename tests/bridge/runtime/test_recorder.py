@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from armbridge import ArmbridgeError, Impedance
+from armbridge.bridge import Bridge
 from armbridge.logs.ticks import Ticks
 from armbridge.runtime.recorder import Recorder
-from armbridge.workflows.session import Session
 from tests.arms import Kept
 
 
@@ -19,15 +19,14 @@ def test_a_stalled_sink_costs_a_recorded_gap_and_never_makes_the_loop_wait():
             freed.wait()
             super().add_ticks(ticks)
 
-    recorder, row = Recorder(), np.zeros(Ticks.width(1))
-    kept = Stalling(recorder)
-    recorder.serve_in_background(True)
+    kept, row = Stalling(), np.zeros(Ticks.width(1))
+    recorder = Recorder(kept, real_time=True)
     recorder.add_tick(row)
     stalled.wait()
     for _ in range(25_000):
         recorder.add_tick(row)
     freed.set()
-    recorder.close()
+    recorder.finish()
     [gap] = kept.details("gap")
     assert (len(kept.ticks()), gap["ticks"]) == (20_001, 5_000)
 
@@ -37,7 +36,7 @@ def test_a_sink_that_fails_does_not_stop_the_arm_and_is_reported_at_the_end():
         def add_ticks(self, ticks):
             raise ArmbridgeError("the disk is full")
 
-    bridge = Session("bench4")
+    bridge = Bridge("bench4")
     Full(bridge)
     kept = Kept(bridge)
     bridge.run(Impedance(bridge.model), 0.5)
@@ -48,7 +47,7 @@ def test_a_sink_that_fails_does_not_stop_the_arm_and_is_reported_at_the_end():
 
 @pytest.mark.parametrize("is_late", [False, True])
 def test_a_sink_hears_once_of_the_backend_whenever_it_is_attached(is_late):
-    with Session("bench4") as bridge:
+    with Bridge("bench4") as bridge:
         if is_late:
             bridge.watch(0.01)
         kept = Kept(bridge)

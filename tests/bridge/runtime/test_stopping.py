@@ -2,19 +2,21 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from contextlib import nullcontext
+from itertools import count
 
 import numpy as np
 import pytest
 
 from armbridge import Fault, GravityCompensation, Impedance, InputError
+from armbridge.bridge import Bridge
 from armbridge.clock import SteppedClock
 from armbridge.logs.ticks import Phase
 from armbridge.sim.emulated import open_emulated
 from armbridge.sim.stand import Stand
-from armbridge.workflows.session import Session
 from tests.arms import Kept, Returns
 from tests.bridge.runtime.test_guard import BENCH4, emulated
 
@@ -34,11 +36,16 @@ def afterwards(backend, seconds=0.5):
 
 
 class Impatient(Kept):
-    """Presses Ctrl-C again and again while the arm stops."""
+    """Presses Ctrl-C once in each of these batches of ticks of a stop."""
+
+    def __init__(self, bridge, at=(2,)):
+        super().__init__(bridge)
+        self._at, self._batches = at, count(1)
 
     def add_ticks(self, ticks):
-        if (ticks["phase"] == Phase.STOP).all():
-            os.kill(os.getpid(), signal.SIGINT)
+        super().add_ticks(ticks)
+        if (ticks["phase"] == Phase.STOP).all() and next(self._batches) in self._at:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
 
 def failing(state, target):
@@ -60,7 +67,7 @@ def signalling(number):
         (failing, ZeroDivisionError),
         (lambda state, target: state.q * np.nan, Fault),
         (signalling(signal.SIGINT), KeyboardInterrupt),
-        (signalling(signal.SIGTERM), SystemExit),
+        (lambda state, target: sys.exit(), SystemExit),
     ],
 )
 def test_a_raised_arm_is_parked_slowly_and_only_then_released(update, error):
@@ -77,15 +84,25 @@ def test_a_raised_arm_is_parked_slowly_and_only_then_released(update, error):
     assert signal.getsignal(signal.SIGINT) is handler
 
 
-def test_more_ctrl_c_does_not_cut_the_parking_short(monkeypatch):
-    monkeypatch.setattr("armbridge.runtime.interrupts._ECHO_SECONDS", 0.0)
-
+def test_a_ctrl_c_that_comes_twice_at_once_counts_as_one(monkeypatch):
+    monkeypatch.setattr("armbridge.runtime.stopping._ECHO_SECONDS", 60.0)
     bridge, backend = raised_arm()
     with pytest.raises(KeyboardInterrupt), bridge:
-        Impatient(bridge)
+        Impatient(bridge, at=(1, 2, 3))
         bridge.run(Returns(signalling(signal.SIGINT)), 1)
-    plant = afterwards(backend)
-    assert plant.resting
+    assert afterwards(backend).resting
+
+
+def test_a_second_ctrl_c_brakes_the_parking_and_holds(monkeypatch):
+    monkeypatch.setattr("armbridge.runtime.stopping._ECHO_SECONDS", 0.0)
+    bridge, backend = raised_arm()
+    with pytest.raises(KeyboardInterrupt), bridge:
+        kept = Impatient(bridge, at=(5,))
+        bridge.run(Returns(signalling(signal.SIGINT)), 1)
+    left_at = backend.plant.q
+    assert min(np.abs(left_at - pose).max() for pose in (HOME, RAISED)) > 0.2
+    assert afterwards(backend, 2.0).q == pytest.approx(left_at, abs=0.02)
+    assert kept.details("stop")[0]["outcome"] == "left holding its pose"
 
 
 def test_the_arm_parks_at_the_pose_in_its_file():
@@ -124,7 +141,7 @@ def test_a_policy_that_the_servos_cannot_keep_is_refused_before_enabling():
 
 
 def test_a_switch_stops_the_old_arm_and_starts_the_new_one_from_its_own_pose():
-    with Session("bench4", clock="stepped") as bridge:
+    with Bridge("bench4", clock="stepped") as bridge:
         kept = Kept(bridge)
         bridge.run(Impedance(bridge.model), to=RAISED)
         bridge.switch("emulated")
@@ -142,10 +159,9 @@ def test_a_switch_stops_the_old_arm_and_starts_the_new_one_from_its_own_pose():
 
 @pytest.mark.realtime
 def test_an_arm_is_held_between_runs_and_parked_when_its_controller_hangs():
-    with Session("bench4", "emulated", rate=100) as bridge:
+    with Bridge("bench4", "emulated", rate=100) as bridge:
         kept = Kept(bridge)
         raised = bridge.run(Impedance(bridge.model), to="0,0,1.7,1").q
-        os.kill(os.getpid(), signal.SIGTSTP)
         time.sleep(0.6)
         assert bridge.state.q == pytest.approx(raised, abs=0.02)
         with pytest.raises(Fault, match="hung"):
@@ -193,7 +209,7 @@ def test_a_rate_too_low_to_keep_the_arm_up_is_refused(rate, words):
 def test_an_arm_that_lies_a_little_past_a_limit_can_be_run_and_parked():
     arm, clock = BENCH4.changed(rate=200, joints={"elbow": {"upper": 2.0}}), SteppedClock()
     backend = open_emulated(arm, clock, HOME + np.array([0, 0, 0.08, 0]))
-    with Session(arm, backend, clock=clock) as bridge:
+    with Bridge(arm, backend, clock=clock) as bridge:
         assert bridge.run(Impedance(bridge.model), to="0,-0.5,1.8,1").q[2] == pytest.approx(1.8, abs=0.02)
     assert afterwards(backend).resting
 
@@ -231,7 +247,7 @@ def test_closing_ends_a_run_in_another_thread_and_parks():
 
 @pytest.mark.realtime
 def test_a_run_whose_until_blocks_is_taken_over_too():
-    with Session("bench4", clock="real", rate=100) as bridge, pytest.raises(Fault, match="hung"):
+    with Bridge("bench4", clock="real", rate=100) as bridge, pytest.raises(Fault, match="hung"):
         bridge.run(Impedance(bridge.model), until=lambda: time.sleep(600))
 
 

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from armbridge import ComputedTorque
+from armbridge.bridge import Bridge, arm_of, attach
 from armbridge.config.load import load_arm
 from armbridge.logs.read import own_log, read_log
 from armbridge.logs.ticks import Ticks
@@ -17,7 +18,6 @@ from armbridge.view.raster import Layer
 from armbridge.view.solids import surface
 from armbridge.view.track import LiveTrack, Track, track_of
 from armbridge.view.video import Video
-from armbridge.workflows.session import Session
 from armbridge_urdf.description import Shape
 from armbridge_urdf.errors import InputError
 from tests.arms import pendulum, saved
@@ -32,8 +32,8 @@ SWING = np.linspace(0, 1, 50)
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, arm):
     folder = tmp_path_factory.mktemp("view")
-    with Session(arm, log=folder / "run.mcap") as bridge:
-        bridge.attach(video := Video(folder / "run.gif", bridge.arm))
+    with Bridge(arm, log=folder / "run.mcap") as bridge:
+        attach(bridge, video := Video(folder / "run.gif", arm_of(bridge)))
         bridge.run(ComputedTorque(bridge.model), to="side", seconds=0.6)
     video.render()
     return folder / "run.mcap"

@@ -12,9 +12,9 @@ import pytest
 from PIL import ImageGrab
 
 from armbridge import ComputedTorque
+from armbridge.bridge import Bridge, attach
 from armbridge.view import appearance
 from armbridge.view.window import Window
-from armbridge.workflows.session import Session
 from armbridge_urdf.errors import InputError
 from tests.bridge.view.colours import pixels_of
 
@@ -65,8 +65,8 @@ def test_with_no_display_the_message_says_so(arm, monkeypatch):
 
 
 def test_the_window_shows_both_paths_and_takes_goals_from_the_mouse(display, arm, capfd):
-    with closing(Window(arm.changed(payload={"mass": 0.7}), steer=True)) as window, Session(arm) as bridge:
-        bridge.attach(window)
+    with closing(Window(arm.changed(payload={"mass": 0.7}), steer=True)) as window, Bridge(arm) as bridge:
+        attach(bridge, window)
         bridge.run(ComputedTorque(bridge.model), to="reach")
         for colour in (appearance.MEASURED, appearance.PREDICTED):
             eventually(lambda colour=colour: len(pixels_of(screen(), colour)) > 100 or None)

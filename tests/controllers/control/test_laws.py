@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from armbridge import PID, ComputedTorque, GravityCompensation, Impedance, InputError, State, Target
+from armbridge.bridge import Bridge, arm_of
 from armbridge.clock import SteppedClock
 from armbridge.config.load import load_arm
 from armbridge.runtime.controllers import make_controller
 from armbridge.sim.backend import SimBackend
-from armbridge.workflows.session import Session
 from armbridge_controllers.control.laws import BUILT_IN, Holding
 from armbridge_controllers.trajectories.glide import Glide
 from tests.arms import G, Kept, pendulum, saved
@@ -18,11 +18,11 @@ def simulated(arm, real=None):
     """A bridge whose model is `arm`, and the simulated arm behind it, which is `real`."""
     arm, clock = load_arm(arm), SteppedClock()
     backend = SimBackend(real or arm, clock, arm.home)
-    return Session(arm, backend, clock=clock), backend.plant
+    return Bridge(arm, backend, clock=clock), backend.plant
 
 
 def test_a_pid_with_no_model_reaches_the_holding_torque_through_its_i_term():
-    with Session("bench4") as bridge:
+    with Bridge("bench4") as bridge:
         state = bridge.run(PID(bridge.model), 5, to="level")
     assert state.command == pytest.approx([0, -4.5555228, -1.6050695, -0.2205391], abs=1e-3)
 
@@ -54,7 +54,7 @@ def test_after_a_push_in_gravity_mode_no_controller_jumps_or_steps(first, second
         pushed = bridge.run(floating, 0.7)
         kept = Kept(bridge)
         for name in (first, second):
-            bridge.run(make_controller(name, bridge.arm), 0.5)
+            bridge.run(make_controller(name, arm_of(bridge)), 0.5)
     assert np.abs(pushed.q - start).min() > 0.5
     assert np.abs(kept.run["q"] - pushed.q).max() < 0.03
     assert np.abs(np.diff([pushed.command, *kept.run["command"]], axis=0)).max() < 0.05
@@ -89,7 +89,7 @@ def test_friction_compensation_and_damping_change_how_a_floating_arm_slows(tmp_p
 
 @pytest.mark.parametrize("law", [GravityCompensation, ComputedTorque, Impedance])
 def test_a_known_torque_scale_and_offset_are_undone(tmp_path, law):
-    with Session(saved(tmp_path, pendulum(), "[joints.hinge]\ntorque_scale = 0.5\noffset = 0.2")) as bridge:
+    with Bridge(saved(tmp_path, pendulum(), "[joints.hinge]\ntorque_scale = 0.5\noffset = 0.2")) as bridge:
         state = bridge.run(law(bridge.model), 0.5)
     assert (state.q[0], state.command[0]) == pytest.approx((0, -0.6 * G + 0.2), abs=1e-6)
 
@@ -99,7 +99,7 @@ def test_a_known_torque_scale_and_offset_are_undone(tmp_path, law):
 def test_default_gains_are_stable_on_the_host_with_two_ticks_of_delay(name, rate):
     couplings = {"base": {"coupling": {"shoulder": 0.1}}, "wrist": {"coupling": {"elbow": 0.1}}}
     arm = load_arm("bench4").changed(rate=rate, delay=2 / rate, joints=couplings)
-    with Session(arm) as bridge:
+    with Bridge(arm) as bridge:
         kept = Kept(bridge)
         state = bridge.run(
             make_controller(name, arm), 7, motion=Glide(arm.home, arm.pose("side"), arm.limits, 0.2)
@@ -110,7 +110,7 @@ def test_default_gains_are_stable_on_the_host_with_two_ticks_of_delay(name, rate
 
 def test_gains_come_from_the_arm_file_unless_set():
     arm = load_arm("bench4").changed(joints={"elbow": {"kp": 7.0}})
-    with Session(arm) as bridge:
+    with Bridge(arm) as bridge:
         kept = Kept(bridge)
         bridge.run(make_controller("impedance", arm), 0.002)
         bridge.run(make_controller("impedance", arm, {"kp": 9.0}), 0.002)
@@ -134,7 +134,7 @@ class Accelerating:
 
 @pytest.mark.parametrize("law", [ComputedTorque, Impedance, Holding])
 def test_a_motion_that_starts_by_accelerating_gets_that_torque_at_once(law):
-    with Session("bench4", start="reach") as bridge:
+    with Bridge("bench4", start="reach") as bridge:
         kept, start, model = Kept(bridge), bridge.pose("reach"), bridge.model
         bridge.run(law(model), 0.3, motion=Accelerating(start))
     needed = model.inverse_dynamics(start, np.zeros(4), np.full(4, 4.0))

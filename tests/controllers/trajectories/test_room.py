@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armbridge import Impedance
-from armbridge.workflows.session import Session
+from armbridge.bridge import Bridge
 from tests.arms import Kept, joint, link, robot, saved
 
 BAR = '<collision><origin xyz="0.17 0 0"/><geometry><box size="0.26 0.02 0.02"/></geometry></collision>'
@@ -12,7 +12,7 @@ POST = '<collision><origin xyz="0.25 0.08 0.1"/><geometry><box size="0.04 0.04 0
 
 
 def swept(tmp_path, *parts):
-    with Session(saved(tmp_path, robot(*parts))) as bridge:
+    with Bridge(saved(tmp_path, robot(*parts))) as bridge:
         kept = Kept(bridge)
         bridge.run(Impedance(bridge.model), 6, motion="sweep")
     return kept.run["q"]

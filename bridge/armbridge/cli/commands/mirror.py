@@ -1,6 +1,5 @@
 """`armbridge mirror`."""
 
-from collections.abc import Sized
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,7 @@ import typer
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.log_summary import describe, show_summary
 from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
-from armbridge.cli.output import say, warn
-from armbridge_urdf.errors import InputError
+from armbridge.cli.output import say
 
 
 def command(
@@ -29,38 +27,21 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Show the measured arm in a window and the terminal. Only reads are sent, so move it by hand."""
-    from contextlib import ExitStack, suppress
-
     from armbridge.cli.running.live import is_interactive, live_view
-    from armbridge.view.window import has_display
-    from armbridge.workflows.bench.monitor import RunMonitor
-    from armbridge.workflows.replay.summary import Summariser
-    from armbridge.workflows.session import Session
+    from armbridge.workflows.bench.mirror import mirror
 
-    if backend not in ("hardware", "emulated"):
-        raise InputError(f"--backend {backend}: a mirror reads a bus, so give hardware or emulated")
-    if view and not has_display():
-        if log is None:
-            raise InputError(
-                "there is no display for the mirror (DISPLAY is not set); "
-                "record with --log FILE, or only read with --no-view"
-            )
-        warn("There is no display, so there is no window; recording all the same.")
-        view = False
-    if clock == "stepped" and seconds is None:
-        raise InputError("on a stepped clock the mirror would never end; give --seconds")
-    with Session(arm, backend, port=port, log=log, clock=clock, view=view, overwrite=force) as bridge:
-        bridge.attach(summariser := Summariser(bridge.arm))
-        if seconds is None:
-            ways = "Close the window or press" if view else "Press"
-            warn(f"Mirroring {bridge.arm.name}. {ways} Ctrl-C to stop.")
-        with suppress(KeyboardInterrupt), ExitStack() as stack:
-            pressed: Sized = ()
-            if is_interactive() and not as_json:
-                bridge.attach(monitor := RunMonitor(bridge.arm))
-                pressed = stack.enter_context(live_view(bridge.arm, monitor))
-            bridge.watch(seconds, until=lambda: len(pressed) > 0)
-    summary = summariser.summary
+    operator = live_view if is_interactive() and not as_json else None
+    summary = mirror(
+        arm,
+        backend,
+        port=port,
+        log=log,
+        seconds=seconds,
+        view=view,
+        clock=clock,
+        force=force,
+        operator=operator,
+    )
     if as_json:
         emit_json(describe(summary) | {"log": log})
         return

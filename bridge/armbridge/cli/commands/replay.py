@@ -1,11 +1,10 @@
 """`armbridge replay`."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
-from itertools import chain
+from collections.abc import Mapping
+from functools import partial
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -24,12 +23,9 @@ from armbridge.cli.options import (
     ToOption,
 )
 from armbridge.cli.output import progress, say, table, warn
-from armbridge.cli.running.filming import filming
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
-    from armbridge.logs.log import Log
-    from armbridge.workflows.replay.summary import Summary
     from armbridge.workflows.replay.verify import Verdict
 
 _VERIFY, _SEND = "Run the controller again", "Send the motion to an arm"
@@ -104,15 +100,16 @@ def command(
             )
         _report(verdict, allowed, as_json)
         return
+    from armbridge.workflows.replay.play import play_back, send
+
+    note_skeleton = partial(note_lost_meshes, consequence="it is drawn as a skeleton")
     _refuse({"--tolerance": tolerance}, "needs --verify")
     if backend is None:
         _refuse(sending, "needs --backend")
         _refuse({"--controller": controller, "--set": settings}, "needs --verify or --backend")
         pieces = read_pieces(source, arm, mapping=mapping, episode=episode, start=start, end=end)
-        summary = _play(pieces, start or 0.0, speed, view, video, force)
+        summary = play_back(pieces, start or 0.0, speed, view, video, force, progress, note_skeleton)
     else:
-        if log and log.exists() and source.exists() and log.samefile(source):
-            raise InputError(f"--log {log}: is the log being replayed; name another file")
         logged = read_log(source, arm, mapping=mapping, episode=episode, start=start, end=end)
         if backend == "hardware" and arm is None and port is None:
             raise InputError(
@@ -126,7 +123,11 @@ def command(
             "view": bool(view),
             "overwrite": force,
         }
-        summary = _send(logged, speed, backend, controller or "impedance", settings or [], video, options)
+        if view or video:
+            note_skeleton(logged.arm)
+        summary = send(
+            logged, speed, backend, controller or "impedance", settings or [], video, options, progress
+        )
     if as_json:
         emit_json(describe(summary) | {"log": log, "video": video})
         return
@@ -139,76 +140,6 @@ def _refuse(options: Mapping[str, object], reason: str) -> None:
     for name, value in options.items():
         if value is not None:
             raise InputError(f"{name} {reason}")
-
-
-def _play(
-    pieces: Iterator["Log"], start: float, speed: float, view: bool | None, video: Path | None, force: bool
-) -> "Summary":
-    from armbridge.clock import RealClock
-    from armbridge.view.video import check_video, render
-    from armbridge.view.window import Window, has_display
-    from armbridge.workflows.replay.play import play
-    from armbridge.workflows.replay.summary import Summary
-
-    if video:
-        check_video(video, force)
-    first = next(pieces)
-    summary = Summary(first.arm, start)
-    if view is None and not video and not (view := has_display()):
-        warn("There is no display, so there is no window; --video FILE.gif needs none.")
-    if view or video:
-        note_lost_meshes(first.arm, "it is drawn as a skeleton")
-    with ExitStack() as stack:
-        poses = first.recording.q[::10]
-        window = stack.enter_context(closing(Window(first.arm, poses=poses, skipped=start))) if view else None
-
-        def played() -> Iterator["Log"]:
-            for piece in chain([first], pieces):
-                summary.add(piece)
-                if window and window.is_open:
-                    play(piece, window, RealClock(), speed)
-                yield piece
-
-        if video:
-            render(
-                played(),
-                video,
-                speed=speed,
-                skipped=start,
-                progress=stack.enter_context(progress("Rendering")),
-            )
-        else:
-            for _ in played():
-                pass
-    return summary
-
-
-def _send(
-    log: "Log",
-    speed: float,
-    backend: str,
-    name: str,
-    settings: list[str],
-    video: Path | None,
-    options: dict[str, Any],
-) -> "Summary":
-    from armbridge.logs.motion import motion_of
-    from armbridge.runtime.controllers import make_controller
-    from armbridge.runtime.settings import parse_settings
-    from armbridge.view.video import Video
-    from armbridge.workflows.replay.summary import Summariser
-    from armbridge.workflows.session import Session
-
-    film = Video(video, log.arm, overwrite=options["overwrite"]) if video else None
-    if film or options["view"]:
-        note_lost_meshes(log.arm, "it is drawn as a skeleton")
-    motion, changes = motion_of(log, speed), parse_settings(settings, log.arm)
-    with filming(film), Session(log.arm, backend, **options) as bridge:
-        bridge.attach(summariser := Summariser(bridge.arm))
-        if film:
-            bridge.attach(film)
-        bridge.run(make_controller(name, bridge.arm, changes), motion=motion)
-    return summariser.summary
 
 
 def _report(verdict: "Verdict", tolerance: float, as_json: bool) -> None:

@@ -1,22 +1,16 @@
 """`armbridge run`."""
 
-from contextlib import ExitStack
-from math import inf
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
-from armbridge.cli.output import say
-from armbridge.cli.running.filming import filming
+from armbridge.cli.output import progress, say
+from armbridge_urdf.errors import InputError
 
-if TYPE_CHECKING:
-    from armbridge.config.arm import Arm
-    from armbridge.logs.ticks import Sink
-
-_HOLD_SECONDS = 5.0
 _CONTROLLERS = "gravity, pid, computed-torque, impedance, position or file.py:Class. Default: one to suit."
 
 
@@ -61,97 +55,51 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Run a controller on the arm: in simulation, on an emulated bus, or for real."""
-    from armbridge.cli.running.driving import Driving
-    from armbridge.cli.running.live import is_interactive, live_view, switches_for
+    from armbridge.cli.running.live import is_interactive, live_view
     from armbridge.cli.running.summary import show_checks, show_summary, summarise
-    from armbridge.config.load import load_arm
-    from armbridge.config.runnable import runnable
     from armbridge.errors import Fault
-    from armbridge.runtime.backends import choose_clock
-    from armbridge.runtime.controllers import make_controller
-    from armbridge.runtime.motions import check_run
-    from armbridge.runtime.settings import parse_settings
-    from armbridge.workflows.bench.monitor import RunMonitor
-    from armbridge.workflows.bench.script import judge, read_script
-    from armbridge.workflows.session import Session
-    from armbridge_urdf.errors import InputError
+    from armbridge.workflows.bench.run import RunOptions, run_arm
 
-    written = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
-    loaded = runnable(written)
-    name = controller or _usual_controller(loaded, motion)
-    chosen = parse_settings(settings or [], loaded)
-    law = make_controller(name, loaded, chosen)
-    if test and (to or motion or seconds is not None):
-        raise InputError("--test brings its own moves; leave out --to, --motion and --seconds")
-    steps = read_script(test, loaded, name) if test else []
-    if port and backend != "hardware" and not is_interactive():
+    if port and backend in ("sim", "emulated") and not is_interactive():
         raise InputError(
             f"--port {port} is for a real bus, but the backend is {backend}; add --backend hardware"
         )
-    real = choose_clock(backend, clock or ("real" if view else None)).real
-    clock = "real" if real else "stepped"  # for every backend that a key switches to, too
-    live = is_interactive() and not as_json
-    if seconds is None and to is None and motion in (None, "hold"):
-        seconds = inf if (live and real) or view else _HOLD_SECONDS
-    check_run(loaded, seconds, to, motion)
-
-    monitor, fault, window, driving = RunMonitor(loaded), None, None, None
-    interrupted = False
-    try:
-        with ExitStack() as stack:
-            if view:
-                from armbridge.view.window import Window
-
-                window = Window(loaded, steer=to is None and motion is None and not test)
-                stack.callback(window.close)
-            sinks: list[Sink] = [monitor, *([window] if window else [])]
-            if video:
-                from armbridge.view.video import Video
-
-                sinks.append(film := Video(video, loaded, overwrite=force))
-                stack.enter_context(filming(film))
-            switches = switches_for(loaded, port) if live and real and not test else ""
-            pressed = stack.enter_context(live_view(loaded, monitor, switches)) if live else None
-            bridge = Session(written, backend, log=log, port=port, start=start, clock=clock, overwrite=force)
-            stack.enter_context(bridge)
-            for sink in sinks:
-                bridge.attach(sink)
-            driving = Driving(bridge, name, chosen, law, window, not real)
-            driving.pressed = driving.pressed if pressed is None else pressed
-            if steps:
-                driving.run_steps(steps)
-            else:
-                driving.drive(seconds, to, motion)
-    except Fault as error:
-        fault = error
-    except KeyboardInterrupt:
-        interrupted = True
-
-    summary = summarise(loaded, monitor, kicked=motion == "kick" and fault is None and not interrupted)
-    finished = monitor.runs[: driving.finished_steps if driving else 0]
-    checks = list(judge(steps, finished, loaded.description.independent))
-    passed = fault is None and not interrupted and all(check.passed for check in checks)
+    options = RunOptions(
+        arm=arm,
+        backend=backend,
+        controller=controller,
+        settings=settings or (),
+        motion=motion,
+        to=to,
+        start=start,
+        seconds=seconds,
+        test=test,
+        rate=rate,
+        port=port,
+        clock=clock,
+        log=log,
+        view=view,
+        video=video,
+        force=force,
+    )
+    result = run_arm(
+        options, partial(live_view, port=port) if is_interactive() and not as_json else None, progress
+    )
+    monitor, ended_by = result.monitor, result.ended_by
+    fault = ended_by if isinstance(ended_by, Fault) else None
+    summary = summarise(result.arm, monitor, kicked=motion == "kick" and ended_by is None)
     if as_json:
         trouble = fault and {"cause": fault.cause, "joint": fault.joint, "message": str(fault)}
-        emit_json({"ok": passed, **summary, "fault": trouble, "checks": checks, "log": log})
+        emit_json({"ok": result.passed, **summary, "fault": trouble, "checks": result.checks, "log": log})
     else:
-        show_checks(checks) if test else show_summary(summary)
+        show_checks(result.checks) if test else show_summary(summary)
         for where, outcome in monitor.outcomes.items():
-            is_told = where == monitor.backend and (interrupted or hasattr(fault, "__notes__"))
+            is_told = where == monitor.backend and (ended_by is not fault or hasattr(fault, "__notes__"))
             if where != "sim" and not is_told:
                 say(f"The {'arm' if where == monitor.backend else f'arm on {where}'} was {outcome}.")
         for path in filter(None, (log, video) if monitor.ticks else ()):
             say(f"Wrote {path}")
-    if fault or interrupted:
-        raise fault or KeyboardInterrupt
-    if not passed:
+    if ended_by:
+        raise ended_by
+    if not result.passed:
         raise typer.Exit(1)
-
-
-def _usual_controller(arm: "Arm", motion: str | None) -> str:
-    """A drive's own stiff loop biases the efforts that it reports, so a motion for fitting avoids it."""
-    from armbridge.hardware.wiring import takes_torque
-
-    if not takes_torque(arm):
-        return "impedance"
-    return {"kick": "gravity", "excite": "computed-torque"}.get(motion or "", "impedance")

@@ -4,21 +4,21 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 ESCAPE = "\x1b"
 
 
 @contextmanager
-def key_presses(allowed: list[str]) -> Iterator[deque[str]]:
-    """Yields a queue to which each of the `allowed` keys is added when pressed."""
+def key_presses(meanings: Mapping[str, str]) -> Iterator[deque[str]]:
+    """Yields a queue to which the meaning of each key that has one is added when it is pressed."""
     pressed: deque[str] = deque()
     finished = threading.Event()
 
     def listen() -> None:
         while not finished.is_set():
-            pressed.extend(key for key in _typed(finished) if key in allowed)
+            pressed.extend(meanings[key] for key in _typed(finished) if key in meanings)
 
     thread = threading.Thread(target=listen, name="armbridge keys", daemon=True)
     with _unbuffered_terminal():

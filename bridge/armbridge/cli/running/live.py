@@ -22,7 +22,13 @@ CONTROLLER_KEYS = {"g": "gravity", "p": "pid", "c": "computed-torque", "i": "imp
 BACKEND_KEYS = {"s": "sim", "e": "emulated", "H": "hardware"}
 STOP_KEYS = ("q", "Q", " ", ESCAPE)
 
-_DOING = {Phase.WATCH: "watching", Phase.RAMP: "ramping", Phase.HOLD: "holding", Phase.STOP: "stopping"}
+_DOING = {
+    Phase.WATCH: "watching",
+    Phase.RAMP: "ramping",
+    Phase.HOLD: "holding",
+    Phase.STOP: "stopping",
+    Phase.LATE: "holding, for the controller is late",
+}
 
 
 def is_interactive() -> bool:
@@ -38,9 +44,13 @@ def switches_for(arm: Arm, port: str | None) -> str:
 
 
 @contextmanager
-def live_view(arm: Arm, monitor: RunMonitor, switches: str = "") -> Iterator[deque[str]]:
-    """Shows the arm five times a second. Yields those of `switches` and the stop keys that are pressed."""
-    allowed = [*STOP_KEYS, *switches]
+def live_view(
+    arm: Arm, monitor: RunMonitor, may_switch: bool, port: str | None = None
+) -> Iterator[deque[str]]:
+    """An `Operator`. It shows the arm five times a second, and takes requests from the keyboard."""
+    switches = CONTROLLER_KEYS | BACKEND_KEYS
+    allowed = dict.fromkeys(STOP_KEYS, "stop")
+    allowed |= {key: switches[key] for key in (switches_for(arm, port) if may_switch else "")}
     legend = (
         "  ".join(f"[{key}] {name}" for key, name in line.items() if key in allowed)
         for line in (CONTROLLER_KEYS, BACKEND_KEYS | {"q": "stop"})

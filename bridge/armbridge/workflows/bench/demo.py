@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from armbridge.bridge import Bridge, attach
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
 from armbridge.logs.pending import PendingLog
@@ -18,7 +19,6 @@ from armbridge.workflows.compare.result import Comparison
 from armbridge.workflows.identify.files import write
 from armbridge.workflows.identify.identify import identify
 from armbridge.workflows.identify.result import Identification
-from armbridge.workflows.session import Session
 from armbridge_controllers.control.laws import ComputedTorque, GravityCompensation
 
 REAL_PAYLOAD = 0.45  # kg on the emulated arm; the model has 0.3
@@ -58,13 +58,13 @@ class Demo:
     def first_run(self) -> FirstRun:
         """The hold and kick tests in simulation; then two motions of the emulated arm."""
         arm, monitor = self.arm, RunMonitor(self.arm)
-        with Session(arm, clock="stepped") as bridge:
-            bridge.attach(monitor)
+        with Bridge(arm, clock="stepped") as bridge:
+            attach(bridge, monitor)
             bridge.run(GravityCompensation(arm.model), motion="kick")
             bridge.switch("sim")
             holds = {pose: hold_test(bridge, pose) for pose in HOLD_POSES}
             bridge.switch("emulated", start="reach")
-            bridge.attach(PendingLog(self._folder / "before.mcap", arm, overwrite=self._force))
+            attach(bridge, PendingLog(self._folder / "before.mcap", arm, overwrite=self._force))
             bridge.run(ComputedTorque(arm.model), _SWEEP_SECONDS, motion="sweep")
             bridge.run(ComputedTorque(arm.model), _EXCITE_SECONDS, motion="excite")
         kick = KickResult.of(arm, monitor.runs[0])
@@ -85,10 +85,10 @@ class Demo:
         """The same sweep of the same emulated arm, with the corrected model."""
         arm = load_arm(self._folder / "fitted/arm.toml")
         monitor, log = RunMonitor(arm), self._folder / "after.mcap"
-        with Session(
+        with Bridge(
             arm, "emulated", start="reach", clock="stepped", log=log, overwrite=self._force
         ) as bridge:
-            bridge.attach(monitor)
+            attach(bridge, monitor)
             bridge.run(ComputedTorque(arm.model), _SWEEP_SECONDS, motion="sweep")
         return arm, monitor.runs[0]
 

@@ -62,7 +62,7 @@ class RunMonitor:
     def add_ticks(self, ticks: Ticks) -> None:
         self.latest = ticks
         self.ticks += len(ticks)
-        self.late_ticks += int((ticks["late"] * self._arm.rate >= 1).sum())
+        self.late_ticks += int(((ticks["late"] * self._arm.rate >= 1) | (ticks["phase"] == Phase.LATE)).sum())
         if self.runs and (running := ticks["phase"] == Phase.RUN).any():
             self.runs[-1].add(Ticks(ticks.rows[running]))
 

@@ -13,6 +13,8 @@ Keys = dict[str, dict[str, Any]]
 
 _DIGITS = 4
 _LEAST_SHARE_SWEPT = 0.2
+# The travel that was seen ends at the hard stops, and a joint is braked to rest this far short of them.
+_INSET = {"rad": 0.03, "m": 0.005}
 _FAR_PAST_LIMIT = {"rad": 0.2, "m": 0.02}
 
 
@@ -29,13 +31,19 @@ def wiring_keys(arm: Arm, wiring: Wiring) -> Keys:
 
 
 def range_keys(arm: Arm, travel: Mapping[int, tuple[float, float]]) -> tuple[Keys, list[str]]:
-    """Limits narrowed to the travel that was seen, never widened, and notes on what was left alone."""
+    """Limits narrowed to just inside the travel that was seen, never widened, and notes on what was left alone."""
     keys: Keys = {}
     notes, poses = [], _named_poses(arm)
     for index, (least, most) in sorted(travel.items()):
         joint = arm.description.independent[index]
         lower, upper = arm.limits.lower[index], arm.limits.upper[index]
-        low, high = _rounded(max(least, lower)), _rounded(min(most, upper))
+        # A named pose may lie on a stop, as the one that the arm rests in often does.
+        kept = [pose[index] for pose in poses.values() if least - 1e-4 <= pose[index] <= most + 1e-4]
+        inner_low, inner_high = (
+            min([least + _INSET[joint.unit], *kept]),
+            max([most - _INSET[joint.unit], *kept]),
+        )
+        low, high = _rounded(max(inner_low, lower)), _rounded(min(inner_high, upper))
         seen = f"{joint.name} went from {least:.2f} to {most:.2f} {joint.unit}"
         if max(lower - least, most - upper) > _FAR_PAST_LIMIT[joint.unit]:
             notes.append(
@@ -48,7 +56,7 @@ def range_keys(arm: Arm, travel: Mapping[int, tuple[float, float]]) -> tuple[Key
         ]:
             notes.append(f"{seen}, which leaves out the pose {outside[0]}, so it keeps its limits.")
         else:
-            narrowed = {"lower": (low, least > lower), "upper": (high, most < upper)}
+            narrowed = {"lower": (low, inner_low > lower), "upper": (high, inner_high < upper)}
             keys[joint.name] = {key: value for key, (value, is_narrower) in narrowed.items() if is_narrower}
     return keys, notes
 

@@ -186,7 +186,10 @@ class _Rerun:
         self._t, self._command = float(ticks["t"][-1]), ticks["command"][-1]
 
     def _begin(self, event: Event) -> None:
-        logged, self._controller = str(event.details["controller"]), None
+        logged = str(event.details["controller"])
+        if event.details.get("continues"):  # the controller of the run before went on, with no reset
+            return
+        self._controller = None
         if (name := self._chosen.get(logged)) is None:
             self.verdict.notes.append(
                 f"the run of {logged} at {event.t - self._origin:.2f} s is skipped; name it with --controller"

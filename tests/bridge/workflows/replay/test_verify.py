@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from armbridge import PID, ComputedTorque, GravityCompensation, Impedance, Position
+from armbridge.bridge import Bridge, arm_of
 from armbridge.config.document import ArmDocument
 from armbridge.logs.read import own_log, read_log
 from armbridge.logs.ticks import Event, Phase, Ticks
 from armbridge.runtime.controllers import make_controller
-from armbridge.workflows.session import Session
 from tests.bridge.logs.records import random_ticks, write_log
 from tests.commands import cli
 
@@ -45,7 +45,7 @@ class Learner:
 @pytest.fixture(scope="module")
 def every_law(tmp_path_factory, arm):
     path = tmp_path_factory.mktemp("replay") / "run.mcap"
-    with Session(arm, log=path, clock="stepped") as bridge:
+    with Bridge(arm, log=path, clock="stepped") as bridge:
         for law in (ComputedTorque, Position, GravityCompensation):
             bridge.run(law(bridge.model), seconds=0.1, to="reach")
         bridge.switch("emulated")
@@ -91,8 +91,8 @@ def test_a_small_change_passes_only_within_the_tolerance(every_law):
 def test_a_users_controller_runs_only_when_named(tmp_path, arm):
     (file := tmp_path / "mine.py").write_text(OWN)
     path, name = tmp_path / "run.mcap", f"{file}:Leaky"
-    with Session(arm, log=path) as bridge:
-        bridge.run(make_controller(name, bridge.arm), seconds=0.1)
+    with Bridge(arm, log=path) as bridge:
+        bridge.run(make_controller(name, arm_of(bridge)), seconds=0.1)
     assert "--controller file.py:Class" in cli("replay", path, "--verify").err
     assert "bit for bit" in cli("replay", path, "--verify", "--controller", name).out
     assert cli("replay", path, "--verify", "--controller", name, "--set", "gain=2").status == 1
@@ -102,7 +102,7 @@ def test_a_users_controller_runs_only_when_named(tmp_path, arm):
 def test_an_object_that_a_script_used_twice_is_made_once(tmp_path, arm):
     (file := tmp_path / "mine.py").write_text(LEARNER)
     learner, path = runpy.run_path(file)["Learner"], tmp_path / "run.mcap"
-    with Session(arm, log=path) as bridge:
+    with Bridge(arm, log=path) as bridge:
         first, second = learner(bridge.model, 0.002), learner(bridge.model, 0.002)
         for controller in (first, second, first):
             bridge.run(controller, seconds=0.02)
