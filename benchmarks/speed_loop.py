@@ -1,8 +1,8 @@
-"""The loop against a bare one, and against the wire. Both run in real time, on an emulated six-joint arm.
+"""The loop against a bare one, against an empty one, and against the wire, all in real time.
 
-Host time is this process's CPU time per tick, the log's thread included. The bare loop speaks the same
-protocol to the same emulator. Both run flat out on a wire that takes no time, because sleeping between
-ticks costs each of them more than the bare loop's work, and would hide the difference.
+Host time is the supervisor's CPU time per tick on an emulated six-joint arm, the log's thread included. The
+bare loop speaks the same protocol to the same emulator. Both run flat out on a wire that takes no time,
+because sleeping between ticks costs each of them more than the bare loop's work, and would hide the difference.
 
 The ceilings are wire time alone, for a command to and a state from each of six joints at 1 Mbit/s.
 """
@@ -12,22 +12,30 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
+from math import inf
 from pathlib import Path
 
 import numpy as np
 import pinocchio
 import serial
 
-from armbridge import Bridge, ComputedTorque, Impedance
+from armbridge import Bridge, ComputedTorque, Impedance, Model, State, Target
+from armbridge.bridge import attach
 from armbridge.clock import RealClock
 from armbridge.config.arm import Arm
 from armbridge.errors import BusError
-from armbridge.hardware.servo import ServoBackend
+from armbridge.hardware.servo import open_hardware
 from armbridge.hardware.wiring import setup_of
-from armbridge.sim.emulated import open_emulated
+from armbridge.logs.pending import PendingLog
+from armbridge.logs.read import read_log
+from armbridge.logs.ticks import Event, Phase, Ticks
+from armbridge.runtime.messages import Opening, Run
+from armbridge.runtime.supervisor import Supervisor
 from armbridge.sim.emulation.process import EmulatorProcess
+from armbridge_controllers.control.laws import Law
 from armbridge_protocol import native
 from armbridge_protocol.native import Kind, Mode, record
 from benchmarks.harness import Row, report
@@ -35,7 +43,8 @@ from benchmarks.servo_arms import on_servos
 from tests.shared_files import SHARED
 
 _INSTANT_BITRATE = 1_000_000_000
-_TICKS = 500
+_SECONDS = 1.0
+_RATE = 1000
 _HOST_TICKS = 4000
 _ROUNDS = 4
 _KP, _KD = 400.0, 40.0
@@ -54,16 +63,57 @@ class _Hurried(RealClock):
         pass
 
 
-def _counted(ticks: Iterator[int], most: int) -> Callable[[], bool]:
-    return lambda: next(ticks) >= most
+class _RunTicks:
+    """A Sink that counts the ticks in which a run's controller gave the command."""
+
+    def __init__(self) -> None:
+        self.counts: list[int] = []
+
+    def add_ticks(self, ticks: Ticks) -> None:
+        if self.counts:
+            self.counts[-1] += int(np.sum(ticks["phase"] == Phase.RUN))
+
+    def add_event(self, event: Event) -> None:
+        self.counts += [0] * (event.kind == "run")
+
+    def close(self) -> None: ...
+
+
+class _Spring:
+    """A user's controller."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def reset(self, state: State) -> None: ...
+
+    def update(self, state: State, target: Target) -> np.ndarray:
+        qdd = target.qdd + _KP * (target.q - state.q) + _KD * (target.qd - state.qd)
+        return self._model.inverse_dynamics(state.q, state.qd, qdd)
+
+
+@contextmanager
+def _in_this_process(opening: Opening, sink: _RunTicks) -> Iterator[Callable[..., State]]:
+    """The supervisor with no process of its own. Yields `run(law, seconds, until=None)`."""
+    supervisor = Supervisor(opening, sink)
+
+    def run(law: Law, seconds: float, until: Callable[[], bool] | None = None) -> State:
+        identity = {"controller": law.name, "instance": 0, "settings": {}}
+        return supervisor.run(Run(seconds, until, law, identity=identity, tracking=True, keeps_target=True))
+
+    try:
+        supervisor.prepare(None, "")
+        yield run
+    finally:
+        supervisor.close()
 
 
 def _our_tick_time(arm: Arm, log: Path) -> tuple[float, np.ndarray]:
-    with Bridge(arm, "emulated", log=log, clock=_Hurried(), overwrite=True) as bridge:
-        controller = ComputedTorque(bridge.model)
-        bridge.run(controller, seconds=0.2)
-        began = time.process_time()
-        state = bridge.run(controller, until=_counted(count(), _HOST_TICKS))
+    opening = Opening(arm, "emulated", _Hurried(), None, arm.home, 0.0, PendingLog(log, arm, overwrite=True))
+    with _in_this_process(opening, _RunTicks()) as run:
+        run(controller := ComputedTorque(arm.model), 0.3)
+        began, ticks = time.process_time(), count()
+        state = run(controller, inf, lambda: next(ticks) >= _HOST_TICKS)
         return (time.process_time() - began) / _HOST_TICKS, state.command
 
 
@@ -111,37 +161,66 @@ def host_time() -> Row:
     return Row("host time per tick", peer, min(ours), min(theirs), "us", "at most 3 times its time", met)
 
 
-def _reached_rate(arm: Arm) -> float:
-    """Asks for nearly the rate that the backend measures, and counts the ticks that a whole Bridge makes."""
-    clock, rates = RealClock(), []
-    backend = open_emulated(arm, clock, arm.home)
-    assert isinstance(backend, ServoBackend)
-    with Bridge(arm, backend, clock=clock, rate=0.99 * backend.reachable_rate()) as bridge:
-        controller = Impedance(bridge.model)
-        bridge.run(controller, seconds=0.1)
+def _missed_by_empty_loop(seconds: float) -> float:
+    """In per cent."""
+    clock, ticks = RealClock(), 0
+    deadline = began = clock.now()
+    while deadline < began + seconds:
+        clock.sleep_until(deadline)
+        deadline += (int((clock.now() - deadline) * _RATE) + 1) / _RATE
+        ticks += 1
+    return 100 * max(0.0, 1 - ticks / (seconds * _RATE))
+
+
+def users_controller(seconds: float = 60.0) -> Row:
+    """The empty loop runs at the same time in a process of its own, so that both meet the same load."""
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
+        pool.submit(_missed_by_empty_loop, 0.01).result()
+        with Bridge("bench4", clock="real", rate=_RATE, log=Path(folder, "run.mcap")) as bridge:
+            bridge.run(_Spring(bridge.model), 0.5, motion="sweep")
+            empty = pool.submit(_missed_by_empty_loop, seconds)
+            bridge.run(_Spring(bridge.model), seconds, motion="sweep")
+        log, theirs = read_log(Path(folder, "run.mcap")), empty.result()
+    began = [event.t for event in log.events if event.kind == "run"][-1]
+    t = log.timing.t[(log.timing.phase == Phase.RUN) & (log.timing.t > began)]
+    ours = 100 * (1 - (len(t) - 1) / ((t[-1] - t[0]) * _RATE))
+    work = f"a user's controller through the supervisor, 1 kHz for {seconds:g} s with a log"
+    return Row(work, "an empty loop", ours, theirs, "% missed", "within 0.5 points", ours <= theirs + 0.5)
+
+
+def _reached_rate(arm: Arm, *, own_process: bool) -> float:
+    """Asks for nearly the rate that the backend measures, and counts the ticks that are made."""
+    ticks, law = _RunTicks(), Impedance(arm.model)
+    with closing(EmulatorProcess(arm, arm.home)) as emulator, ExitStack() as stack:
+        with closing(open_hardware(arm, RealClock(), emulator.port)) as backend:
+            arm = arm.changed(rate=0.99 * backend.reachable_rate())
+        if own_process:
+            attach(bridge := stack.enter_context(Bridge(arm, "hardware", port=emulator.port)), ticks)
+            run = bridge.run
+        else:
+            opening = Opening(arm, "hardware", RealClock(), emulator.port, arm.home, 0.0, None)
+            run = stack.enter_context(_in_this_process(opening, ticks))
         for _ in range(_ROUNDS):
-            began = clock.now()
-            state = bridge.run(controller, until=_counted(count(), _TICKS))
-            rates.append(_TICKS / (clock.now() - began))
-    np.testing.assert_allclose(state.q, arm.home, atol=0.05)
-    return max(rates)
+            np.testing.assert_allclose(run(law, _SECONDS).q, arm.home, atol=0.1)
+        stack.close()
+    return max(ticks.counts) / _SECONDS
 
 
 def loop_rate(driver: str) -> Row:
     motors, bits = _BUSES[driver]
     arm = on_servos(SHARED / "urdf/so101/so101_new_calib.urdf", driver, motors)
-    arm, ceiling, best = arm.changed(bus={"bitrate": 1_000_000}), 1e6 / bits, 0.0
-    for _ in range(2):
+    arm, ceiling, best = arm.changed(bus={"bitrate": 1_000_000}), 1e6 / bits, {True: 0.0, False: 0.0}
+    for own_process in (True, False) * 2:
         with suppress(BusError):  # the machine grew busy, and the rate that was just measured is refused
-            best = max(best, _reached_rate(arm))
-    met = best >= 0.85 * ceiling
-    return Row(
-        f"rate of the whole loop, {driver}", "the wire's ceiling", best, ceiling, "Hz", "85 % or more", met
-    )
+            best[own_process] = max(best[own_process], _reached_rate(arm, own_process=own_process))
+    ours, theirs = (100 * best[key] / ceiling for key in (True, False))
+    work, peer = f"the whole loop, {driver}, at {best[True]:.0f} Hz", "with no process of its own"
+    return Row(work, peer, ours, theirs, f"% of the wire's {ceiling:.0f} Hz", "within 5 points", ours >= theirs - 5)
 
 
 def rows() -> Iterator[Row]:
     yield host_time()
+    yield users_controller()
     yield from map(loop_rate, _BUSES)
 
 

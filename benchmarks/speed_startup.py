@@ -36,6 +36,11 @@ def rows() -> Iterator[Row]:
             "starting a run", "the first ever, which compiles", later, first, "s", "less", later < first
         )
 
+        run = "-m", "armbridge", "run", "bench4", "--seconds", "0.01", "--clock"
+        ours, stepped = best_times(lambda: _python(*run, "real"), lambda: _python(*run, "stepped"), rounds=4)
+        work, peer = "a run with a supervisor's process", "the same run in one process"
+        yield Row(work, peer, ours, stepped, "s", "under 1 s more", ours < stepped + 1)
+
         from armbridge import Bridge, ComputedTorque
 
         with Bridge("bench4", rate=1000, log=Path(folder, "long.mcap")) as bridge:

@@ -132,12 +132,12 @@ class Bridge:
         refuse_beyond_reach(plan.motion, arm, supervisor.modes)
         first = self._approach if plan.motion is None or to is not None else plan.motion.sample(0.0).q
         self._approach = None
-        state = supervisor.prepare(first)
+        name, settings = identity(controller)
+        state = supervisor.prepare(first, name)
         if not is_built_in(controller):
             self._reset(controller, state)
         # A controller that does not say is taken to follow a target that moves.
         moves = plan.motion is not None and plan.motion.duration > 0 and not isinstance(plan.motion, Kick)
-        name, settings = identity(controller)
         run = Run(
             *(plan.seconds, until, controller, plan.motion),
             goal=None if to is None or seconds is None else arm.pose(to),

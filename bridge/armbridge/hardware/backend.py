@@ -18,7 +18,8 @@ class Modes:
     A `position_only` joint takes a goal for its own loop and nothing else. The others take a torque
     and close a PD loop themselves up to `max_kp` and `max_kd`, which may be 0; the loop turns what is
     beyond that into torque. `unaided` lists the stop modes that last once the host has gone. `reach`
-    (2, n) is the least and greatest goal, for servos that take less than a joint's limits may allow.
+    (2, n) is the least and greatest goal, for servos that take less than a joint's limits may allow. Above
+    `shutdown_temperature`, if it is known, a servo turns itself off.
     """
 
     position_only: Mask
@@ -26,6 +27,7 @@ class Modes:
     max_kd: Array
     unaided: frozenset[StopMode]
     reach: Array | None = None
+    shutdown_temperature: Array | None = None
 
     @property
     def drive_damping(self) -> Array:

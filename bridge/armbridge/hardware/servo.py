@@ -1,6 +1,7 @@
 """The backend for real servos, over any family's driver."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from math import inf
 from statistics import median
 from typing import Self
@@ -202,7 +203,7 @@ class ServoBackend:
         if modes.reach is not None:
             ends = np.sort([self._space.joint_positions(end) for end in modes.reach], axis=0)
             reach = np.where(self._space.coupled, [[-inf], [inf]], ends)
-        return Modes(modes.position_only, modes.max_kp * scale, modes.max_kd * scale, modes.unaided, reach)
+        return replace(modes, max_kp=modes.max_kp * scale, max_kd=modes.max_kd * scale, reach=reach)
 
     def _hold(self) -> Array:
         """A position-only motor keeps its last goal, which already allows for its sag."""

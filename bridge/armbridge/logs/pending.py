@@ -45,13 +45,17 @@ class PendingLog:
             if not system.try_lock(lock):
                 os.close(lock)
                 raise InputError(f"{path}: another run is writing this log; choose another name")
-            self._lock, self._is_new, self._overwrite = lock, self._is_new or is_new, True
+            self._lock, self._is_new, self._overwrite = lock, is_new, True
         if not self._is_claimed and self._writer is not None:
-            self._writer.resume()
+            try:
+                self._writer.resume()
+            except InputError:
+                self._unlock()
+                raise
         self._is_claimed = True
 
     def suspended(self) -> Self:
-        if self._writer is not None:
+        if self._writer is not None and self._is_claimed:
             self._writer.suspend()
         self._unlock()
         return self
@@ -85,10 +89,10 @@ class PendingLog:
                     )
         finally:
             self._unlock()
-            if self._is_new and self._writer is None:
-                self._path.unlink(missing_ok=True)
 
     def _unlock(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
-        self._lock, self._is_claimed = None, False
+        if self._is_new and self._writer is None:
+            self._path.unlink(missing_ok=True)
+        self._lock, self._is_claimed, self._is_new = None, False, False

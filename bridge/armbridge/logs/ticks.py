@@ -97,7 +97,8 @@ class Event:
     run       {controller, instance, settings, state}: a controller was reset from `state` (the fields of
               State). `controller` is a built-in's name or a class's, `instance` is the same for each run of
               one object, and `settings` are its keyword arguments, or None if a script made it.
-              With `continues`, the controller of the short run before went on, and was not reset
+              With `continues`, the controller of the short run before went on, and was not reset;
+              with `restart`, the state was a `Restart`
     late      {seconds, state, target}: the user's controller was given these, and its answer came too late
               to be used
     unchecked {joints}: these carried too little, as they were enabled, for a wrong sign to show

@@ -75,10 +75,13 @@ class LogWriter:
 
     def resume(self) -> None:
         try:
-            self._file = self._output.file = self.path.open("r+b", buffering=0)
-            self._file.seek(0, SEEK_END)
+            file = self.path.open("r+b", buffering=0)
         except OSError as error:
             raise InputError(f"{self.path}: cannot be written ({error.strerror})") from error
+        if self.path.is_file() and file.seek(0, SEEK_END) != self._output.size:
+            file.close()
+            raise InputError(f"{self.path}: has been written by another process, so the log ends there")
+        self._file = self._output.file = file
 
     def close(self) -> None:
         if self._file.closed:

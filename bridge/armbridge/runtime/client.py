@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 
 _PROCESS = "armbridge.runtime.process"
 _WAKE_SECONDS = 0.1  # Windows takes no Ctrl-C in a wait
-_EXIT_SECONDS = 10.0  # for a supervisor that has closed
+_EXIT_SECONDS = 3.0  # for a supervisor that has closed, or has not opened: neither has a powered arm
 
 _started_early: ContextVar[list[Child] | None] = ContextVar("started_early", default=None)
 _log = logging.getLogger("armbridge")
@@ -140,8 +140,8 @@ class SupervisorProcess:
         route: Motion = self._drive(self._send("route", start, goal))
         return route
 
-    def prepare(self, first: Array | None) -> State:
-        state: State = self._drive(self._send("prepare", first))
+    def prepare(self, first: Array | None, controller: str) -> State:
+        state: State = self._drive(self._send("prepare", first, controller))
         return state
 
     def run(self, run: Run) -> State:

@@ -32,6 +32,7 @@ from armbridge_controllers.control.survey import survey
 _SPEED_MARGIN = 1.3
 _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
+_HEAT_MARGIN = 5.0  # deg C short of a servo's own shutdown, which leaves time to park
 _SECONDS_TO_BRAKE = 0.2  # from full speed, if the effort allows
 _SET_OFF_SECONDS = 0.3  # within which a reversed joint is seen to move, once it floats
 _RUNAWAY = {"rad": 0.1, "m": 0.02}  # more than the play in any gearbox
@@ -256,7 +257,8 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     tracking = given("tracking", np.array([_TRACKING[joint.unit] for joint in joints]))
     bounds[clamps.TRACKING] = np.inf if "tracking" in settings.off else tracking
     bounds[clamps.OLDEST] = max(settings.sample_age, 3 / arm.rate)
-    bounds[clamps.HOTTEST] = settings.temperature
+    shutdown = np.inf if modes.shutdown_temperature is None else modes.shutdown_temperature
+    bounds[clamps.HOTTEST] = np.minimum(settings.temperature, shutdown - _HEAT_MARGIN)
     bounds[clamps.LEAST_VOLTS], bounds[clamps.MOST_VOLTS] = settings.voltage or (0.0, np.inf)
     bounds[clamps.POSITION_ONLY] = modes.position_only
     bounds[clamps.MOST_KP], bounds[clamps.MOST_KD] = modes.max_kp, modes.max_kd
@@ -270,4 +272,9 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
         squared_gear = arm.gears[j, j] ** 2
         bounds[clamps.SERVO_KP, j] = motor.stiffness * squared_gear if motor.stiffness else gains.kp[j]
         bounds[clamps.SERVO_KD, j] = gains.kd[j] if motor.damping is None else motor.damping * squared_gear
+    # Such a servo brakes with its own spring, and so overshoots by I a / kp.
+    gentle = (
+        0.25 * bounds[clamps.MARGIN] * bounds[clamps.SERVO_KP] / np.maximum(np.diag(loads.coupling), 1e-12)
+    )
+    np.minimum(bounds[clamps.BRAKING], gentle, out=bounds[clamps.BRAKING], where=modes.position_only)
     return bounds

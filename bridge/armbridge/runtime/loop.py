@@ -23,6 +23,8 @@ _T, _SENT_AT, _PHASE, _LATE, _BUS_ERRORS = range(len(SCALARS))
 
 # A gap between ticks that is longer than this, and than four periods, is a stall.
 _STALL_SECONDS = 0.03
+# Limits on rates count the time since the last tick up to this, or three periods, and not a whole stall.
+_LONGEST_ELAPSED = 0.02
 
 
 class Cancelled(BaseException):
@@ -131,7 +133,6 @@ class Loop:
         self.deadline, self.is_closed = -inf, False
         self.max_kd = backend.modes.drive_damping
         self.servo_faults: dict[str | None, ServoFault] = {}
-        self.segment = Segment(Phase.WATCH)
         self._origin = clock.now() - t
         n = len(arm.joint_names)
         self.row = Ticks.blank(1, n).rows[0]
@@ -173,7 +174,7 @@ class Loop:
         self._wait()
         if self.caller.cancelled and (self.is_closed or not stopping):
             raise Cancelled
-        self.segment, self.row[_PHASE] = segment, segment.phase
+        self.row[_PHASE] = segment.phase
         if segment.phase == Phase.WATCH:
             self.read(segment)
             self.elapsed = self.dt
@@ -184,7 +185,7 @@ class Loop:
         try:
             self.read(segment)
             guard.check_reading(reading, all_trips=not stopping)
-            self.elapsed = min(max(self.t - before, self.dt), 3 * self.dt)
+            self.elapsed = min(max(self.t - before, self.dt), max(3 * self.dt, _LONGEST_ELAPSED))
             target = segment.decide(self)
             assert target is not None
             if not stopping and segment.phase != Phase.RAMP:
@@ -245,7 +246,7 @@ class Loop:
         self._decisions[:] = np.nan
         if torque is not None:
             self.totals[1] = torque
-        self._finished_row, self.segment = self.row.copy(), Segment(Phase.WATCH)
+        self._finished_row = self.row.copy()
         self.deadline = max(self.deadline, self.clock.now())
 
     def _wait(self) -> None:

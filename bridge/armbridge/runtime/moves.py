@@ -23,32 +23,21 @@ _LEAST_SETTLING = 0.1
 _ARRIVED = {"rad": 0.01, "m": 0.002}
 
 
-def handover_state(loop: Loop, *, to_rest: bool = False) -> State:
+def handover_state(loop: Loop) -> State:
     """The state that the next controller starts from. Its `command` is the torque to take over.
 
     A position-only servo's loop is not the controller's, so there it is the torque asked and not that sent.
-    With `to_rest`, the next target stands still. A run that was shorter than a handover then leaves out what
-    its own target's motion took, which would otherwise pile up from one such run to the next.
     """
-    state, last = loop.state(), loop.segment
-    if state.command is None:
-        return state
-    torque = np.where(
-        loop.backend.modes.position_only & (loop.request[KP] > 0), loop.totals[0], state.command
-    )
-    was_short = last.time is not None and last.time < HANDOVER_SECONDS
-    is_ours = isinstance(last.controller, Holding) or type(last.controller) in BUILT_IN.values()
-    if to_rest and was_short and is_ours and last.controller and loop.target[1:].any():
-        rest = Target.at_rest(loop.target[0])
-        command = copy(last.controller).update(state, rest)
-        assert isinstance(command, Command)
-        torque += whole_torque(command, state, rest) - loop.totals[0]
-    return replace(state, command=np.clip(torque, -loop.arm.limits.effort, loop.arm.limits.effort))
+    state, most = loop.state(), loop.arm.limits.effort
+    if state.command is not None:
+        is_servo = loop.backend.modes.position_only & (loop.request[KP] > 0)
+        state.command = np.where(is_servo, np.clip(loop.totals[0], -most, most), state.command)
+    return state
 
 
 def holding(loop: Loop, motion: Motion, seconds: float = inf, *, stopping: bool = False) -> Segment:
     """The supervisor's own controller on `motion`, which must be known to hit nothing."""
-    controller = _holding_controller(loop, handover_state(loop, to_rest=True))
+    controller = _holding_controller(loop, handover_state(loop))
     phase = Phase.STOP if stopping else Phase.HOLD
     return Segment(
         phase, controller, motion, seconds, tracking=True, keeps_target=True, clear=True, stopping=stopping

@@ -46,23 +46,42 @@ from armbridge_urdf.errors import ArmbridgeError
 # How long a command stands while the user's code works out the next: springs in the drives go on holding
 # the arm, and a bare torque does not.
 _SPRING_EXPIRY, _TORQUE_EXPIRY = 0.1, 0.04
+_CANCELLING = ("stop", "close")  # these calls do not wait for the one before
 _IDLE_SECONDS = 0.1  # between looks for a signal
 _MOST_UNSENT = 1000  # batches of ticks, 20 s of them, that a frozen client may be owed
 # Imported now, and not with the arm powered, when a motion of theirs arrives.
 _MOTIONS = ("trajectories.excitation", "trajectories.sampled", "trajectories.sweep", "planning.trajectory")
 
 
-class _Client(Caller):
+class Client(Caller):
     """The client, heard whenever the loop waits. It is also the sink that sends the client the record."""
 
-    def __init__(self, channel: Channel) -> None:
-        self.channel, self.clock = channel, RealClock()
+    def __init__(self, channel: Channel, clock: Clock) -> None:
+        self.channel, self.clock = channel, clock
         self.supervisor: Supervisor | None = None
         self.calls: deque[Call] = deque()
         self.answer: Answer | None = None
         self.call_number = 0
         self.models: list[Model] = []
         self._wants_ticks, self._dropped = False, 0
+
+    def serve(self, supervisor: Supervisor) -> list[BaseException]:
+        """Holds the arm and answers calls until it is closed. Returns the errors that the client has missed."""
+        self.supervisor = supervisor
+        try:
+            while supervisor.stage is not Stage.CLOSED and not self.gone:
+                if self.clock.now() >= supervisor.next_hold and not self.cancelled:
+                    supervisor.hold()
+                if self.calls:
+                    self.call_number = (call := self.calls.popleft()).number
+                    self.cancelled = self.gone or any(each.method in _CANCELLING for each in self.calls)
+                    self.execute(call)
+                else:
+                    self.hear(min(supervisor.next_hold, self.clock.now() + _IDLE_SECONDS))
+        finally:
+            lost = Fault("the program ended with the bridge open, or the supervisor was told to end", cause="client")
+            errors = supervisor.close(lost).errors
+        return errors
 
     def sleep_until(self, clock: Clock, deadline: float) -> None:
         while self.hear(deadline) and clock.now() < deadline:
@@ -101,7 +120,7 @@ class _Client(Caller):
                 self.models += message.arguments
             case Call():
                 self.calls.append(message)
-                self.cancelled |= message.method in ("stop", "close")
+                self.cancelled |= message.method in _CANCELLING
             case Interrupt() if self.supervisor and self.supervisor.stage is Stage.STOPPING:
                 raise KeyboardInterrupt
             case Interrupt() if self.supervisor:
@@ -148,7 +167,7 @@ class _ClientSegment(Segment):
     held, the motion waits, and the answer is dropped when it comes. `until` alone is asked without waiting.
     """
 
-    client: _Client
+    client: Client
     _open_for: float | None = None  # seconds of ticks since the open query was sent
     _late_for = 0.0  # seconds for which the arm has been held
     _asked: tuple[State, Target | None] | None = None  # of a controller whose answer has expired
@@ -285,7 +304,7 @@ class _Forwarder(logging.Handler):
 
 
 def _supervise(channel: Channel) -> None:
-    client, logger = _Client(channel), logging.getLogger("armbridge")
+    client, logger = Client(channel, RealClock()), logging.getLogger("armbridge")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Forwarder(channel))
     for number in system.TERMINATING_SIGNALS:  # as when the machine shuts down
@@ -294,7 +313,7 @@ def _supervise(channel: Channel) -> None:
         import_module(f"armbridge_controllers.{module}")
     call = channel.receive()
     try:
-        supervisor = client.supervisor = Supervisor(call.arguments[0], client, client)
+        supervisor = Supervisor(call.arguments[0], client, client)
     except Exception as error:
         channel.send(Reply(call.number, None, _sendable(error)))
         return
@@ -303,24 +322,8 @@ def _supervise(channel: Channel) -> None:
     sys.setswitchinterval(2e-4)
     gc.freeze()
     channel.send(Reply(call.number, supervisor.modes, None))
-    try:
-        while supervisor.stage is not Stage.CLOSED and not client.gone:
-            now = client.clock.now()
-            if now >= supervisor.next_hold and not client.cancelled:
-                supervisor.hold()
-            if client.calls:
-                call = client.calls.popleft()
-                client.call_number = call.number
-                client.cancelled = client.gone or any(
-                    each.method in ("stop", "close") for each in client.calls
-                )
-                client.execute(call)
-            else:
-                client.hear(min(supervisor.next_hold, now + _IDLE_SECONDS))
-    finally:
-        lost = Fault("the program ended, or the supervisor was told to, with the bridge open", cause="client")
-        for failure in supervisor.close(lost).errors:
-            print(f"armbridge: {failure}", file=sys.stderr)
+    for failure in client.serve(supervisor):
+        print(f"armbridge: {failure}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -110,7 +110,11 @@ class Recorder:
 
     def settle(self) -> None:
         """On a stepped clock, brings the sink up to date."""
-        if not self._real_time and self._waiting and self._thread.is_alive():
+        if self._real_time or not self._waiting:
+            return
+        if not self._thread.is_alive():  # it has finished, or this process was forked
+            self._drain()
+        else:
             self._requests.put(done := SimpleQueue())
             done.get()
 
@@ -119,6 +123,7 @@ class Recorder:
         self._note_gap()
         self._requests.put(None)
         self._thread.join()
+        self._drain()
 
     def _note_gap(self) -> None:
         if self._lost:

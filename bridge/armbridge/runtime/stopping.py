@@ -170,11 +170,13 @@ class Stop:
 
         loop.guard.ignore(everyone)
         loop.forget_stale_speeds()
+        if all_answer():
+            moves.brake(loop)
         if not all_answer():
             waiting = moves.braking(loop)
             waiting.seconds, waiting.until = _SILENCE_SECONDS, all_answer
             loop.follow(waiting)
-        moves.brake(loop)
+            moves.brake(loop)
         loop.guard.ignore(lost := self._lost())
         return lost
 
@@ -186,13 +188,12 @@ class Stop:
                 raise ArmbridgeError(self._why_lost(lost))
             try:
                 self._glide_to(rest, lost)
+                if not attempts_left or (self._lost() == lost).all():
+                    ramp_out(self.loop)
+                    break
             except ArmbridgeError:
-                if attempts_left and (self._lost() != lost).any():
-                    continue
-                raise
-            if not (attempts_left and (self._lost() != lost).any()):
-                break
-        ramp_out(self.loop)
+                if not attempts_left or (self._lost() == lost).all():
+                    raise
         if lost.any():
             return self._let_go(
                 f"parked, but for {', '.join(np.array(self.loop.arm.joint_names)[lost])}, and "

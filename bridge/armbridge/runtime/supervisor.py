@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
@@ -32,7 +32,7 @@ from armbridge.runtime.stopping import Interrupts, Outcome, Stop
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_controllers.control.laws import HANDOVER_SECONDS, Law
-from armbridge_controllers.control.signals import Controller, State
+from armbridge_controllers.control.signals import Controller, Restart, State
 from armbridge_controllers.dynamics.model import warm_up
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Glide, Hold
@@ -68,20 +68,18 @@ class Supervisor:
         self._hold: Segment | None = None
         self._last: _LastRun | None = None
         with ExitStack() as on_failure:
-            on_failure.callback(self._sinks.close)
             if opening.log is not None:
                 opening.log.claim()
-                self._sinks.attach(opening.log)
+                on_failure.callback(opening.log.suspended)  # it is the caller's still
             self._resources = on_failure.enter_context(ExitStack())
-            self._loop = self._open(opening)
-            self.modes = self._loop.backend.modes
-            name = opening.backend if isinstance(opening.backend, str) else "hardware"
-            self._loop.event(
-                "backend", name=name, rate=arm.rate, position_only=self.modes.position_only.tolist()
-            )
-            self._loop.look()
-            self._sinks.attach(sink)
+            loop = self._loop = self._open(opening)
+            loop.look()
             on_failure.pop_all()
+        for each in (sink,) if opening.log is None else (opening.log, sink):
+            self._sinks.attach(each)
+        self.modes = loop.backend.modes
+        name = opening.backend if isinstance(opening.backend, str) else "hardware"
+        loop.event("backend", name=name, rate=arm.rate, position_only=self.modes.position_only.tolist())
 
     @property
     def next_hold(self) -> float:
@@ -107,13 +105,16 @@ class Supervisor:
                 moves.hold(self._loop, inf, route.done)
         return route.result()
 
-    def prepare(self, first: Array | None) -> State:
-        """Enables the arm if need be, and takes it slowly to `first`. Returns the state to reset with."""
+    def prepare(self, first: Array | None, controller: str) -> State:
+        """Enables the arm if need be, and takes it slowly to the pose `first`.
+
+        Returns the state to reset the controller of this name with.
+        """
         loop = self._loop
         with self._driving():
             if first is not None and not moves.is_at(loop, first, loop.anchor):
                 moves.go(loop, moves.planned(loop, self._slow_route(loop.anchor, first)), first)
-        return moves.handover_state(loop)
+        return self._reset_state(controller)
 
     def run(self, run: Run) -> State:
         loop, continued = self._loop, self._continued(run)
@@ -130,13 +131,12 @@ class Supervisor:
         )
         segment = self._caller.adopt(segment)
         if (state := run.reset_from) is None:
-            state = moves.handover_state(loop, to_rest=not offset)
+            state = self._reset_state(run.identity["controller"])
             if not continued:
                 controller.reset(state)
         with self._driving():
-            loop.event(
-                "run", **run.identity, state=described(state), **({"continues": True} if continued else {})
-            )
+            flags = {"continues": continued is not None, "restart": isinstance(state, Restart)}
+            loop.event("run", **run.identity, state=described(state), **{key: True for key in flags if flags[key]})
             loop.follow(segment)
             q, limits = loop.reading[Q], self._arm.limits
             loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))
@@ -343,22 +343,31 @@ class Supervisor:
         interruption, self.interrupts.deferred = self.interrupts.deferred, None
         return None if self._loop.clock.real else interruption
 
-    def _continued(self, run: Run) -> Controller | None:
-        """The built-in controller of the run before, if this one's is the same and that run was too short.
+    def _cut_short(self, controller: str) -> _LastRun | None:
+        """The run before, if it was under a controller of this name, was brief, and has only just ended."""
+        last = self._last
+        if last is None or not last.run.identity or last.run.identity["controller"] != controller:
+            return None
+        is_brief = max(last.segment.time or 0.0, self._loop.now() - last.ended) < HANDOVER_SECONDS
+        return last if is_brief and last.segment.time is not None else None
 
-        Reset at every such run, it would inherit its own torque again and again, and never act on an error.
+    def _reset_state(self, controller: str) -> State:
+        state = moves.handover_state(self._loop)
+        return Restart(*astuple(state)) if self._cut_short(controller) else state
+
+    def _continued(self, run: Run) -> Controller | None:
+        """The built-in controller of a run that was cut short, if this run's is the same.
+
+        It goes on with no reset, so that its handover ends and its I term is kept.
         """
-        if (last := self._last) is None or run.reset_from or last.run.reset_from or last.segment.time is None:
+        assert run.identity
+        last = self._cut_short(run.identity["controller"])
+        if last is None or run.reset_from or last.run.reset_from or not last.run.identity:
             return None
         old, new = last.segment.controller, run.controller
-        assert isinstance(old, Law) and isinstance(new, Law) and last.run.identity and run.identity
-        is_same = type(old) is type(new) and old.model is new.model
-        is_same &= last.run.identity["settings"] == run.identity["settings"]
-        return (
-            old
-            if is_same and max(last.segment.time, self._loop.now() - last.ended) < HANDOVER_SECONDS / 2
-            else None
-        )
+        assert isinstance(old, Law) and isinstance(new, Law)
+        is_same = old.model is new.model and last.run.identity["settings"] == run.identity["settings"]
+        return old if is_same else None
 
     def _resumed(self, run: Run) -> tuple[Motion, float] | None:
         """The rest of a move that the run before left unfinished, so that short runs add up to it."""

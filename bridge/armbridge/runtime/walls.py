@@ -38,16 +38,17 @@ from armbridge_controllers.compiled import compiled
 from armbridge_controllers.control.gains import Gains
 
 # Rows of the constants: the wall's gains, the limit on a motion's acceleration, and how far a joint may run
-# ahead of a target that stops in time.
-_KP, _KD, _PLANNED, _SLACK = range(4)
+# ahead of a target that stops in time, and its Coulomb and viscous friction.
+_KP, _KD, _PLANNED, _SLACK, _COULOMB, _VISCOUS = range(6)
 # Rows of the memory. `_SIDE` is 1 or -1 while a wall has the joint, and `_EXCESS` is tau - h - load.
-_SIDE, _LOAD, _LAST_SPEED, _LAST_SAMPLED, _EXCESS, _MEASURED = range(6)
+_SIDE, _LOAD, _LAST_SPEED, _LAST_SAMPLED, _EXCESS, _MEASURED, _PERIOD = range(7)
 
 _SLACKS = {"rad": 0.005, "m": 0.001}
 _SPEED_TOLERANCE = 1.1  # a motion at the velocity limit is followed with some ripple
 _LOAD_SECONDS = 0.1  # the observer's time constant: long enough to smooth a differenced velocity
 _REACTION_TICKS = 2.5  # from a sample, to a command, to the sample that shows its effect
 _INERTIA_SECONDS = 0.02  # M changes slowly, and is the dearest part
+_CREEP = 0.01  # of the velocity limit: at a lower speed, friction may be anywhere in its range
 _LEAST_INERTIA = 1e-9
 
 
@@ -58,9 +59,12 @@ class Walls:
         n = arm.model.n
         slack = [_SLACKS[joint.unit] for joint in arm.description.independent]
         self._model, self._bounds = arm.model, bounds
-        self._constants = np.array([gains.kp, gains.kd, arm.limits.acceleration, slack])
+        drives = arm.model.drives
+        friction = drives.coulomb + drives.joint_coulomb, drives.viscous + drives.joint_viscous
+        self._constants = np.array([gains.kp, gains.kd, arm.limits.acceleration, slack, *friction])
+        self._creep = _CREEP * arm.limits.velocity
         self._reaction = _REACTION_TICKS / arm.rate + arm.file.delay
-        self._memory, self._still, self._no_target = np.zeros((6, n)), np.zeros(n), np.full((3, n), np.nan)
+        self._memory, self._still, self._no_target = np.zeros((7, n)), np.zeros(n), np.full((3, n), np.nan)
         self._inertia, self._inertia_due = np.stack([np.eye(n)] * 2), -inf
         self.reset()
 
@@ -82,15 +86,21 @@ class Walls:
             self._inertia_due = t + _INERTIA_SECONDS
             mass = self._model.mass_matrix(reading[Q]) + _LEAST_INERTIA * np.eye(len(before))
             self._inertia[0], self._inertia[1] = mass, np.linalg.inv(mass)
-        bias = self._model.expected_effort(reading[Q], reading[QD], self._still)
+        sliding = reading[QD] * (np.abs(reading[QD]) > self._creep)
+        bias = self._model.expected_effort(reading[Q], sliding, self._still)
         _restrain(
-            *(t, self._reaction, reading, before, bias, self._no_target if target is None else target),
+            *(t, self._reaction, reading, sliding, before, bias, self._no_target if target is None else target),
             *(self._inertia, self._bounds, self._constants, self._memory, command),
         )
 
 
 @compiled
-def _observe(t: float, reading: Array, before: Array, bias: Array, mass: Array, memory: Array) -> None:
+def _beyond(torque: float, friction: float) -> float:
+    return torque - min(max(torque, -friction), friction)
+
+
+@compiled
+def _observe(t: float, reading: Array, sliding: Array, before: Array, bias: Array, mass: Array, constants: Array, memory: Array) -> None:
     """load += dt / tau (tau_sent - h - M qdd - load), for each joint that has given a new sample."""
     n = len(before)
     for j in range(n):
@@ -100,10 +110,12 @@ def _observe(t: float, reading: Array, before: Array, bias: Array, mass: Array, 
         sampled = t - reading[AGE, j]
         dt = sampled - memory[_LAST_SAMPLED, j]
         if dt > 1e-5 and isfinite(before[j]):
+            memory[_PERIOD, j] = min(dt, _LOAD_SECONDS)
             unexplained = before[j] - bias[j]
             for k in range(n):
                 unexplained -= mass[j, k] * memory[_MEASURED, k]
-            memory[_LOAD, j] += min(dt / _LOAD_SECONDS, 0.3) * (unexplained - memory[_LOAD, j])
+            change = _beyond(unexplained - memory[_LOAD, j], 0.0 if sliding[j] else constants[_COULOMB, j])
+            memory[_LOAD, j] += min(dt / _LOAD_SECONDS, 0.3) * change
         memory[_LAST_SAMPLED, j], memory[_LAST_SPEED, j] = sampled, reading[QD, j]
 
 
@@ -112,6 +124,7 @@ def _restrain(
     t: float,
     reaction: float,
     reading: Array,
+    sliding: Array,
     before: Array,
     bias: Array,
     target: Array,
@@ -122,7 +135,7 @@ def _restrain(
     command: Array,
 ) -> None:
     n, mass, inverse = len(before), inertia[0], inertia[1]
-    _observe(t, reading, before, bias, mass, memory)
+    _observe(t, reading, sliding, before, bias, mass, constants, memory)
     for j in range(n):
         q, qd, most = reading[Q, j], reading[QD, j], bounds[EFFORT, j]
         asked = command[TORQUE, j] + command[KP, j] * (command[POSITION, j] - q)
@@ -136,10 +149,12 @@ def _restrain(
         q, kp, kd, braking = reading[Q, j], constants[_KP, j], constants[_KD, j], bounds[BRAKING, j]
         hold, qdd = bias[j] + memory[_LOAD, j], 0.0
         for k in range(n):
-            qdd += inverse[j, k] * memory[_EXCESS, k]
+            qdd += inverse[j, k] * _beyond(memory[_EXCESS, k], constants[_COULOMB, k])
         # A torque cannot be taken back faster than `effort_rate`, and acts at half its size meanwhile.
-        ahead = reaction + abs(memory[_EXCESS, j]) / bounds[EFFORT_STEP, j] / 2
-        coasting = max(reaction, kd / max(kp, 1e-12))
+        lag = max(reaction, reading[AGE, j] + 1.5 * memory[_PERIOD, j])  # on a bus that has become slow
+        ahead = lag + abs(memory[_EXCESS, j]) / bounds[EFFORT_STEP, j] / 2
+        qdd /= 1 + (constants[_VISCOUS, j] + command[KD, j]) * inverse[j, j] * ahead  # damping soon takes it up
+        coasting = max(lag, kd / max(kp, 1e-12))
         fastest = bounds[SPEED, j] if isfinite(bounds[SPEED_TRIP, j]) else inf
         held, memory[_SIDE, j] = memory[_SIDE, j], 0.0
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.asking import asking_for
 from armbridge_controllers.control.gains import bandwidth, chosen, joint_gains
-from armbridge_controllers.control.signals import Command, State, Target
+from armbridge_controllers.control.signals import Command, Restart, State, Target
 from armbridge_controllers.dynamics.drives import FRICTION_TERMS
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError
@@ -47,7 +47,7 @@ class Law:
         in_force = state.effort if state.command is None else state.command
         self._inherited = None if in_force is None or np.isnan(in_force).any() else in_force.copy()
         self._step: Array | None = None
-        self._since, self._has_started = state.t, True
+        self._since, self._has_started, self._eases = state.t, True, not isinstance(state, Restart)
         self._to_ask = asking_for(self.model.drives)
         self._start(state)
 
@@ -58,7 +58,8 @@ class Law:
             # A motion that starts from rest needs its acceleration at once, so that is no part of the step.
             # In one that is under way, the torque in force has it already.
             steady = target if np.abs(target.qd).max() > _AT_REST else Target.at_rest(target.q)
-            self._step = self._inherited - whole_torque(self._command(state, steady), state, steady)
+            step = self._inherited - whole_torque(self._command(state, steady), state, steady)
+            self._step = step if self._eases else None
             self._inherited, self._since = None, state.t
         command = self._command(state, target)
         if self._step is not None:

@@ -27,6 +27,15 @@ class State:
     max_kd: Array | None = None
 
 
+class Restart(State):
+    """A state to reset with, when the same kind of controller was cut off a moment ago in its handover.
+
+    The torque in force is then its own. Eased in again at each such run, it would pile up.
+    """
+
+    __slots__ = ()
+
+
 @dataclass(slots=True)
 class Target:
     """Where the arm should be. `push` is a test torque that the loop adds to any command."""

@@ -111,7 +111,11 @@ def test_commands_from_during_a_jam_are_not_delivered_when_it_clears(driver):
         ("dynamixel", "loss"),
         ("feetech", "overheat"),
         ("damiao", "unplug"),
+        ("damiao", "stall"),
+        ("dynamixel", "kill"),
+        ("native-can", "garbage"),
+        (faults.UNATTENDED, "freeze"),
     ],
 )
 def test_a_seeded_fault_run_ends_safely(driver, kind):
-    assert faults.run(faults.draw(driver, kind, seed=1), seed=1) in faults.OUTCOMES
+    assert faults.run(faults.draw(driver, kind, seed=1), seed=1).outcome in faults.OUTCOMES

@@ -130,7 +130,7 @@ def test_samples_have_the_time_of_measurement_and_repeats_are_left_out(tmp_path,
 
 def test_phases_switches_and_gaps_reach_the_recording(tmp_path, arm):
     parts = [random_ticks(5, start=start) for start in (0.0, 1.0, 2.0)]
-    parts[0]["phase"][:] = list(Phase)
+    parts[0]["phase"][:] = list(Phase)[:5]
     for part in parts:
         part["effort"][:] = np.nan
     backend, gap = {"name": "sim"}, Event(1.5, "gap", {"ticks": 7})

@@ -36,6 +36,7 @@ def default_rate(joints: int) -> float:
 class ChainDriver(ABC):
     """Subclasses name the items to read. `check` starts with the torque switch and holds any faults.
 
+    `_memory` holds each servo's table from address 0, once `connect` has read it.
     `_live` holds the ids that this driver has enabled and that have not been found off since.
     """
 
@@ -44,6 +45,7 @@ class ChainDriver(ABC):
     check: ClassVar[Item]
     voltage: ClassVar[Item]
     temperature: ClassVar[Item]
+    temperature_limit: ClassVar[Item]
 
     def __init__(self, chain: Chain, setup: Setup) -> None:
         self._chain = chain
@@ -51,6 +53,7 @@ class ChainDriver(ABC):
         self._motors = {motor.id: motor for motor in setup.motors}
         self._ids = list(self._motors)
         self._index = {servo: index for index, servo in enumerate(self._ids)}
+        self._memory: dict[int, bytes] = {}
         self._fast = False
         self._live: set[int] = set()
         self._unchecked: set[int] = set()
@@ -72,7 +75,9 @@ class ChainDriver(ABC):
     def modes(self) -> Modes:
         position_only = np.array([motor.position_only for motor in self._setup.motors])
         unaided: list[StopMode] = ["hold", "release"] if position_only.all() else ["release"]
-        return Modes(position_only, np.zeros(len(self._ids)), np.zeros(len(self._ids)), frozenset(unaided))
+        hottest = np.array([self.temperature_limit.decode(self._memory[servo]) for servo in self._ids], float)
+        none = np.zeros(len(self._ids))
+        return Modes(position_only, none, none, frozenset(unaided), shutdown_temperature=hottest)
 
     @property
     def turns(self) -> Array:

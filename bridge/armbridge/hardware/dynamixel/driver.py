@@ -41,13 +41,13 @@ class DynamixelDriver(ChainDriver):
     check = span(table.TORQUE_ENABLE, table.BUS_WATCHDOG)
     voltage = table.VOLTAGE
     temperature = table.TEMPERATURE
+    temperature_limit = table.TEMPERATURE_LIMIT
 
     def __init__(self, link: SerialLink, setup: Setup) -> None:
         super().__init__(DynamixelChain(link, {motor.id: str(motor) for motor in setup.motors}), setup)
         self._models = {motor.id: MODELS[motor.model] for motor in setup.motors}
         self._by_current = [motor.id for motor in setup.motors if not motor.position_only]
         self._by_position = [motor.id for motor in setup.motors if motor.position_only]
-        self._memory: dict[int, bytes] = {}
         self._bias = dict.fromkeys(self._ids, 0)
         self._goal_range: dict[int, tuple[int, int]] = {}
 

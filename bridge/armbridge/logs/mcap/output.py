@@ -38,7 +38,7 @@ class McapOutput:
         attachments: Iterable[records.Attachment],
     ) -> None:
         self.file = file
-        self._size = 0
+        self.size = 0
         self._schemas, self._channels = list(schemas), list(channels)
         self._counts: Counter[int] = Counter()
         self._span: tuple[int, int] | None = None
@@ -115,7 +115,7 @@ class McapOutput:
             Opcode.METADATA_INDEX: _encode(self._metadata_index),
         }
         data_end = _encode(records.DataEnd(0))
-        start = end = self._size + len(data_end)
+        start = end = self.size + len(data_end)
         offsets = []
         for opcode, group in groups.items():
             offsets.append(records.SummaryOffset(opcode, end, len(group)))
@@ -132,11 +132,11 @@ class McapOutput:
                 rest = rest[self.file.write(rest) :]
         except OSError:
             with suppress(OSError):
-                self.file.seek(self._size)
+                self.file.seek(self.size)
                 self.file.truncate()
             raise
-        self._size += len(data)
-        return self._size - len(data), len(data)
+        self.size += len(data)
+        return self.size - len(data), len(data)
 
 
 def _encode(*items: records.McapRecord) -> bytes:

@@ -31,7 +31,7 @@ def wiring_keys(arm: Arm, wiring: Wiring) -> Keys:
 
 
 def range_keys(arm: Arm, travel: Mapping[int, tuple[float, float]]) -> tuple[Keys, list[str]]:
-    """Limits narrowed to just inside the travel that was seen, never widened, and notes on what was left alone."""
+    """Limits narrowed to just inside the travel seen, never widened, and notes on what was left alone."""
     keys: Keys = {}
     notes, poses = [], _named_poses(arm)
     for index, (least, most) in sorted(travel.items()):

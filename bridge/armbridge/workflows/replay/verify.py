@@ -22,7 +22,7 @@ from armbridge.runtime.requests import fill_request
 from armbridge.runtime.settings import GAINS, Changes, parse_settings
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.control.laws import BUILT_IN, setting_names, whole_torque
-from armbridge_controllers.control.signals import Command, Controller, State, Target
+from armbridge_controllers.control.signals import Command, Controller, Restart, State, Target
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError, refuse_unknown
 
@@ -196,7 +196,8 @@ class _Rerun:
             )
             return
         self._controller = self._make(name, event)
-        self._controller.reset(_state(event.details["state"]))
+        kind = Restart if event.details.get("restart") else State
+        self._controller.reset(kind(**_arrays(State, event.details["state"])))
         self._first = _state(event.details["state"])
         # While a slow reset ran, the bridge went on holding the arm, and its last tick is what counts.
         if self._first.t >= self._t:

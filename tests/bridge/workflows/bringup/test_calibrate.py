@@ -82,7 +82,7 @@ def test_a_reversed_joint_and_one_a_quarter_turn_off_are_both_found(tmp_path, dr
     found = arm.changed(joints=wiring_keys(arm, wiring)).changed(joints=range_keys(arm, wiring.travel)[0])
     assert np.diag(found.gears).tolist() == [1, -1, 1, 1]
     assert found.zeros == pytest.approx([0, 0, pi / 2, 0], abs=0.002)
-    assert np.array([found.limits.lower, found.limits.upper]) == pytest.approx(STOPS, abs=0.003)
+    assert np.array([found.limits.lower, found.limits.upper]) == pytest.approx(STOPS + np.array([[0.03], [-0.03]]), abs=0.003)
 
 
 DIFFERENTIAL = """
@@ -136,7 +136,7 @@ def test_ranges_known_at_the_motors_spare_the_sweep_and_follow_the_signs(tmp_pat
 def test_limits_are_kept_where_the_sweep_was_too_short_or_missed_a_pose_and_are_never_widened(tmp_path):
     arm = load_arm(arm_file(tmp_path, more="[poses]\nrest = [0, 1.0, 0, 0]"))
     keys, notes = range_keys(arm, {0: (0.0, 0.1), 1: (-1.0, 0.5), 2: (-1.0, 9.0)})
-    assert keys == {"elbow": {"lower": -1.0}}
+    assert keys == {"elbow": {"lower": -0.97}}
     for note, words in zip(notes, ("too little", "the pose rest", "its zero is off"), strict=True):
         assert words in note
 
@@ -211,7 +211,7 @@ def test_with_no_port_lerobot_gives_ids_and_ranges_but_no_calibrated_arm(tmp_pat
     assert cli("calibrate", path, "--lerobot", lerobot_file(tmp_path, names), "--force").status == 0
     arm = load_arm(path)
     assert [(joint.id, joint.calibrated) for joint in arm.joints] == [(each, False) for each in (7, 8, 9, 10)]
-    assert (arm.zeros[2], arm.limits.lower[2]) == pytest.approx((100 * pi / 2048, -pi / 2), abs=1e-3)
+    assert (arm.zeros[2], arm.limits.lower[2]) == pytest.approx((100 * pi / 2048, 0.03 - pi / 2), abs=1e-3)
 
 
 @pytest.mark.parametrize(
