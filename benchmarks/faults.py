@@ -247,7 +247,10 @@ class Program:
 
     def _answer(self, query: messages.Query) -> messages.Answer:
         row, rows = np.frombuffer(query.row), np.zeros((8, self._arm.model.n))
-        state, target = state_in(row, 1 / self._arm.rate, self._backend.modes.drive_damping), target_in(row, None)
+        state, target = (
+            state_in(row, 1 / self._arm.rate, self._backend.modes.drive_damping),
+            target_in(row, None),
+        )
         fill_request(self._controller.update(state, target), target, rows[3:])
         if self._case.kind == "garbage" and (since := self._clock.now() - self._clock.fault_at) > 0:
             rows[3:] = self._random.normal(0, 100, rows[3:].shape) if since < 0.2 else np.nan
@@ -304,7 +307,11 @@ def _judge(case: Case, arm: Arm, witness: Witness, left_at: np.ndarray, *, finis
         if (case.kind, case.motor) == ("overheat", motor) and tripped_at < witness.fault_at + _HEAT_SEEN:
             cause = UNPREVENTABLE[3] if np.isclose(time - witness.fault_at, _SHUTDOWN, atol=0.05) else None
         others = np.arange(len(on)) != motor
-        if cause == UNPREVENTABLE[0] and "hold" in witness.backend.modes.unaided and not holding[others].all():
+        if (
+            cause == UNPREVENTABLE[0]
+            and "hold" in witness.backend.modes.unaided
+            and not holding[others].all()
+        ):
             cause = None if np.abs(left_at - arm.home)[others].max() > _MOST_SAG else cause
         return Result("fell", cause, witness.moved) if cause else Result("the host let it fall")
     if plant.resting and not holding.all():
@@ -319,7 +326,9 @@ def _cause_of_fall(case: Case, since: float, motor: int, watchdog: float) -> str
     is_watchdogs = case.length > watchdog and watchdog - 0.05 < since < watchdog + 0.05
     if case.kind == "reboot" and motor == case.motor:
         return UNPREVENTABLE[0]
-    if is_watchdogs and (case.kind in ("cable", "unplug", "jam") or (case.kind, motor) == ("silent", case.motor)):
+    if is_watchdogs and (
+        case.kind in ("cable", "unplug", "jam") or (case.kind, motor) == ("silent", case.motor)
+    ):
         return UNPREVENTABLE[1]
     return UNPREVENTABLE[2] if is_watchdogs and case.kind == "freeze" else None
 
@@ -338,14 +347,19 @@ def main(runs: int = RUNS, first_seed: int = 0) -> int:
             counts["moved", result.cause] += result.moved > _MOVED
         elif result.outcome not in OUTCOMES:
             whose = "its own" if case.own else "our"
-            print(f"FAILED seed {seed}, {case.driver}, {whose} controller, {case.written}: {result.outcome}", flush=True)
+            print(
+                f"FAILED seed {seed}, {case.driver}, {whose} controller, {case.written}: {result.outcome}",
+                flush=True,
+            )
     columns = (*OUTCOMES, "FAILED")
     print(f"{runs} runs".ljust(20) + "".join(f"{column:>11}" for column in columns))
     for driver in drivers:
         print(driver.ljust(20) + "".join(f"{counts[driver, column]:>11}" for column in columns))
     for cause in UNPREVENTABLE:
         falls = {driver: counts[driver, cause] for driver in drivers if counts[driver, cause]}
-        print(f"{cause}: {sum(falls.values())} {falls}; a joint went over {_MOVED} rad in {counts['moved', cause]}")
+        print(
+            f"{cause}: {sum(falls.values())} {falls}; over {_MOVED} rad in {counts['moved', cause]}"
+        )
     return int(any(outcome == "FAILED" for _, outcome in counts))
 
 

@@ -188,7 +188,7 @@ def moved_during(served: Emulated, program: Program, pause: str) -> float:
 
 
 def after_death(arm: Arm, served: Emulated, program: Program, death: str) -> tuple[bool, float]:
-    """Whether the arm lies parked and released with its log whole, and its greatest share of a speed limit."""
+    """Whether the arm lies parked and released with its log whole, and its top share of a speed limit."""
     since = served.now()
     DEATHS[death](program)
     program.process.wait()

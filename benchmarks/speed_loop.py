@@ -2,7 +2,8 @@
 
 Host time is the supervisor's CPU time per tick on an emulated six-joint arm, the log's thread included. The
 bare loop speaks the same protocol to the same emulator. Both run flat out on a wire that takes no time,
-because sleeping between ticks costs each of them more than the bare loop's work, and would hide the difference.
+because sleeping between ticks costs each of them more than the bare loop's work, and would hide the
+difference.
 
 The ceilings are wire time alone, for a command to and a state from each of six joints at 1 Mbit/s.
 """
@@ -215,7 +216,9 @@ def loop_rate(driver: str) -> Row:
             best[own_process] = max(best[own_process], _reached_rate(arm, own_process=own_process))
     ours, theirs = (100 * best[key] / ceiling for key in (True, False))
     work, peer = f"the whole loop, {driver}, at {best[True]:.0f} Hz", "with no process of its own"
-    return Row(work, peer, ours, theirs, f"% of the wire's {ceiling:.0f} Hz", "within 5 points", ours >= theirs - 5)
+    return Row(
+        work, peer, ours, theirs, f"% of the wire's {ceiling:.0f} Hz", "within 5 points", ours >= theirs - 5
+    )
 
 
 def rows() -> Iterator[Row]:

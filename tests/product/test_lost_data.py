@@ -15,7 +15,9 @@ from tests.commands import cli
 def test_a_run_whose_log_outgrows_the_disk_fails_and_says_how_much_was_saved(tmp_path):
     cli("run", "bench4", "--seconds", 0.01)  # so that no kernel is still to be cached
     with disk_full_at(100_000):
-        result = cli("run", "bench4", "--motion", "sweep", "--seconds", 3, "--log", tmp_path / "a.mcap", "--json")
+        result = cli(
+            "run", "bench4", "--motion", "sweep", "--seconds", 3, "--log", tmp_path / "a.mcap", "--json"
+        )
     saved = len(read_log(tmp_path / "a.mcap").recording.t)
     assert (result.status, result.json["ok"]) == (1, False)
     assert f"{saved} ticks were saved and can be read, {1500 - saved} were lost" in result.json["error"]
@@ -44,7 +46,8 @@ def test_an_input_is_not_written_over_whatever_force_says(tmp_path, name, words)
 
 
 def test_a_script_cannot_log_over_its_own_motion(tmp_path):
-    assert cli("run", "bench4", "--seconds", 0.3, "--log", log := tmp_path / "t.mcap").status == 0
+    log = tmp_path / "t.mcap"
+    assert cli("run", "bench4", "--seconds", 0.3, "--log", log).status == 0
     before = log.read_bytes()
     with Bridge("bench4", log=log, overwrite=True) as bridge, pytest.raises(InputError, match="destroyed"):
         bridge.run(Impedance(bridge.model), motion=log)
@@ -85,11 +88,14 @@ def test_a_kernel_whose_cached_file_is_empty_or_cut_off_is_compiled_again(tmp_pa
 
     def printed():
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.run([sys.executable, program], env=environment, capture_output=True, text=True).stdout
+        return subprocess.run(
+            [sys.executable, program], env=environment, capture_output=True, text=True
+        ).stdout
 
     assert printed() == "14.0 0\n"
     for pattern, kept in (("*.nbi", 0), ("*.nbc", 100)):
-        assert len(files := list(tmp_path.rglob(pattern))) == 2
+        files = list(tmp_path.rglob(pattern))
+        assert len(files) == 2
         for file in files:
             file.write_bytes(file.read_bytes()[:kept])
         assert printed() == "14.0 0\n"

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from copy import copy
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -11,8 +9,8 @@ import numpy as np
 from armbridge.logs.ticks import KP, QD, Phase, Q
 from armbridge.runtime.loop import Loop, Segment
 from armbridge_controllers.arrays import Array, Mask
-from armbridge_controllers.control.laws import BUILT_IN, HANDOVER_SECONDS, Holding, whole_torque
-from armbridge_controllers.control.signals import Command, State, Target
+from armbridge_controllers.control.laws import Holding
+from armbridge_controllers.control.signals import State
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Brake, Hold
 

@@ -66,7 +66,7 @@ class Client(Caller):
         self._wants_ticks, self._dropped = False, 0
 
     def serve(self, supervisor: Supervisor) -> list[BaseException]:
-        """Holds the arm and answers calls until it is closed. Returns the errors that the client has missed."""
+        """Holds the arm and answers calls until it is closed. Returns the errors that the client missed."""
         self.supervisor = supervisor
         try:
             while supervisor.stage is not Stage.CLOSED and not self.gone:
@@ -79,7 +79,9 @@ class Client(Caller):
                 else:
                     self.hear(min(supervisor.next_hold, self.clock.now() + _IDLE_SECONDS))
         finally:
-            lost = Fault("the program ended with the bridge open, or the supervisor was told to end", cause="client")
+            lost = Fault(
+                "the program ended with the bridge open, or the supervisor was told to end", cause="client"
+            )
             errors = supervisor.close(lost).errors
         return errors
 

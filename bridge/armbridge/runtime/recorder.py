@@ -115,7 +115,8 @@ class Recorder:
         if not self._thread.is_alive():  # it has finished, or this process was forked
             self._drain()
         else:
-            self._requests.put(done := SimpleQueue())
+            done: SimpleQueue[None] = SimpleQueue()
+            self._requests.put(done)
             done.get()
 
     def finish(self) -> None:

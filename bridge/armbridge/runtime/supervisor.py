@@ -136,7 +136,9 @@ class Supervisor:
                 controller.reset(state)
         with self._driving():
             flags = {"continues": continued is not None, "restart": isinstance(state, Restart)}
-            loop.event("run", **run.identity, state=described(state), **{key: True for key in flags if flags[key]})
+            loop.event(
+                "run", **run.identity, state=described(state), **{key: True for key in flags if flags[key]}
+            )
             loop.follow(segment)
             q, limits = loop.reading[Q], self._arm.limits
             loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))

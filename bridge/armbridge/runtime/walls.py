@@ -33,7 +33,7 @@ from armbridge.runtime.clamps import (
     SPEED,
     SPEED_TRIP,
 )
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.compiled import compiled
 from armbridge_controllers.control.gains import Gains
 
@@ -73,6 +73,11 @@ class Walls:
         """(n,) The torque that the joints have lately needed beyond the model's."""
         return np.array(self._memory[_LOAD])
 
+    @property
+    def holding(self) -> Mask:
+        """The joints whose last command was overridden."""
+        return np.asarray(self._memory[_SIDE] != 0)
+
     def reset(self) -> None:
         self._memory[:], self._inertia_due = 0.0, -inf
         self._memory[_LAST_SAMPLED] = np.nan
@@ -89,7 +94,15 @@ class Walls:
         sliding = reading[QD] * (np.abs(reading[QD]) > self._creep)
         bias = self._model.expected_effort(reading[Q], sliding, self._still)
         _restrain(
-            *(t, self._reaction, reading, sliding, before, bias, self._no_target if target is None else target),
+            *(
+                t,
+                self._reaction,
+                reading,
+                sliding,
+                before,
+                bias,
+                self._no_target if target is None else target,
+            ),
             *(self._inertia, self._bounds, self._constants, self._memory, command),
         )
 
@@ -100,7 +113,16 @@ def _beyond(torque: float, friction: float) -> float:
 
 
 @compiled
-def _observe(t: float, reading: Array, sliding: Array, before: Array, bias: Array, mass: Array, constants: Array, memory: Array) -> None:
+def _observe(
+    t: float,
+    reading: Array,
+    sliding: Array,
+    before: Array,
+    bias: Array,
+    mass: Array,
+    constants: Array,
+    memory: Array,
+) -> None:
     """load += dt / tau (tau_sent - h - M qdd - load), for each joint that has given a new sample."""
     n = len(before)
     for j in range(n):
@@ -153,7 +175,9 @@ def _restrain(
         # A torque cannot be taken back faster than `effort_rate`, and acts at half its size meanwhile.
         lag = max(reaction, reading[AGE, j] + 1.5 * memory[_PERIOD, j])  # on a bus that has become slow
         ahead = lag + abs(memory[_EXCESS, j]) / bounds[EFFORT_STEP, j] / 2
-        qdd /= 1 + (constants[_VISCOUS, j] + command[KD, j]) * inverse[j, j] * ahead  # damping soon takes it up
+        qdd /= (
+            1 + (constants[_VISCOUS, j] + command[KD, j]) * inverse[j, j] * ahead
+        )  # damping soon takes it up
         coasting = max(lag, kd / max(kp, 1e-12))
         fastest = bounds[SPEED, j] if isfinite(bounds[SPEED_TRIP, j]) else inf
         held, memory[_SIDE, j] = memory[_SIDE, j], 0.0

@@ -56,7 +56,9 @@ def test_a_bus_that_drops_out_while_the_arm_parks_only_delays_it():
 def test_an_expired_watchdog_is_named_as_the_reason_for_not_parking():
     rig = Watched(servo_arm("native-can")).raised()
     rig.afterwards(0.5)
-    with pytest.raises(Fault, match=r"left holding its pose, since it could not park: .* within bus.watchdog"):
+    with pytest.raises(
+        Fault, match=r"left holding its pose, since it could not park: .* within bus.watchdog"
+    ):
         rig.bridge.close()
     assert np.ptp(rig.q, axis=0).max() < 0.02
 
@@ -182,7 +184,13 @@ def test_with_the_timeout_off_a_damiao_arm_outlives_its_host_in_mid_move():
 
 
 @pytest.mark.parametrize(
-    "make", [GravityCompensation, ComputedTorque, lambda model: Impedance(model, kp=0.1), lambda _: Returns(lambda s, t: s.q)]
+    "make",
+    [
+        GravityCompensation,
+        ComputedTorque,
+        lambda model: Impedance(model, kp=0.1),
+        lambda _: Returns(lambda s, t: s.q),
+    ],
 )
 def test_with_the_timeout_off_control_that_is_not_safe_unattended_is_refused_before_power(make):
     rig = Watched(UNATTENDED)
@@ -195,7 +203,9 @@ def test_with_the_timeout_off_a_controller_that_drops_its_spring_trips():
     rig = Watched(UNATTENDED).raised()
     with rig.bridge as bridge, pytest.raises(Fault, match="too soft a spring"):
         end = bridge.state.t + 0.1
-        bridge.run(Returns(lambda s, t: Command(bridge.model.gravity_torques(s.q), kp=30.0 * (s.t < end), kd=2)), 1)
+        bridge.run(
+            Returns(lambda s, t: Command(bridge.model.gravity_torques(s.q), kp=30.0 * (s.t < end), kd=2)), 1
+        )
     assert rig.afterwards().resting
 
 

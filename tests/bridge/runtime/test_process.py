@@ -41,13 +41,17 @@ def test_a_raised_arm_is_held_while_the_program_cannot_run_and_parked_when_it_di
     assert speed < 1
 
 
-def test_a_damiao_arm_outlasts_a_collection_in_reset_and_is_left_holding_after_kill_9_and_then_released(tmp_path):
+def test_a_damiao_arm_outlasts_a_collection_in_reset_and_is_left_holding_after_kill_9_and_then_released(
+    tmp_path,
+):
     arm = slow("damiao", stop={"policy": "hold", "pose": "home"})
     with emulated(arm, tmp_path) as served, closing(Program(served)) as program:
         since = served.now()
         program.do("Mine.reset = lambda self, state: (hold_the_gil(1.5), Impedance.reset(self, state))")
         program.do("bridge.run(Mine(bridge.model), 0.1)")
-        program.do("os.fork() or (os.closerange(0, 3), time.sleep(3), os._exit(0))")  # it keeps the socket open
+        program.do(
+            "os.fork() or (os.closerange(0, 3), time.sleep(3), os._exit(0))"
+        )  # it keeps the socket open
         program.process.kill()
         program.finish()
         time.sleep(0.5)
@@ -56,7 +60,9 @@ def test_a_damiao_arm_outlasts_a_collection_in_reset_and_is_left_holding_after_k
         assert [event.details.get("cause") for event in log.events if event.kind == "fault"] == ["client"]
         assert (log.recording.notes, log.events[-1].details["outcome"]) == ([], "left holding its pose")
 
-        assert cli("release", served.file, "--port", served.port, "--json").json["stop"] == "parked and released"
+        assert (
+            cli("release", served.file, "--port", served.port, "--json").json["stop"] == "parked and released"
+        )
         last = served.states[served.now()]
         assert last["resting"] and not any(last["powered"])
         assert "not powered" in cli("release", served.file, "--port", served.port).out
@@ -87,7 +93,9 @@ def test_a_second_ctrl_c_holds_servos_that_need_the_host_and_a_third_parks_them(
         os.killpg(program.process.pid, signal.SIGINT)
         wait_for(lambda: served.states[-1]["q"][2] > 1.7)
         os.killpg(program.process.pid, signal.SIGINT)
-        assert any("cannot hold without the host" in line for line in iter(program.process.stderr.readline, ""))
+        assert any(
+            "cannot hold without the host" in line for line in iter(program.process.stderr.readline, "")
+        )
         since = served.now()
         time.sleep(1)
         assert np.ptp(served.column("q", since), axis=0).max() < 0.05
@@ -145,7 +153,11 @@ def test_the_users_motion_controller_and_until_stay_in_the_users_process():
         assert seen == [True] * 20
         state = bridge.run(PID(load_model("bench4")), 0.5, motion=Nod())
         assert state.q == pytest.approx(home + 0.1 * np.sin(times[-1]), abs=0.01)
-        assert 0.1 < bridge.run(Impedance(bridge.model), to="side", until=lambda: bridge.state.q[0] > 0.1).q[0] < 0.3
+        assert (
+            0.1
+            < bridge.run(Impedance(bridge.model), to="side", until=lambda: bridge.state.q[0] > 0.1).q[0]
+            < 0.3
+        )
         with pytest.raises(ZeroDivisionError) as raised:
             bridge.run(Returns(lambda state, target: 1 / 0), 1)
         assert raised.value.__notes__ == ["The arm was left holding its pose."]
@@ -166,7 +178,11 @@ def test_one_log_goes_from_the_users_process_to_the_supervisors_and_back(tmp_pat
                 Bridge("bench4", log=tmp_path / "run.mcap", overwrite=True)
         bridge.run(Impedance(bridge.model), 0.2)
     log = read_log(tmp_path / "run.mcap")
-    assert [event.details["name"] for event in log.events if event.kind == "backend"] == ["sim", "emulated", "sim"]
+    assert [event.details["name"] for event in log.events if event.kind == "backend"] == [
+        "sim",
+        "emulated",
+        "sim",
+    ]
     assert "the sign of shoulder" in caplog.text
     assert verify(tmp_path / "run.mcap").identical
 
@@ -184,7 +200,9 @@ def test_a_switch_that_fails_leaves_the_log_to_go_on(tmp_path):
 
 def test_closing_from_another_thread_or_from_until_ends_the_run():
     bridge, running = Bridge("bench4", clock="real", rate=100), threading.Event()
-    worker = threading.Thread(target=bridge.run, args=[Impedance(bridge.model)], kwargs={"until": running.set})
+    worker = threading.Thread(
+        target=bridge.run, args=[Impedance(bridge.model)], kwargs={"until": running.set}
+    )
     worker.start()
     running.wait()
     bridge.close()
@@ -225,7 +243,9 @@ print("heard")
 
 
 def test_bridges_in_any_threads_and_any_order_change_nothing_process_wide_and_close_at_exit(tmp_path):
-    done = subprocess.run([sys.executable, "-c", SIDE_BY_SIDE, tmp_path / "a.mcap"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", SIDE_BY_SIDE, tmp_path / "a.mcap"], capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (0, "heard\n"), done.stderr
     assert "Traceback" not in done.stderr
     assert not read_log(tmp_path / "a.mcap").recording.notes

@@ -82,7 +82,9 @@ def test_a_reversed_joint_and_one_a_quarter_turn_off_are_both_found(tmp_path, dr
     found = arm.changed(joints=wiring_keys(arm, wiring)).changed(joints=range_keys(arm, wiring.travel)[0])
     assert np.diag(found.gears).tolist() == [1, -1, 1, 1]
     assert found.zeros == pytest.approx([0, 0, pi / 2, 0], abs=0.002)
-    assert np.array([found.limits.lower, found.limits.upper]) == pytest.approx(STOPS + np.array([[0.03], [-0.03]]), abs=0.003)
+    assert np.array([found.limits.lower, found.limits.upper]) == pytest.approx(
+        STOPS + np.array([[0.03], [-0.03]]), abs=0.003
+    )
 
 
 DIFFERENTIAL = """
