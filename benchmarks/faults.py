@@ -29,6 +29,7 @@ from armbridge import ComputedTorque, Impedance
 from armbridge.children import Disconnected
 from armbridge.clock import SteppedClock
 from armbridge.config.arm import Arm
+from armbridge.errors import Fault, told
 from armbridge.hardware.family import CanFamily
 from armbridge.hardware.registry import DRIVERS, family
 from armbridge.logs.ticks import KP, LIMIT, POSITION, TORQUE, Event, state_in, target_in
@@ -281,6 +282,8 @@ def run(case: Case, seed: int) -> Result:
         errors = [*client.serve(Supervisor(opening, client, client)), *program.errors]
     except Hang:
         return Result("it hung")
+    if bugs := [error for error in errors if not isinstance(error, Fault) or "Error(" in told(error)]:
+        return Result(f"it raised {told(bugs[0])}")
     clock.sleep_until(clock.now() + arm.file.bus.watchdog + 0.1)  # until then, the last command stands
     left_at = backend.plant.q
     clock.sleep_until(clock.now() + _AFTERWARDS)

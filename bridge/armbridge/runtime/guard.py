@@ -16,6 +16,7 @@ from armbridge.logs.ticks import (
     AGE,
     COMMAND_ROWS,
     EFFORT,
+    KP,
     QD,
     TEMPERATURE,
     VOLTAGE,
@@ -33,6 +34,7 @@ _SPEED_MARGIN = 1.3
 _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
 _SLOW_TICK, _MOST_SLOW_TICKS = 0.012, 8  # s, and three periods; and how many in a row show a lagging loop
+_LAGGING_LEAP = 0.2  # of the effort limit, from one such tick to the next
 _HEAT_MARGIN = 5.0  # deg C short of a servo's own shutdown, which leaves time to park
 _SECONDS_TO_BRAKE = 0.2  # from full speed, if the effort allows
 _SET_OFF_SECONDS = 0.3  # within which a reversed joint is seen to move, once it floats
@@ -58,6 +60,7 @@ class Guard:
         self._is_unattended, self._takes_torque = not arm.file.bus.watchdog, ~modes.position_only
         self._residual, self._no_push, self._command = np.zeros(n), np.zeros(n), np.zeros((5, n))
         self._slow_tick, self._slow_ticks = max(_SLOW_TICK, 2.9 / arm.rate), 0
+        self._last_asked: Array | None = None
         self._suspect: int | None = None
         self._floating_since: tuple[float, float] | None = None
         self._before: tuple[float, Array] | None = None
@@ -106,8 +109,8 @@ class Guard:
             raise self._fault(
                 "torque_scale",
                 j,
-                f"had to be held back as its torque ramped in, and then ran {abs(q[j] - start):.2g} {unit} by "
-                "itself: it seems to push the wrong way. Check its sign in the mirror, then the payload.",
+                f"had to be held back as its torque ramped in, and then ran {abs(q[j] - start):.2g} {unit} "
+                "by itself: it seems to push the wrong way. Check its sign in the mirror, then the payload.",
             )
 
     def slow_to(self, share: float) -> None:
@@ -180,17 +183,24 @@ class Guard:
                 "command", j, f"was asked for {asked}. Values must be finite, and gains not negative."
             )
         if walls:
-            self._slow_ticks = self._slow_ticks + 1 if dt > self._slow_tick else 0
             self.walls.restrain(t, reading, totals[1], followed, command)
         clamps.clamp(command, reading, self._bounds, dt, sent, totals)
 
-    def check_pace(self, request: Array) -> None:
-        """Trips if a wall must act on a bare torque while the loop lags, as both may then be unstable."""
-        if self._slow_ticks >= _MOST_SLOW_TICKS and (loose := self.walls.holding & (request[KP] == 0)).any():
+    def check_pace(self, dt: float, request: Array, totals: Array) -> None:
+        """Trips on a bare torque that leaps about while the loop lags. It is going unstable, and a wall would
+        come too late.
+        """
+        self._slow_ticks = self._slow_ticks + 1 if dt > self._slow_tick else 0
+        if self._slow_ticks < _MOST_SLOW_TICKS:
+            self._last_asked = None
+            return
+        before, self._last_asked = self._last_asked, totals[0].copy()
+        leap = 0.0 if before is None else np.abs(totals[0] - before) / self._bounds[clamps.EFFORT]
+        if (loose := (leap > _LAGGING_LEAP) & (request[KP] == 0) & self._takes_torque).any():
             raise self._fault(
                 "bus",
                 int(np.argmax(loose)),
-                f"cannot be kept within its limits while the loop runs far below its {self._arm.rate:g} Hz. "
+                f"is going unstable, with the loop running far below its {self._arm.rate:g} Hz. "
                 "Check the adapter's latency, the machine's load and how long the controller takes.",
             )
 

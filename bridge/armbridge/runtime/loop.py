@@ -200,7 +200,7 @@ class Loop:
                 walls=segment.phase != Phase.RAMP,
             )
             if segment.phase == Phase.RUN:
-                guard.check_pace(self.request)
+                guard.check_pace(self.elapsed, self.request, self.totals)
                 guard.check_unattended(reading, self.sent)
                 if not segment.tracking:
                     guard.check_floating(self.t, reading, self.totals[1])

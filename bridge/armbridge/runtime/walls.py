@@ -33,7 +33,7 @@ from armbridge.runtime.clamps import (
     SPEED,
     SPEED_TRIP,
 )
-from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
 from armbridge_controllers.control.gains import Gains
 
@@ -72,11 +72,6 @@ class Walls:
     def load(self) -> Array:
         """(n,) The torque that the joints have lately needed beyond the model's."""
         return np.array(self._memory[_LOAD])
-
-    @property
-    def holding(self) -> Mask:
-        """The joints whose last command was overridden."""
-        return np.asarray(self._memory[_SIDE] != 0)
 
     def reset(self) -> None:
         self._memory[:], self._inertia_due = 0.0, -inf

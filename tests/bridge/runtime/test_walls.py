@@ -83,6 +83,15 @@ def test_a_floating_arm_that_is_pushed_to_a_limit_meets_a_soft_wall_and_floats_a
     assert rig.past_limits < 0.01
 
 
+def test_a_bare_torque_that_a_slow_bus_makes_unstable_trips_before_the_arm_is_thrown():
+    rig = Watched(servo_arm("native")).raised()
+    rig.backend.emulator.inject("delay=0.016")
+    with rig.bridge as bridge, pytest.raises(Fault, match="far below its 500 Hz"):
+        bridge.run(ComputedTorque(bridge.model), 4, to="home")
+    assert rig.speed < 1.3
+    assert rig.afterwards().resting
+
+
 @pytest.mark.parametrize(
     ("push", "travel", "words"), [(1.5, 0.05, "past its limit of 0.05 rad"), (5.0, 3, "over its limit of 2")]
 )
