@@ -62,7 +62,7 @@ _HEAT_SEEN = 0.3  # temperatures are read in turn with other registers
 _SHUTDOWN = 4 / 3  # from 66 C to the 70 C at which a Feetech servo turns off
 _MOST_SAG = 0.25
 _MOVED = 0.1
-_THROWN = 1.5  # times a joint's velocity limit
+_THROWN = 1.3  # times a joint's velocity limit, where the guard trips
 _ROUNDING = 0.01
 
 
@@ -237,7 +237,7 @@ class Program:
             motion.duration + 0.3,
             controller=messages.InClient() if own else self._controller,
             motion=motion,
-            identity={"controller": "campaign", "instance": 0, "settings": {}},
+            name="campaign",
             reset_from=state if own else None,
             tracking=True,
             keeps_target=True,
@@ -360,9 +360,7 @@ def main(runs: int = RUNS, first_seed: int = 0) -> int:
         print(driver.ljust(20) + "".join(f"{counts[driver, column]:>11}" for column in columns))
     for cause in UNPREVENTABLE:
         falls = {driver: counts[driver, cause] for driver in drivers if counts[driver, cause]}
-        print(
-            f"{cause}: {sum(falls.values())} {falls}; over {_MOVED} rad in {counts['moved', cause]}"
-        )
+        print(f"{cause}: {sum(falls.values())} {falls}; over {_MOVED} rad in {counts['moved', cause]}")
     return int(any(outcome == "FAILED" for _, outcome in counts))
 
 

@@ -26,6 +26,8 @@ from armbridge.logs.read import read_log
 from benchmarks.servo_arms import servo_arm
 
 MOST_MOVE = 0.05  # rad
+PARKED = "parked and released"
+_NEAR_HOME = 0.15  # rad
 _PATIENCE = 120.0  # s
 
 # It raises the arm, says so, and then runs each line of Python that it is sent.
@@ -187,18 +189,18 @@ def moved_during(served: Emulated, program: Program, pause: str) -> float:
     return float(np.abs(q - q[0]).max())
 
 
-def after_death(arm: Arm, served: Emulated, program: Program, death: str) -> tuple[bool, float]:
-    """Whether the arm lies parked and released with its log whole, and its top share of a speed limit."""
+def after_death(arm: Arm, served: Emulated, program: Program, death: str) -> tuple[str, float]:
+    """What became of the arm, and its greatest share of a velocity limit on the way."""
     since = served.now()
     DEATHS[death](program)
     program.process.wait()
     program.finish()
-    last = served.states[served.now()]
-    is_parked = last["resting"] and not any(last["powered"])
-    is_parked &= bool(np.abs(np.array(last["q"]) - arm.home).max() < 0.15)
-    log = read_log(program.log)
-    is_whole = not log.recording.notes and log.events[-1].details.get("outcome") == "parked and released"
-    return is_parked and is_whole, float((np.abs(served.column("qd", since)) / arm.limits.velocity).max())
+    last, log = served.states[served.now()], read_log(program.log)
+    speed = float((np.abs(served.column("qd", since)) / arm.limits.velocity).max())
+    is_parked = last["resting"] and np.abs(np.array(last["q"]) - arm.home).max() < _NEAR_HOME
+    if not is_parked or any(last["powered"]) or log.recording.notes:
+        return f"NOT PARKED: {last}, after {log.events[-2:]} {log.recording.notes}", speed
+    return log.events[-1].details["outcome"], speed
 
 
 def main() -> int:
@@ -213,11 +215,10 @@ def main() -> int:
                         moved = moved_during(served, program, pause)
                         status |= moved > MOST_MOVE
                         print(f"{driver}, {pause}: moved {moved:.4f} rad", flush=True)
-                    is_parked, speed = after_death(arm, served, program, death)
+                    outcome, speed = after_death(arm, served, program, death)
                 finally:
                     program.close()
-            status |= not is_parked or speed > 1
-            outcome = "parked and released" if is_parked else "NOT PARKED"
+            status |= outcome != PARKED or speed > 1
             print(f"{driver}, {death}: {outcome}, at up to {speed:.2f} of a velocity limit", flush=True)
     return status
 

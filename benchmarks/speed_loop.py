@@ -99,8 +99,7 @@ def _in_this_process(opening: Opening, sink: _RunTicks) -> Iterator[Callable[...
     supervisor = Supervisor(opening, sink)
 
     def run(law: Law, seconds: float, until: Callable[[], bool] | None = None) -> State:
-        identity = {"controller": law.name, "instance": 0, "settings": {}}
-        return supervisor.run(Run(seconds, until, law, identity=identity, tracking=True, keeps_target=True))
+        return supervisor.run(Run(seconds, until, law, name=law.name, tracking=True, keeps_target=True))
 
     try:
         supervisor.prepare(None, "")

@@ -141,7 +141,9 @@ class Bridge:
         run = Run(
             *(plan.seconds, until, controller, plan.motion),
             goal=None if to is None or seconds is None else arm.pose(to),
-            identity={"controller": name, "instance": self._number_of(controller), "settings": settings},
+            name=name,
+            instance=self._number_of(controller),
+            settings=settings,
             reset_from=None if is_built_in(controller) else state,
             tracking=bool(getattr(controller, "follows_target", moves)),
             keeps_target=bool(getattr(controller, "follows_target", False)),

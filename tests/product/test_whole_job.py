@@ -69,7 +69,7 @@ def test_a_published_arm_tracks_and_is_predicted_over_the_same_bytes(published):
 
 
 @pytest.mark.realtime
-def test_keys_switch_the_controller_and_two_ctrl_c_park_the_arm(tmp_path):
+def test_keys_switch_the_controller_and_ctrl_c_parks_the_arm(tmp_path):
     import pty
 
     master, terminal = pty.openpty()
@@ -106,7 +106,6 @@ def test_keys_switch_the_controller_and_two_ctrl_c_park_the_arm(tmp_path):
             wait_for("on hardware: computed-torque")
             process.send_signal(signal.SIGINT)
             wait_for("stopping")
-            process.send_signal(signal.SIGINT)
             wait_for("parked and released")
             assert process.wait() == 130
         finally:

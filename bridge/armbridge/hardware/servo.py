@@ -15,7 +15,6 @@ from armbridge.hardware import readiness
 from armbridge.hardware.backend import Backend, Modes, StopMode
 from armbridge.hardware.buses.links import Link
 from armbridge.hardware.family import Feedback, open_link
-from armbridge.hardware.holding import holding_gains
 from armbridge.hardware.motor_space import MotorSpace
 from armbridge.hardware.wiring import family_of, setup_of
 from armbridge.logs.ticks import AGE, KD, KP, POSITION, TORQUE, Q
@@ -29,6 +28,10 @@ _TIMINGS = 4
 _LONGEST_TIMING = 1.0
 _FALLBACK_PERIOD = 0.05
 _DEAD_BUS = 0.02
+_FULL_EFFORT_ERROR = {"rad": 0.1, "m": 0.02}
+# In rad/s. Both are far inside what a drive's own loop, at 1 kHz or more, keeps stable.
+_HIGHEST_FREQUENCY, _HIGHEST_DAMPING_RATE = 100.0, 200.0
+_LEAST_INERTIA = 1e-6
 
 
 def open_hardware(arm: Arm, clock: Clock, port: str | None = None) -> Backend:
@@ -111,7 +114,7 @@ class ServoBackend:
         if not self._is_emulated and (objections := readiness.choose_turns(arm, self._space, self._counted)):
             raise InputError(f"{arm.label}: {objections[0]}")
 
-        kp, kd = holding_gains(arm, self._space.joint_positions(self._counted))
+        kp, kd = _holding_gains(arm, self._space.joint_positions(self._counted))
         self._gains[:] = np.minimum(kp, driver.modes.max_kp), np.minimum(kd, driver.modes.max_kd)
         self._command.fill(np.nan)
         driver.enable(self._hold(), self._space.travel(arm.limits.lower, arm.limits.upper))
@@ -225,3 +228,18 @@ class ServoBackend:
                 # In every family, a servo whose watchdog has acted takes no command until it is enabled anew.
                 obeys = feedback.powered[index] and "watchdog" not in trouble
                 raise ServoFault(f"{motor} {trouble}", joint=motor.joint, obeys=obeys)
+
+
+def _holding_gains(arm: Arm, q: Array) -> tuple[Array, Array]:
+    """kp and kd (n,) in motor units, with which the servos can hold the arm by themselves.
+
+    They are as stiff as the effort limit makes useful, and critically damped.
+    What bounds them is the inertia that a motor feels when all the others give way, 1 / (M^-1)_ii.
+    """
+    inverse, gear = np.linalg.inv(arm.gears), np.diag(arm.gears)
+    mass = inverse.T @ (arm.model.mass_matrix(q) + _LEAST_INERTIA * np.eye(len(q))) @ inverse
+    least_inertia = 1 / np.abs(np.diag(np.linalg.inv(mass)))
+    errors = np.array([_FULL_EFFORT_ERROR[joint.unit] for joint in arm.description.independent])
+    kp = np.minimum(arm.limits.effort / errors / gear**2, least_inertia * _HIGHEST_FREQUENCY**2)
+    kd = np.minimum(2 * np.sqrt(kp * np.abs(np.diag(mass))), least_inertia * _HIGHEST_DAMPING_RATE)
+    return kp, kd

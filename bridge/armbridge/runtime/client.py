@@ -180,14 +180,14 @@ class SupervisorProcess:
         self._recorder.finish()
 
     def _without_users_code(self, run: Run) -> Run:
-        controller: Any = run.controller and InClient()
+        controller: Any = None if run.controller is None else InClient()
         if is_built_in(law := run.controller):
             if not any(law.model is model for model in self._models):
                 self._models.append(law.model)
                 self._child.send(Call(0, "add_model", (law.model,)))
             controller = BuiltIn(law.name, self._models.index(law.model), settings_of(law))
         motion: Any = run.motion if run.motion is None or _is_ours(run.motion) else InClient()
-        until: Any = run.until and InClient()
+        until: Any = None if run.until is None else InClient()
         return replace(run, controller=controller, motion=motion, until=until)
 
     def _send(self, method: str, *arguments: object, run: Run | None = None) -> _PendingCall:
@@ -270,7 +270,9 @@ class SupervisorProcess:
         if not (has_own_motion or has_own_controller):
             return Answer(call.number, b"", None)
         target = (
-            run.motion.sample(query.time) if run.motion and has_own_motion else target_in(row, query.push)
+            run.motion.sample(query.time)
+            if run.motion is not None and has_own_motion
+            else target_in(row, query.push)
         )
         rows = np.empty((8, len(call.state.q)))
         rows[0], rows[1], rows[2] = target.q, target.qd, target.qdd

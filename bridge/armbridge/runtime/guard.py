@@ -12,18 +12,10 @@ from armbridge.config.limits import position_margins
 from armbridge.errors import Fault
 from armbridge.hardware.backend import Modes
 from armbridge.hardware.wiring import setup_of
-from armbridge.logs.ticks import (
-    AGE,
-    COMMAND_ROWS,
-    EFFORT,
-    KP,
-    QD,
-    TEMPERATURE,
-    VOLTAGE,
-    Q,
-)
+from armbridge.logs.ticks import AGE, COMMAND_ROWS, QD, TEMPERATURE, VOLTAGE, Q
 from armbridge.runtime import clamps
 from armbridge.runtime.refusals import unsafe_unattended
+from armbridge.runtime.trips import InstabilityTrip, ResidualTrip, RunawayTrip
 from armbridge.runtime.walls import Walls
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import Gains, joint_gains
@@ -33,13 +25,8 @@ from armbridge_controllers.control.survey import survey
 _SPEED_MARGIN = 1.3
 _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
-_SLOW_TICK, _MOST_SLOW_TICKS = 0.012, 8  # s, and three periods; and how many in a row show a lagging loop
-_LAGGING_LEAP = 0.2  # of the effort limit, from one such tick to the next
 _HEAT_MARGIN = 5.0  # deg C short of a servo's own shutdown, which leaves time to park
 _SECONDS_TO_BRAKE = 0.2  # from full speed, if the effort allows
-_SET_OFF_SECONDS = 0.3  # within which a reversed joint is seen to move, once it floats
-_RUNAWAY = {"rad": 0.1, "m": 0.02}  # more than the play in any gearbox
-_RESIDUAL_SECONDS = 0.05  # smooths the differenced velocity, and ignores one bad sample
 
 CollisionAhead = Callable[[Array, Array, Target | None], tuple[str, str] | None]
 
@@ -55,19 +42,15 @@ class Guard:
         self._bounds = self._full_bounds.copy()
         self.gains, self.walls = gains, Walls(arm, self._bounds, gains)
         self._collision_ahead = None if "collision" in arm.file.guard.off else collision_ahead
-        self._most_residual = np.array([joint.residual or np.inf for joint in arm.joints])
-        self._watches_residual = bool(np.isfinite(self._most_residual).any())
         self._is_unattended, self._takes_torque = not arm.file.bus.watchdog, ~modes.position_only
-        self._residual, self._no_push, self._command = np.zeros(n), np.zeros(n), np.zeros((5, n))
-        self._slow_tick, self._slow_ticks = max(_SLOW_TICK, 2.9 / arm.rate), 0
-        self._last_asked: Array | None = None
-        self._suspect: int | None = None
-        self._floating_since: tuple[float, float] | None = None
-        self._before: tuple[float, Array] | None = None
+        self._residual, self._instability = ResidualTrip(arm), InstabilityTrip(arm, self._takes_torque)
+        self.runaway = RunawayTrip(arm)
+        self._no_push, self._command = np.zeros(n), np.zeros((5, n))
 
     def arm_all(self) -> None:
         """Restores every trip, and compiles the checks, which must not happen with a motor on."""
-        self._bounds[:], self._suspect = self._full_bounds, None
+        self._bounds[:] = self._full_bounds
+        self.runaway.suspect(None)
         reading, request, sent, totals = (np.zeros((rows, len(self._joints))) for rows in (6, 5, 5, 2))
         clamps.first_trip(reading, self._bounds, True)
         clamps.first_tracking_error(reading, reading[Q], self._bounds)
@@ -84,34 +67,6 @@ class Guard:
         """A joint that is past a limit now is not pulled back, but goes no further."""
         self._bounds[clamps.FLOOR] = np.fmin(self._bounds[clamps.LOWER], q)
         self._bounds[clamps.CEILING] = np.fmax(self._bounds[clamps.UPPER], q)
-
-    def suspect_sign(self, joint: int) -> None:
-        """This joint seemed to push the wrong way, though too weakly to be sure. See `check_floating`."""
-        self._suspect, self._floating_since = joint, None
-
-    def check_floating(self, t: float, reading: Array, asked: Array) -> None:
-        """Trips if a suspect joint sets off by itself as soon as it floats. `asked` is the torque sent.
-
-        One that stays still for a moment is cleared, since from then on a hand may be moving it.
-        """
-        if (j := self._suspect) is None:
-            return
-        q, unit, still = reading[Q], self._joints[j].unit, self._no_push
-        since, start = self._floating_since = self._floating_since or (t, float(q[j]))
-        push = (asked[j] - self._arm.model.expected_effort(q, still, still)[j]) * np.sign(reading[QD, j])
-        is_driven = push > self._arm.model.drives.coulomb[j] + 0.01 * self._bounds[clamps.EFFORT, j]
-        has_rested = (
-            t - since > _SET_OFF_SECONDS and abs(reading[QD, j]) < 0.02 * self._bounds[clamps.SPEED, j]
-        )
-        if has_rested or is_driven:
-            self._suspect = None
-        elif abs(q[j] - start) > _RUNAWAY[unit]:
-            raise self._fault(
-                "torque_scale",
-                j,
-                f"had to be held back as its torque ramped in, and then ran {abs(q[j] - start):.2g} {unit} "
-                "by itself: it seems to push the wrong way. Check its sign in the mirror, then the payload.",
-            )
 
     def slow_to(self, share: float) -> None:
         """Keeps every joint to this share of its velocity limit, even if the trip on velocity is off."""
@@ -153,8 +108,8 @@ class Guard:
             raise Fault(
                 f"{bodies[0]} was about to hit {bodies[1]}. Plan a route round it.", cause="collision"
             )
-        if self._watches_residual:
-            self._check_residual(t, reading)
+        if trip := self._residual.check(t, reading):
+            raise self._fault("residual", *trip)
 
     def limit(
         self,
@@ -186,53 +141,22 @@ class Guard:
             self.walls.restrain(t, reading, totals[1], followed, command)
         clamps.clamp(command, reading, self._bounds, dt, sent, totals)
 
-    def check_pace(self, dt: float, request: Array, totals: Array) -> None:
-        """Trips on a bare torque that leaps about while the loop lags. It is going unstable, and a wall would
-        come too late.
-        """
-        self._slow_ticks = self._slow_ticks + 1 if dt > self._slow_tick else 0
-        if self._slow_ticks < _MOST_SLOW_TICKS:
-            self._last_asked = None
+    def check_run(
+        self, t: float, dt: float, reading: Array, request: Array, sent: Array, totals: Array, *, floats: bool
+    ) -> None:
+        """The trips on what a run's controller asks, after `limit`. One that `floats` follows no target."""
+        if trip := self._instability.check(dt, request, totals[0]):
+            raise self._fault("bus", *trip)
+        if floats and (trip := self.runaway.check(t, reading, totals[1])):
+            raise self._fault("torque_scale", *trip)
+        if not self._is_unattended:
             return
-        before, self._last_asked = self._last_asked, totals[0].copy()
-        leap = 0.0 if before is None else np.abs(totals[0] - before) / self._bounds[clamps.EFFORT]
-        if (loose := (leap > _LAGGING_LEAP) & (request[KP] == 0) & self._takes_torque).any():
-            raise self._fault(
-                "bus",
-                int(np.argmax(loose)),
-                f"is going unstable, with the loop running far below its {self._arm.rate:g} Hz. "
-                "Check the adapter's latency, the machine's load and how long the controller takes.",
-            )
-
-    def check_unattended(self, reading: Array, sent: Array) -> None:
-        """With the servos' timeout off, trips on a command that must not be the last one."""
-        if (
-            self._is_unattended
-            and (loose := unsafe_unattended(self._arm, reading[Q], sent) & self._takes_torque).any()
-        ):
+        if (loose := unsafe_unattended(self._arm, reading[Q], sent) & self._takes_torque).any():
             raise self._fault(
                 "command",
                 int(np.argmax(loose)),
                 "was given too soft a spring to hold it if the host died, and bus.watchdog is 0. "
                 "Raise kp, or turn the watchdog on.",
-            )
-
-    def _check_residual(self, t: float, reading: Array) -> None:
-        before, self._before = self._before, (t, reading[QD].copy())
-        if before is None or not 0 < (dt := t - before[0]) < 0.5:
-            self._residual[:] = 0.0
-            return
-        expected = self._arm.model.expected_effort(reading[Q], reading[QD], (reading[QD] - before[1]) / dt)
-        residual = np.nan_to_num(reading[EFFORT] - expected)
-        self._residual += min(dt / _RESIDUAL_SECONDS, 0.5) * (residual - self._residual)
-        j = int(np.argmax(np.abs(self._residual) / self._most_residual))
-        if abs(self._residual[j]) > self._most_residual[j]:
-            raise self._fault(
-                "residual",
-                j,
-                f"needs {self._residual[j]:+.3g} {self._joints[j].effort_unit} more than the model expects, "
-                f"over its residual bound of {self._most_residual[j]:.3g}. "
-                "That is a collision or a wrong model; run `compare`.",
             )
 
     def _fault(self, cause: str, joint: int, message: str) -> Fault:

@@ -193,17 +193,11 @@ class Loop:
             if segment.tracking:
                 guard.check_tracking(reading, self.target[0])
             self.anchor = (self.target[0] if segment.keeps_target else reading[Q]).copy()
-            guard.limit(
-                *(self.t, self.elapsed, reading, self.request, self.sent, self.totals),
-                push=target.push,
-                followed=self.target if segment.tracking else None,
-                walls=segment.phase != Phase.RAMP,
-            )
+            signals = self.t, self.elapsed, reading, self.request, self.sent, self.totals
+            followed = self.target if segment.tracking else None
+            guard.limit(*signals, push=target.push, followed=followed, walls=segment.phase != Phase.RAMP)
             if segment.phase == Phase.RUN:
-                guard.check_pace(self.elapsed, self.request, self.totals)
-                guard.check_unattended(reading, self.sent)
-                if not segment.tracking:
-                    guard.check_floating(self.t, reading, self.totals[1])
+                guard.check_run(*signals, floats=not segment.tracking)
         except Fault:
             self.row[_PHASE] = Phase.STOP  # the drives still have the command before
             self._record()

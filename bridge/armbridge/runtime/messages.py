@@ -37,8 +37,9 @@ class Opening:
 class Run:
     """One run, or with no controller one watch. No `motion` means holding still, and `goal` is a move's.
 
-    `identity` is for the log. `reset_from` is the state that the user's controller has been reset with; the
-    supervisor resets a built-in one itself. The rest is as for a `Segment`.
+    `name`, `instance` and `settings` are the controller's, for the log. `reset_from` is the state that a
+    user's controller has been reset with; the supervisor resets a built-in one itself. The rest is as for a
+    `Segment`.
     """
 
     seconds: float
@@ -46,7 +47,9 @@ class Run:
     controller: Controller | None = None
     motion: Motion | None = None
     goal: Array | None = None
-    identity: dict[str, Any] | None = None
+    name: str = ""
+    instance: int = 0
+    settings: dict[str, Any] | None = None
     reset_from: State | None = None
     tracking: bool = False
     keeps_target: bool = False

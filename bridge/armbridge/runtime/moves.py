@@ -1,4 +1,4 @@
-"""The supervisor's own moves: holding, braking and gliding, and how each takes over the torque."""
+"""The supervisor's own moves: holding, braking and gliding."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -7,6 +7,7 @@ from math import inf
 import numpy as np
 
 from armbridge.logs.ticks import KP, QD, Phase, Q
+from armbridge.runtime.handover import handover_state
 from armbridge.runtime.loop import Loop, Segment
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.laws import Holding
@@ -19,18 +20,6 @@ SLOW = 0.25  # the share of the limits that these moves use
 _LONGEST_SETTLING = 1.5
 _LEAST_SETTLING = 0.1
 _ARRIVED = {"rad": 0.01, "m": 0.002}
-
-
-def handover_state(loop: Loop) -> State:
-    """The state that the next controller starts from. Its `command` is the torque to take over.
-
-    A position-only servo's loop is not the controller's, so there it is the torque asked and not that sent.
-    """
-    state, most = loop.state(), loop.arm.limits.effort
-    if state.command is not None:
-        is_servo = loop.backend.modes.position_only & (loop.request[KP] > 0)
-        state.command = np.where(is_servo, np.clip(loop.totals[0], -most, most), state.command)
-    return state
 
 
 def holding(loop: Loop, motion: Motion, seconds: float = inf, *, stopping: bool = False) -> Segment:

@@ -87,7 +87,7 @@ def ramp_in(loop: Loop) -> None:
     # Play in the gears would hold a joint back as well, and a wrong mass loads more springs than one.
     loaded = watched & (np.abs(ramp.spring) > noise)
     if loaded.sum() == 1 and (loaded & unchecked & (held_back() > 0)).any():
-        loop.guard.suspect_sign(int(np.argmax(loaded)))
+        loop.guard.runaway.suspect(int(np.argmax(loaded)))
 
 
 def ramp_out(loop: Loop) -> None:

@@ -7,12 +7,9 @@ Invariants: every way out of a powered stage passes through `_stop`, and a fault
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, astuple
-from functools import cached_property
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,36 +18,24 @@ from armbridge.logs.ticks import EFFORT, Phase, Q, Sink
 from armbridge.runtime import moves
 from armbridge.runtime.backends import open_backend
 from armbridge.runtime.guard import Guard
+from armbridge.runtime.handover import Handover
 from armbridge.runtime.lifecycle import CLOSED, POWERED, Stage, Trigger, after
 from armbridge.runtime.loop import Caller, Cancelled, Loop, Segment, described
 from armbridge.runtime.messages import Ending, Opening, Run
-from armbridge.runtime.parking import ParkingPlanner
 from armbridge.runtime.ramp import ramp_in
 from armbridge.runtime.recorder import Recorder, Sinks
 from armbridge.runtime.refusals import refuse_to_enable
+from armbridge.runtime.routes import SlowRoutes
 from armbridge.runtime.stopping import Interrupts, Outcome, Stop
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import joint_gains
-from armbridge_controllers.control.laws import HANDOVER_SECONDS, Law
-from armbridge_controllers.control.signals import Controller, Restart, State
+from armbridge_controllers.control.signals import Restart, State
 from armbridge_controllers.dynamics.model import warm_up
 from armbridge_controllers.trajectories.base import Motion
-from armbridge_controllers.trajectories.glide import Glide, Hold
+from armbridge_controllers.trajectories.glide import Hold
 from armbridge_urdf.errors import InputError
 
-if TYPE_CHECKING:
-    from armbridge.runtime.planning.router import Router
-
-# A move that was cut short goes on at its speed if the next run has the same goal and comes this soon.
-_RESUME_SECONDS = 0.02
-
 _log = logging.getLogger("armbridge")
-
-
-class _LastRun(NamedTuple):
-    run: Run
-    segment: Segment
-    ended: float
 
 
 class Supervisor:
@@ -59,14 +44,12 @@ class Supervisor:
     def __init__(self, opening: Opening, sink: Sink, caller: Caller | None = None) -> None:
         arm = self._arm = opening.arm
         self.stage, self.interrupts = Stage.IDLE, Interrupts()
-        self.router: Router | None = None
         self._caller, self._lock = caller or Caller(), threading.RLock()
         self._sink, self._log, self._sinks = sink, opening.log, Sinks()
         self._fault: Fault | None = None
         self._unreported: Exception | None = None
         self._rest: Array | None = None
         self._hold: Segment | None = None
-        self._last: _LastRun | None = None
         with ExitStack() as on_failure:
             if opening.log is not None:
                 opening.log.claim()
@@ -77,7 +60,7 @@ class Supervisor:
             on_failure.pop_all()
         for each in (sink,) if opening.log is None else (opening.log, sink):
             self._sinks.attach(each)
-        self.modes = loop.backend.modes
+        self.modes, self.router, self._handover = loop.backend.modes, self._routes.router, Handover(loop)
         name = opening.backend if isinstance(opening.backend, str) else "hardware"
         loop.event("backend", name=name, rate=arm.rate, position_only=self.modes.position_only.tolist())
 
@@ -113,14 +96,17 @@ class Supervisor:
         loop = self._loop
         with self._driving():
             if first is not None and not moves.is_at(loop, first, loop.anchor):
-                moves.go(loop, moves.planned(loop, self._slow_route(loop.anchor, first)), first)
-        return self._reset_state(controller)
+                moves.go(loop, moves.planned(loop, self._routes.approach(loop.anchor, first)), first)
+        return self._handover.state_for(controller)
 
     def run(self, run: Run) -> State:
-        loop, continued = self._loop, self._continued(run)
-        controller = continued or run.controller
-        assert controller is not None and run.identity
-        motion, offset = self._resumed(run) or (run.motion or Hold(loop.anchor), 0.0)
+        loop, continued = self._loop, self._handover.continued(run)
+        controller = run.controller if continued is None else continued
+        motion, offset = self._handover.resumed(run) or (
+            Hold(loop.anchor) if run.motion is None else run.motion,
+            0.0,
+        )
+        assert controller is not None
         segment = Segment(
             *(Phase.RUN, controller, motion, run.seconds),
             until=run.until,
@@ -131,18 +117,17 @@ class Supervisor:
         )
         segment = self._caller.adopt(segment)
         if (state := run.reset_from) is None:
-            state = self._reset_state(run.identity["controller"])
-            if not continued:
+            state = self._handover.state_for(run.name)
+            if continued is None:
                 controller.reset(state)
+        details = {"controller": run.name, "instance": run.instance, "settings": run.settings}
+        flags = {"continues": continued is not None, "restart": isinstance(state, Restart)}
         with self._driving():
-            flags = {"continues": continued is not None, "restart": isinstance(state, Restart)}
-            loop.event(
-                "run", **run.identity, state=described(state), **{key: True for key in flags if flags[key]}
-            )
+            loop.event("run", **details, state=described(state), **{key: True for key in flags if flags[key]})
             loop.follow(segment)
             q, limits = loop.reading[Q], self._arm.limits
             loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))
-            self._last = _LastRun(run, segment, loop.t)
+            self._handover.remember(run, segment)
         return loop.state()
 
     def watch(self, run: Run) -> State:
@@ -216,18 +201,14 @@ class Supervisor:
     def _open(self, opening: Opening) -> Loop:
         arm, clock, backend, resources = self._arm, opening.clock, opening.backend, self._resources
         warm_up(arm.model)
-        if arm.file.scene is not None:
-            from armbridge.runtime.planning.router import Router
-
-            self.router = Router(arm)
-            resources.callback(self.router.close)
+        self._routes = routes = resources.enter_context(closing(SlowRoutes(arm, real_time=clock.real)))
         if isinstance(backend, str):
             backend = open_backend(backend, arm, clock, port=opening.port, start=opening.start)
         resources.callback(backend.close)
         recorder = Recorder(self._sinks, real_time=clock.real)
         resources.callback(recorder.finish)
         gains = joint_gains(arm.model, 1 / arm.rate, backend.modes.drive_damping)
-        guard = Guard(arm, backend.modes, gains, self.router.collision_ahead if self.router else None)
+        guard = Guard(arm, backend.modes, gains, routes.router.collision_ahead if routes.router else None)
         return Loop(arm, backend, clock, guard, recorder, self._caller, opening.t)
 
     def _fire(self, trigger: Trigger) -> None:
@@ -278,8 +259,8 @@ class Supervisor:
         loop.look()
         refuse_to_enable(arm, self.modes, loop.gains, loop.anchor, on_bus=not backend.is_simulation)
         self._rest = None if arm.file.stop.pose is None else arm.pose(arm.file.stop.pose)
-        if loop.clock.real and self.router is None and (self._rest is not None or not backend.powered):
-            self._parking.route(loop.anchor, loop.anchor, moves.SLOW)  # loads what would stall a powered arm
+        if self._rest is not None or not backend.powered:
+            self._routes.load(loop.anchor)
         loop.guard.arm_all()
         loop.servo_faults.clear()
         loop.look()
@@ -287,9 +268,9 @@ class Supervisor:
         backend.enable(arm.rate)
         self._fire(Trigger.ENABLE)
         self.interrupts = Interrupts()
+        loop.look()
         if self._rest is None and not was_carried:  # where it lay unpowered, it can be let go again
             self._rest = np.clip(loop.anchor, arm.limits.lower, arm.limits.upper)
-        loop.look()
         loop.guard.allow_start(loop.anchor)
         if not was_carried:
             ramp_in(loop)
@@ -309,7 +290,7 @@ class Supervisor:
             return None
         loop, policy = self._loop, self._arm.file.stop.policy
         self._fire(Trigger.STOP)
-        self._last = None
+        self._handover.forget()
         if isinstance(cause, Fault):
             self._fault, cause.ticks = cause, loop.recorder.recent()
             loop.event("fault", cause=cause.cause, joint=cause.joint, message=str(cause))
@@ -321,7 +302,7 @@ class Supervisor:
             loop.backend.stop("hold")  # a simulation has nowhere that it rests, and nothing to drop
             outcome = Outcome("left where it was", True)
         else:
-            stop = Stop(loop, self._rest, self._parking_route, self.interrupts)
+            stop = Stop(loop, self._rest, self._routes.park, self.interrupts)
             try:
                 outcome = how(stop) if how else stop.run(policy)
             except Cancelled:  # a signal handler has closed the bridge meanwhile, with a stop of its own
@@ -344,65 +325,3 @@ class Supervisor:
         """What interrupted the last stop, once, if this is the process that it was meant for."""
         interruption, self.interrupts.deferred = self.interrupts.deferred, None
         return None if self._loop.clock.real else interruption
-
-    def _cut_short(self, controller: str) -> _LastRun | None:
-        """The run before, if it was under a controller of this name, was brief, and has only just ended."""
-        last = self._last
-        if last is None or not last.run.identity or last.run.identity["controller"] != controller:
-            return None
-        is_brief = max(last.segment.time or 0.0, self._loop.now() - last.ended) < HANDOVER_SECONDS
-        return last if is_brief and last.segment.time is not None else None
-
-    def _reset_state(self, controller: str) -> State:
-        state = moves.handover_state(self._loop)
-        return Restart(*astuple(state)) if self._cut_short(controller) else state
-
-    def _continued(self, run: Run) -> Controller | None:
-        """The built-in controller of a run that was cut short, if this run's is the same.
-
-        It goes on with no reset, so that its handover ends and its I term is kept.
-        """
-        assert run.identity
-        last = self._cut_short(run.identity["controller"])
-        if last is None or run.reset_from or last.run.reset_from or not last.run.identity:
-            return None
-        old, new = last.segment.controller, run.controller
-        assert isinstance(old, Law) and isinstance(new, Law)
-        is_same = old.model is new.model and last.run.identity["settings"] == run.identity["settings"]
-        return old if is_same else None
-
-    def _resumed(self, run: Run) -> tuple[Motion, float] | None:
-        """The rest of a move that the run before left unfinished, so that short runs add up to it."""
-        last, loop = self._last, self._loop
-        if last is None or run.goal is None or last.run.goal is None or not last.run.keeps_target:
-            return None
-        motion, followed = last.segment.motion, last.segment.time
-        if motion is None or followed is None or not np.array_equal(last.run.goal, run.goal):
-            return None
-        time = last.segment.offset + followed + loop.dt
-        is_soon = loop.now() - last.ended < loop.dt + max(_RESUME_SECONDS, 2 * loop.dt)
-        return (motion, time) if is_soon and time < motion.duration else None
-
-    @cached_property
-    def _parking(self) -> ParkingPlanner:
-        planner = ParkingPlanner(self._arm)
-        self._resources.callback(planner.close)
-        return planner
-
-    def _slow_route(self, start: Array, goal: Array, *, to_rest: bool = False) -> Future[Motion]:
-        limits = self._arm.limits
-        if self.router is None:
-            route: Future[Motion] = Future()
-            route.set_result(Glide(start, goal, limits, moves.SLOW))
-            return route
-        start, goal = np.clip([start, goal], limits.lower, limits.upper)
-        return self.router.route(start, goal, speed=moves.SLOW, to_rest=to_rest)
-
-    def _parking_route(self, start: Array, goal: Array) -> Future[Motion]:
-        if self.router is not None:
-            return self._slow_route(start, goal, to_rest=True)
-        if self._loop.clock.real:
-            return ThreadPoolExecutor(1).submit(self._parking.route, start, goal, moves.SLOW)
-        route: Future[Motion] = Future()
-        route.set_result(self._parking.route(start, goal, moves.SLOW))
-        return route

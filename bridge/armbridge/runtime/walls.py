@@ -29,6 +29,7 @@ from armbridge.runtime.clamps import (
     EFFORT,
     EFFORT_STEP,
     FLOOR,
+    MOST_KD,
     POSITION_ONLY,
     SPEED,
     SPEED_TRIP,
@@ -41,7 +42,7 @@ from armbridge_controllers.control.gains import Gains
 # ahead of a target that stops in time, and its Coulomb and viscous friction.
 _KP, _KD, _PLANNED, _SLACK, _COULOMB, _VISCOUS = range(6)
 # Rows of the memory. `_SIDE` is 1 or -1 while a wall has the joint, and `_EXCESS` is tau - h - load.
-_SIDE, _LOAD, _LAST_SPEED, _LAST_SAMPLED, _EXCESS, _MEASURED, _PERIOD = range(7)
+_SIDE, _LOAD, _LAST_SPEED, _LAST_SAMPLED, _EXCESS, _MEASURED, _PERIOD, _DAMPING = range(8)
 
 _SLACKS = {"rad": 0.005, "m": 0.001}
 _SPEED_TOLERANCE = 1.1  # a motion at the velocity limit is followed with some ripple
@@ -64,7 +65,7 @@ class Walls:
         self._constants = np.array([gains.kp, gains.kd, arm.limits.acceleration, slack, *friction])
         self._creep = _CREEP * arm.limits.velocity
         self._reaction = _REACTION_TICKS / arm.rate + arm.file.delay
-        self._memory, self._still, self._no_target = np.zeros((7, n)), np.zeros(n), np.full((3, n), np.nan)
+        self._memory, self._still, self._no_target = np.zeros((8, n)), np.zeros(n), np.full((3, n), np.nan)
         self._inertia, self._inertia_due = np.stack([np.eye(n)] * 2), -inf
         self.reset()
 
@@ -158,6 +159,8 @@ def _restrain(
         asked = command[TORQUE, j] + command[KP, j] * (command[POSITION, j] - q)
         asked += command[KD, j] * (command[VELOCITY, j] - qd)
         excess = min(max(asked, -most), most) - bias[j] - memory[_LOAD, j]
+        # Damping in the drive soon takes up an excess, unless the effort limit has cut it off.
+        memory[_DAMPING, j] = min(command[KD, j], bounds[MOST_KD, j]) if abs(asked) < most else 0.0
         memory[_EXCESS, j] = 0.0 if bounds[POSITION_ONLY, j] else excess
 
     for j in range(n):
@@ -170,9 +173,7 @@ def _restrain(
         # A torque cannot be taken back faster than `effort_rate`, and acts at half its size meanwhile.
         lag = max(reaction, reading[AGE, j] + 1.5 * memory[_PERIOD, j])  # on a bus that has become slow
         ahead = lag + abs(memory[_EXCESS, j]) / bounds[EFFORT_STEP, j] / 2
-        qdd /= (
-            1 + (constants[_VISCOUS, j] + command[KD, j]) * inverse[j, j] * ahead
-        )  # damping soon takes it up
+        qdd /= 1 + (constants[_VISCOUS, j] + memory[_DAMPING, j]) * inverse[j, j] * ahead
         coasting = max(lag, kd / max(kp, 1e-12))
         fastest = bounds[SPEED, j] if isfinite(bounds[SPEED_TRIP, j]) else inf
         held, memory[_SIDE, j] = memory[_SIDE, j], 0.0

@@ -36,8 +36,8 @@ def test_a_raised_arm_is_held_while_the_program_cannot_run_and_parked_when_it_di
     arm = slow(driver)
     with emulated(arm, tmp_path) as served, closing(Program(served)) as program:
         assert moved_during(served, program, "2 s of held GIL") < 0.05
-        is_parked, speed = after_death(arm, served, program, death)
-    assert is_parked
+        outcome, speed = after_death(arm, served, program, death)
+    assert outcome == host_faults.PARKED
     assert speed < 1
 
 
@@ -58,7 +58,7 @@ def test_a_damiao_arm_outlasts_a_collection_in_reset_and_is_left_holding_after_k
         assert np.abs(served.column("q", since) - arm.pose("raised")).max() < 0.05
         log = read_log(program.log)
         assert [event.details.get("cause") for event in log.events if event.kind == "fault"] == ["client"]
-        assert (log.recording.notes, log.events[-1].details["outcome"]) == ([], "left holding its pose")
+        assert (log.recording.notes, log.events[-1].details["outcome"]) == ((), "left holding its pose")
 
         assert (
             cli("release", served.file, "--port", served.port, "--json").json["stop"] == "parked and released"

@@ -61,12 +61,17 @@ def test_a_goal_that_leaps_past_the_limits_is_no_fault(driver):
     assert rig.speed < 1.1
 
 
+@pytest.mark.parametrize("gains", [0, 1])
 @pytest.mark.parametrize("driver", TORQUE_DRIVERS)
-def test_garbage_is_parked_at_near_the_velocity_limit(driver):
+def test_garbage_is_parked_at_near_the_velocity_limit(driver, gains):
+    def garbage(state, target):
+        torque, position, velocity, kp, kd = random.normal(0, 1e3 if state.t < end else np.nan, (5, 4))
+        return Command(torque, position, velocity, gains * np.abs(kp), gains * np.abs(kd))
+
     rig, random = Watched(servo_arm(driver)).raised(), np.random.default_rng(0)
     with rig.bridge as bridge, pytest.raises(Fault, match="must be finite"):
         end = bridge.state.t + 0.5
-        bridge.run(Returns(lambda state, target: random.normal(0, 1e3 if state.t < end else np.nan, 4)), 1)
+        bridge.run(Returns(garbage), 1)
     assert rig.speed < 1.15
     assert rig.afterwards().resting
 

@@ -19,9 +19,8 @@ from armbridge.logs.ticks import Sink
 from armbridge.outputs import refuse_overwrite, refuse_same
 from armbridge.runtime.backends import BACKENDS, choose_clock
 from armbridge.runtime.client import head_start
-from armbridge.runtime.controllers import make_controller
+from armbridge.runtime.controllers import Changes, make_controller, parse_settings
 from armbridge.runtime.motions import check_run
-from armbridge.runtime.settings import Changes, parse_settings
 from armbridge.workflows.bench.monitor import RunMonitor
 from armbridge.workflows.bench.script import Check, Step, judge, read_script
 from armbridge_controllers.control.laws import BUILT_IN

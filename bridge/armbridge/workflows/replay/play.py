@@ -15,8 +15,7 @@ from armbridge.config.arm import Arm
 from armbridge.logs.log import Log
 from armbridge.logs.motion import motion_of
 from armbridge.outputs import refuse_overwrite
-from armbridge.runtime.controllers import make_controller
-from armbridge.runtime.settings import parse_settings
+from armbridge.runtime.controllers import make_controller, parse_settings
 from armbridge.view.track import track_of
 from armbridge.view.video import Video, check_video, render
 from armbridge.view.window import Window, has_display

@@ -17,9 +17,8 @@ from armbridge.logs.own import OwnLog
 from armbridge.logs.read import own_log
 from armbridge.logs.samples import loss_note, measured_times
 from armbridge.logs.ticks import COMMAND_ROWS, Event, Phase, Ticks
-from armbridge.runtime.controllers import make_controller
+from armbridge.runtime.controllers import GAINS, Changes, make_controller, parse_settings
 from armbridge.runtime.requests import fill_request
-from armbridge.runtime.settings import GAINS, Changes, parse_settings
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.control.laws import BUILT_IN, setting_names, whole_torque
 from armbridge_controllers.control.signals import Command, Controller, Restart, State, Target
