@@ -1,6 +1,6 @@
 """What a program can do to itself, done to real processes, with the arm raised behind a pseudo-terminal.
 
-    python -m benchmarks.host_faults
+    python -m benchmarks.host_faults [DRIVER...]
 
 The program is a user's script. The judge is the true state that `armbridge emulate` prints. POSIX only.
 """
@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from mcap.writer import MCAP0_MAGIC
 
 from armbridge.config.arm import Arm
 from armbridge.hardware.registry import DRIVERS
@@ -198,14 +199,16 @@ def after_death(arm: Arm, served: Emulated, program: Program, death: str) -> tup
     last, log = served.states[served.now()], read_log(program.log)
     speed = float((np.abs(served.column("qd", since)) / arm.limits.velocity).max())
     is_parked = last["resting"] and np.abs(np.array(last["q"]) - arm.home).max() < _NEAR_HOME
-    if not is_parked or any(last["powered"]) or log.recording.notes:
-        return f"NOT PARKED: {last}, after {log.events[-2:]} {log.recording.notes}", speed
+    if not is_parked or any(last["powered"]):
+        return f"NOT PARKED: {last}, after {log.events[-2:]}", speed
+    if not program.log.read_bytes().endswith(MCAP0_MAGIC) or any(event.kind == "gap" for event in log.events):
+        return "parked, but THE LOG IS NOT WHOLE", speed
     return log.events[-1].details["outcome"], speed
 
 
-def main() -> int:
+def main(*drivers: str) -> int:
     status = 0
-    for driver in DRIVERS:
+    for driver in drivers or DRIVERS:
         arm = servo_arm(driver)
         for death in DEATHS:
             with tempfile.TemporaryDirectory() as folder, emulated(arm, Path(folder)) as served:
@@ -224,4 +227,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*sys.argv[1:]))
