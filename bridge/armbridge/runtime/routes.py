@@ -30,8 +30,10 @@ class SlowRoutes:
             self.router = self._resources.enter_context(closing(router.Router(arm)))
 
     def load(self, q: Array) -> None:
-        """Reads now what parking would need later, since that would stall a powered arm."""
-        if self._real_time and self.router is None:
+        """Loads now what parking and the collision check need, since that would stall a powered arm."""
+        if self._real_time and self.router is not None:
+            self.router.collision_ahead(q, np.zeros(len(q)))
+        elif self._real_time:
             self._parking.route(q, q, SLOW)
 
     def approach(self, start: Array, goal: Array) -> Future[Motion]:

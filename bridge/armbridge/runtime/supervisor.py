@@ -259,7 +259,7 @@ class Supervisor:
         loop.look()
         refuse_to_enable(arm, self.modes, loop.gains, loop.anchor, on_bus=not backend.is_simulation)
         self._rest = None if arm.file.stop.pose is None else arm.pose(arm.file.stop.pose)
-        if self._rest is not None or not backend.powered:
+        if self.router is not None or self._rest is not None or not backend.powered:
             self._routes.load(loop.anchor)
         loop.guard.arm_all()
         loop.servo_faults.clear()

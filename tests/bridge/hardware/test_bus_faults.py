@@ -103,6 +103,11 @@ def test_commands_from_during_a_jam_are_not_delivered_when_it_clears(driver):
     np.testing.assert_allclose(goals, raised[0], atol=0.001)
 
 
+def test_a_late_reply_with_four_temperatures_is_not_taken_for_two_positions():
+    case = faults.Case("dynamixel", "delay", 0, start=2.331, length=np.inf, amount=0.016, own=True)
+    assert faults.run(case, seed=1510).outcome in ("recovered", "parked")
+
+
 @pytest.mark.parametrize(
     ("driver", "kind"),
     [

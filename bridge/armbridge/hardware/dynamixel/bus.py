@@ -16,8 +16,10 @@ class DynamixelChain(Chain):
 
     def __init__(self, link: SerialLink, names: Mapping[int, str]) -> None:
         super().__init__(link, packets.Decoder(), names)
+        self._asked_together: list[int] = []
 
     def _sync_read(self, ids: Sequence[int], item: Item, *, fast: bool) -> bytes:
+        self._asked_together = list(ids) if fast else self._asked_together
         return packets.sync_read(ids, item, fast=fast)
 
     def _sync_write(self, item: Item, values: Mapping[int, int]) -> bytes:
@@ -31,7 +33,10 @@ class DynamixelChain(Chain):
     def _answers(self, heard: Iterable[object], size: int) -> Iterator[Answer]:
         for packet in heard:
             if isinstance(packet, packets.JointStatus):
-                yield from map(Answer._make, packet.split(size))
+                # A late reply to a read of another size may divide evenly too, into fewer or more parts.
+                parts = packet.split(size)
+                if [part.id for part in parts] == self._asked_together:
+                    yield from map(Answer._make, parts)
             elif isinstance(packet, packets.Status):
                 yield Answer(*packet)
 
