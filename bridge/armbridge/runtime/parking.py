@@ -13,9 +13,10 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.scene_section import FLOOR
-from armbridge.sim.collisions import Collider
+from armbridge.sim.collision_model import CollisionModel
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.signals import Target
+from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Glide
 from armbridge_controllers.trajectories.room import IsFree
@@ -55,10 +56,12 @@ class ParkingPlanner:
         self._base = pose(mounting.xyz, mounting.rpy)
         self._links = [arm.model.tool, *(joint.child for joint in arm.description.moving)]
         self._step = np.array([_STEP[joint.unit] for joint in arm.description.independent])
-        self._collider: Collider | None = None
+        self._space: FreeSpace | None = None
         is_level = np.isclose(self._base[2, 2], 1.0)
         with suppress(InputError):  # shapes that cannot be used leave the joints' places to go by
-            self._collider = Collider(arm.changed(scene={"floor": mounting.xyz[2]}) if is_level else arm)
+            self._space = CollisionModel(
+                arm.changed(scene={"floor": mounting.xyz[2]}) if is_level else arm
+            ).space
 
     def route(self, start: Array, goal: Array, speed: float) -> Motion:
         """Glides from rest to rest, by way of other poses if the straight one is not clear.
@@ -71,10 +74,6 @@ class ParkingPlanner:
         if not corners:
             raise ArmbridgeError("no way to the park pose was found that is clear of the arm and its table.")
         return _Glides([Glide(first, last, self._arm.limits, speed) for first, last in pairwise(corners)])
-
-    def close(self) -> None:
-        if self._collider is not None:
-            self._collider.close()
 
     def _search(self, start: Array, goal: Array, is_free: IsFree) -> list[Array]:
         """A tree of straight lines grows from each end, until one pose joins them. Empty if none does."""
@@ -113,21 +112,21 @@ class ParkingPlanner:
 
     def _free_between(self, start: Array, goal: Array, trusted: list[int]) -> IsFree:
         """Bodies that overlap at a `trusted` end, 0 for the start and 1 for the goal, are left out."""
-        ends, collider = np.array([start, goal]), self._collider
+        ends, space = np.array([start, goal]), self._space
         heights = self._heights(ends)
         has_table = heights[trusted].min() > -_BELOW_TABLE
         lowest = _least(heights.min(axis=0), _JOINT_CLEARANCE) if has_table else -np.inf
         least = np.empty(0)
-        if collider is not None:
-            gaps = collider.distances(ends, 2 * collider.clearances + _TOUCH)
-            least = _least(gaps.min(axis=0), collider.clearances)
-            on_table = np.array([FLOOR in pair for pair in collider.pairs], dtype=bool)
+        if space is not None:
+            gaps = space.distances(ends, 2 * space.clearances + _TOUCH)
+            least = _least(gaps.min(axis=0), space.clearances)
+            on_table = np.array([FLOOR in pair for pair in space.pairs], dtype=bool)
             least[np.where(on_table, not has_table, gaps[trusted].min(axis=0) < -_SEEMING_OVERLAP)] = -np.inf
 
         def is_free(q: Array) -> Mask:
             free = np.asarray((self._heights(q) >= lowest).all(axis=1))
-            if collider is not None and len(least):
-                free[free] = (collider.distances(q[free], least) >= least).all(axis=1)
+            if space is not None and len(least):
+                free[free] = (space.distances(q[free], least) >= least).all(axis=1)
             return free
 
         return is_free

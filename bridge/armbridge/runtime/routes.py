@@ -53,7 +53,7 @@ class SlowRoutes:
 
     @cached_property
     def _parking(self) -> ParkingPlanner:
-        return self._resources.enter_context(closing(ParkingPlanner(self._arm)))
+        return ParkingPlanner(self._arm)
 
     @cached_property
     def _worker(self) -> ThreadPoolExecutor:

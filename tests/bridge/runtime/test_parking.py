@@ -17,7 +17,7 @@ from armbridge.bridge import release
 from armbridge.config.load import load_arm
 from armbridge.hardware.servo import ServoBackend
 from armbridge.runtime.lifecycle import POWERED, TRANSITIONS, Stage
-from armbridge.sim.collisions import Collider
+from armbridge.sim.collision_model import CollisionModel
 from armbridge.sim.emulation.loopback import loopback
 from armbridge.workflows.replay.verify import verify
 from benchmarks.host_faults import saved as saved_arm
@@ -76,15 +76,14 @@ def test_a_continuous_joint_parks_at_the_nearest_turn(tmp_path):
 )
 def test_parking_goes_round_the_table(raised, rest):
     arm = servo_arm("native-can").changed(stop={"pose": rest})
-    collider = Collider(arm.changed(scene={"floor": 0.0}))
+    space = CollisionModel(arm.changed(scene={"floor": 0.0})).space
     straight = np.linspace(raised, rest, 100)
-    assert collider.distances(straight[[0, -1]], 0.1).min() > 0.005
-    assert collider.distances(straight, 0.1).min() < -0.005
+    assert space.distances(straight[[0, -1]], 0.1).min() > 0.005
+    assert space.distances(straight, 0.1).min() < -0.005
     rig = Watched(arm, np.array(raised, dtype=float)).raised(raised)
     rig.bridge.close()
     assert rig.afterwards().resting
-    assert collider.distances(rig.q[:-200:10], 0.1).min() > 0
-    collider.close()
+    assert space.distances(rig.q[:-200:10], 0.1).min() > 0
 
 
 def test_parking_goes_round_the_arm_itself(tmp_path):
