@@ -18,13 +18,13 @@ from pathlib import Path
 import numpy as np
 
 from armbridge import Impedance
+from armbridge.bridge import Bridge, attach
 from armbridge.clock import RealClock
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
 from armbridge.logs.ticks import Event, Phase, Ticks
 from armbridge.logs.writer import LogWriter
 from armbridge.view.live import LiveComparison
-from armbridge.workflows.session import Session
 from benchmarks.harness import Row, report
 from tests.shared_files import SHARED
 
@@ -109,9 +109,9 @@ class _RunTicks:
 def missed_by_bridge(arm: Arm, log: Path, seconds: float) -> float:
     """In per cent, with the simulated arm stepped in the loop's own thread."""
     live, ran = LiveComparison(arm), _RunTicks()
-    with Session(arm, "sim", log=log, clock="real", overwrite=True) as bridge:
-        bridge.attach(live)
-        bridge.attach(ran)
+    with Bridge(arm, "sim", log=log, clock="real", overwrite=True) as bridge:
+        attach(bridge, live)
+        attach(bridge, ran)
         bridge.run(Impedance(bridge.model), seconds, motion="sweep")
     if not live.summary().position_rms.max() < 0.01:
         raise SystemExit(f"the live comparison saw errors of {live.summary().position_rms} rad")

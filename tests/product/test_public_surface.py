@@ -21,6 +21,7 @@ FLAGS = {
     "emulate": "start fault seed every json",
     "mirror": "backend port log seconds view no-view clock force json",
     "run": "backend controller set motion to start seconds test rate port clock log view video force json",
+    "release": "port now json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "
     "json force",
     "compare": "arm report out tolerance horizon from to map episode json force",

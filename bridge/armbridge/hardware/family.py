@@ -10,7 +10,7 @@ from typing import Generic, Protocol, TypeVar, cast
 import numpy as np
 
 from armbridge.clock import Clock
-from armbridge.hardware.backend import Modes, Parting
+from armbridge.hardware.backend import Modes, StopMode
 from armbridge.hardware.buses.links import CanLink, Link, SerialLink
 from armbridge_controllers.arrays import Array
 
@@ -142,7 +142,7 @@ class Driver(Protocol):
     def set_fallback(self, hold: Array) -> None:
         """Called some 20 times a second while enabled, for servos that can hold when the host is gone."""
 
-    def stop(self, parting: Parting, hold: Array) -> None:
+    def stop(self, stop_mode: StopMode, hold: Array) -> None:
         """Leave every motor that can be reached in a state that `modes.unaided` lists.
 
         Raises BusError, after trying them all, if one did not confirm it.

@@ -6,7 +6,7 @@ import numpy as np
 
 from armbridge.clock import Clock
 from armbridge.config.arm import Arm
-from armbridge.hardware.backend import BusHealth, Modes, Parting
+from armbridge.hardware.backend import BusHealth, Modes, StopMode
 from armbridge.hardware.motor_space import MotorSpace
 from armbridge.hardware.wiring import setup_of
 from armbridge.logs.ticks import (
@@ -69,15 +69,15 @@ class SimBackend:
             self._now = self._clock.now()
         self._on_the_way.append((self._now + self._arm.file.delay, drives))
 
-    def stop(self, parting: Parting) -> None:
+    def stop(self, stop_mode: StopMode) -> None:
         self._on_the_way.clear()
         drives, gains = self.plant.drives, joint_gains(self._arm.model, 1 / self._arm.rate)
         drives[POSITION], drives[VELOCITY] = self.plant.motor_position, 0.0
-        drives[KP] = gains.kp * self._to_motor_gain * (parting == "hold")
+        drives[KP] = gains.kp * self._to_motor_gain * (stop_mode == "hold")
         drives[KD] = gains.kd * self._to_motor_gain
-        drives[TORQUE] = self.plant.holding_effort() * (parting == "hold")
-        self.powered = parting == "hold"
-        if parting == "release":
+        drives[TORQUE] = self.plant.holding_effort() * (stop_mode == "hold")
+        self.powered = stop_mode == "hold"
+        if stop_mode == "release":
             drives[LIMIT] = 0.0
 
     def close(self) -> None:

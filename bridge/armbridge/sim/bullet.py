@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +18,9 @@ from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.meshes import read_mesh
 
+# Two threads that swapped the descriptors at once would each put back the other's.
+_CAPTURING = threading.RLock()
+
 
 @contextmanager
 def captured_output() -> Iterator[list[str]]:
@@ -24,7 +28,7 @@ def captured_output() -> Iterator[list[str]]:
     caught: list[str] = []
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
-    with tempfile.TemporaryFile() as file:
+    with _CAPTURING, tempfile.TemporaryFile() as file:
         saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
         try:
             for descriptor in saved:

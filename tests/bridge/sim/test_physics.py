@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from armbridge import ComputedTorque, GravityCompensation, InputError, Position
+from armbridge.bridge import Bridge
 from armbridge.config.load import load_arm
 from armbridge.sim.plant import Plant
-from armbridge.workflows.session import Session
 from tests.arms import G, Kept, Returns, joint, link, pendulum, robot, saved
 
 INERTIA = 0.091
@@ -23,7 +23,7 @@ def test_a_tool_and_fingers_past_the_last_joint_are_carried(tmp_path):
     parts = [link("tool", 0.5, inertia=1e-4), joint("mount", "bob", "tool", "fixed", "0.4 0 0")]
     for side in "lr":
         parts += [link(side, 0.1, inertia=1e-5), joint(side, "tool", side, "fixed", "0.1 0 0")]
-    with Session(saved(tmp_path, pendulum(*parts))) as bridge:
+    with Bridge(saved(tmp_path, pendulum(*parts))) as bridge:
         state = bridge.run(GravityCompensation(bridge.model), 1)
     assert state.q == pytest.approx([0], abs=1e-9)
     assert state.effort == pytest.approx([-G * (0.3 + 0.5 * 0.4 + 0.2 * 0.5)])
@@ -31,7 +31,7 @@ def test_a_tool_and_fingers_past_the_last_joint_are_carried(tmp_path):
 
 def test_a_pendulums_period_follows_the_files_inertia_and_not_its_collision_box(tmp_path):
     box = '<collision><geometry><box size="2 2 2"/></geometry></collision>'
-    with Session(saved(tmp_path, pendulum(link_extra=box)), start=[np.pi / 2 + 0.02]) as bridge:
+    with Bridge(saved(tmp_path, pendulum(link_extra=box)), start=[np.pi / 2 + 0.02]) as bridge:
         kept = Kept(bridge)
         bridge.run(LIMP, 2.5)
     crossings = kept.run["t"][1:][np.diff(np.sign(kept.run["q"][:, 0] - np.pi / 2)) < 0]
@@ -39,7 +39,7 @@ def test_a_pendulums_period_follows_the_files_inertia_and_not_its_collision_box(
 
 
 def test_zero_torque_after_position_mode_lets_the_arm_fall_at_the_analytic_rate(tmp_path):
-    with Session(saved(tmp_path, pendulum())) as bridge:
+    with Bridge(saved(tmp_path, pendulum())) as bridge:
         kept = Kept(bridge)
         bridge.run(Position(bridge.model), 1)
         bridge.run(LIMP, 0.05)
@@ -48,14 +48,14 @@ def test_zero_torque_after_position_mode_lets_the_arm_fall_at_the_analytic_rate(
 
 
 def test_a_torque_acts_on_every_physics_step_of_a_slow_loop(tmp_path):
-    with Session(saved(tmp_path, pendulum(axis="0 0 1")), rate=100) as bridge:
+    with Bridge(saved(tmp_path, pendulum(axis="0 0 1")), rate=100) as bridge:
         state = bridge.run(Returns(lambda state, target: [0.1]), 1.01)
     assert state.t == pytest.approx(1)
     assert state.qd == pytest.approx([0.1 / INERTIA])
 
 
 def test_computed_torque_compensates_the_files_damping(tmp_path):
-    with Session(saved(tmp_path, pendulum(speed=4, extra='<dynamics damping="0.5"/>'))) as bridge:
+    with Bridge(saved(tmp_path, pendulum(speed=4, extra='<dynamics damping="0.5"/>'))) as bridge:
         kept = Kept(bridge)
         bridge.run(ComputedTorque(bridge.model), to=[1.5])
     uncompensated = 0.5 * kept.run["qd"].max() / (INERTIA * 30**2)
@@ -69,7 +69,7 @@ def test_a_two_stage_lift_moves_as_one(tmp_path):
         joint("lift", "base", "lower", **stage),
         joint("second", "lower", "upper", **stage, extra='<mimic joint="lift"/>'),
     )
-    with Session(saved(tmp_path, text)) as bridge:
+    with Bridge(saved(tmp_path, text)) as bridge:
         assert bridge.state.effort == pytest.approx([4 * G])
         state = bridge.run(LIMP, 0.202)
     assert state.qd == pytest.approx([-0.2 * 4 * G / 6])
@@ -79,7 +79,7 @@ def test_a_two_stage_lift_moves_as_one(tmp_path):
     ("rpy", "torque"), [([np.pi, 0, 0], 0.3 * G), ([np.pi / 2, 0, 0], 0), ([0, 1, 0], -0.3 * G * np.cos(1))]
 )
 def test_an_arm_on_a_ceiling_or_a_wall_is_held(tmp_path, rpy, torque):
-    with Session(saved(tmp_path, pendulum(), f"mounting.rpy = {rpy}")) as bridge:
+    with Bridge(saved(tmp_path, pendulum(), f"mounting.rpy = {rpy}")) as bridge:
         state = bridge.run(GravityCompensation(bridge.model), 0.5)
     assert state.command == pytest.approx([torque], abs=1e-9)
     assert state.q == pytest.approx([0], abs=1e-9)
@@ -148,7 +148,7 @@ def test_a_long_description_reaches_pybullet_whole(tmp_path):
 
 def test_every_friction_term_is_the_one_that_the_model_expects(tmp_path):
     keys = "coulomb = 0.1\nviscous = 0.2\nload_friction = 0.1\nroot_friction = 0.15\nfriction_speed = 0.3"
-    with Session(saved(tmp_path, pendulum(speed=1), f"[joints.hinge]\n{keys}")) as bridge:
+    with Bridge(saved(tmp_path, pendulum(speed=1), f"[joints.hinge]\n{keys}")) as bridge:
         kept = Kept(bridge)
         bridge.run(ComputedTorque(bridge.model), to=[1.0])
         friction = bridge.model.friction_torques(kept.run["q"], kept.run["qd"])

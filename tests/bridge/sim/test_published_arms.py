@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from armbridge import GravityCompensation, InputError
+from armbridge.bridge import Bridge, arm_of
 from armbridge.config.load import load_arm
 from armbridge.runtime.controllers import make_controller
 from armbridge.sim.plant import Plant
-from armbridge.workflows.session import Session
 from tests.arms import Kept
 from tests.shared_files import shared
 
@@ -29,12 +29,12 @@ USABLE = [
 
 @pytest.mark.parametrize("file", USABLE)
 def test_it_holds_and_tracks_with_default_gains(file):
-    with Session(shared(f"urdf/{file}")) as bridge:
+    with Bridge(shared(f"urdf/{file}")) as bridge:
         start = bridge.state.q
         assert bridge.run(GravityCompensation(bridge.model), 0.3).q == pytest.approx(start, abs=1e-6)
         for name, most in (("computed-torque", 0.003), ("impedance", 0.02), ("pid", 0.1), ("position", 0.1)):
             kept = Kept(bridge)
-            bridge.run(make_controller(name, bridge.arm), 1.2, motion="sweep")
+            bridge.run(make_controller(name, arm_of(bridge)), 1.2, motion="sweep")
             assert np.ptp(kept.run["q"], axis=0).max() > 0.04
             assert np.abs(kept.run["q"] - kept.run["target_q"]).max() < most
 
@@ -43,13 +43,13 @@ def test_it_holds_and_tracks_with_default_gains(file):
     ("file", "words"), [(USABLE[-1], "'link2' has an impossible"), (USABLE[9], "'joint_6' turns no")]
 )
 def test_a_repair_is_reported(file, words, caplog):
-    Session(shared(f"urdf/{file}")).close()
+    Bridge(shared(f"urdf/{file}")).close()
     assert words in caplog.text
 
 
 def test_an_arm_with_no_masses_is_refused_with_the_cause():
     with pytest.raises(InputError, match="have no mass"):
-        Session(shared("urdf/mycobot_280/mycobot_280_m5.urdf"))
+        Bridge(shared("urdf/mycobot_280/mycobot_280_m5.urdf"))
 
 
 @pytest.mark.parametrize("file", [None, USABLE[1], USABLE[3], USABLE[10]])

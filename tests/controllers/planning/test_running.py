@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from armbridge import PID, ComputedTorque
+from armbridge.bridge import Bridge, arm_of
 from armbridge.clock import SteppedClock
 from armbridge.errors import Fault
 from armbridge.runtime.backends import open_backend
 from armbridge.runtime.planning import jobs
 from armbridge.runtime.planning.navigator import Navigator
 from armbridge.runtime.planning.router import Router
-from armbridge.workflows.session import Session
 from armbridge_controllers.planning.monitor import CollisionMonitor
 from armbridge_controllers.trajectories.glide import Glide
 from armbridge_urdf.errors import ArmbridgeError, InputError
@@ -28,7 +28,7 @@ def opened(arm, name="sim", off=()):
     """A bridge, and the simulated arm behind it, which knows what it has touched."""
     arm, clock = arm.changed(guard={"off": list(off)}), SteppedClock()
     backend = open_backend(name, arm, clock, port=None, start=FRONT)
-    return Session(arm, backend, clock=clock), backend.plant
+    return Bridge(arm, backend, clock=clock), backend.plant
 
 
 @pytest.mark.parametrize("backend", ["sim", "emulated"])
@@ -44,7 +44,9 @@ def test_the_planned_crossing_touches_nothing_under_computed_torque(elevator, ba
 def test_pid_straight_to_the_goal_hits_the_tower(elevator, backend):
     bridge, plant = opened(elevator.arm, backend, off=["collision", "velocity", "tracking"])
     with bridge:
-        state = bridge.run(PID(bridge.model), seconds=1.3, motion=Glide(FRONT, BACK, bridge.arm.limits, 1.0))
+        state = bridge.run(
+            PID(bridge.model), seconds=1.3, motion=Glide(FRONT, BACK, arm_of(bridge).limits, 1.0)
+        )
         assert plant.touched == {("tower", "intake")} and state.q[1] < np.pi / 2
 
 
@@ -59,7 +61,7 @@ def test_the_guard_lets_a_planned_crossing_through_and_the_arm_parks_over_the_to
 def test_the_guard_brakes_short_of_the_tower(elevator, speed):
     bridge, plant = opened(elevator.arm.changed(stop={"policy": "hold"}))
     with bridge, pytest.raises(Fault, match=r"tower.*intake") as caught:
-        bridge.run(ComputedTorque(bridge.model), motion=Glide(FRONT, BACK, bridge.arm.limits, speed))
+        bridge.run(ComputedTorque(bridge.model), motion=Glide(FRONT, BACK, arm_of(bridge).limits, speed))
     assert caught.value.cause == "collision" and not plant.touched and tower_gap(plant.q)[0] < 0.08
 
 

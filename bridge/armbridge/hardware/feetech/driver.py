@@ -44,6 +44,7 @@ class FeetechDriver(ChainDriver):
     check = span(table.TORQUE_SWITCH, table.ACCELERATION)
     voltage = table.VOLTAGE
     temperature = table.TEMPERATURE
+    temperature_limit = table.TEMPERATURE_LIMIT
 
     def __init__(self, link: SerialLink, setup: Setup) -> None:
         super().__init__(FeetechChain(link, {motor.id: str(motor) for motor in setup.motors}), setup)

@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 from numba import njit, types
 from numba.core import event
 
+from armbridge_controllers.compiled import self_healing
+
 F = TypeVar("F", bound=Callable[..., Any])
 Kernel = Callable[..., bool]
 
@@ -40,7 +42,7 @@ def kernel(*arguments: Any) -> Callable[[Callable[..., bool]], Callable[[], Kern
             # Numba notices changes only to the kernel's own file, but names its cache after this.
             function.__qualname__ = f"{function.__name__}_{_source_digest()}"
             try:
-                dispatcher = njit(cache=True, **_OPTIONS)(function)
+                dispatcher = self_healing(njit(cache=True, **_OPTIONS)(function))
             except RuntimeError:  # There is no writable folder at all.
                 dispatcher = njit(**_OPTIONS)(function)
             with event.install_listener("numba:compile", _Announcer()):

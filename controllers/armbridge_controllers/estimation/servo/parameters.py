@@ -6,6 +6,7 @@ the loop's stiffness turns into torques, so that they suit a servo of any size.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from armbridge_controllers.dynamics.bodies import GROUND, attachments, body_iner
 from armbridge_controllers.dynamics.drives import Drives
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.servo import Servos
-from armbridge_controllers.estimation.servo.runs import Runs
+
+if TYPE_CHECKING:  # it imports scipy.signal, which a supervisor would wait a second for
+    from armbridge_controllers.estimation.servo.runs import Runs
 
 # The change is added to these fields, multiplies those by its exponential, and is added to the reciprocals
 # of the last. `loop` multiplies stiffness and damping together.
@@ -129,7 +132,7 @@ def changed(arm: ServoArm, parameters: Sequence[Parameter], values: Array) -> Ch
     )
 
 
-def with_guessed_loops(arm: ServoArm, runs: Runs) -> ServoArm:
+def with_guessed_loops(arm: ServoArm, runs: "Runs") -> ServoArm:
     """A first guess for each loop that is not known at all: the lag seen, and stiff enough for the load."""
     q, qd = runs.states[:2]
     stiffness, damping = arm.servos.stiffness.copy(), arm.servos.damping.copy()
@@ -150,7 +153,7 @@ def with_guessed_loops(arm: ServoArm, runs: Runs) -> ServoArm:
     return replace(arm, servos=replace(arm.servos, stiffness=stiffness, damping=damping))
 
 
-def parameters_of(arm: ServoArm, runs: Runs) -> list[Parameter]:
+def parameters_of(arm: ServoArm, runs: "Runs") -> list[Parameter]:
     """Every parameter of the servos in these runs. What identical servos share is one parameter."""
     found = list(_of_arm(arm, runs))
     for group in arm.groups:
@@ -161,7 +164,7 @@ def parameters_of(arm: ServoArm, runs: Runs) -> list[Parameter]:
     return found
 
 
-def _of_arm(arm: ServoArm, runs: Runs) -> Iterator[Parameter]:
+def _of_arm(arm: ServoArm, runs: "Runs") -> Iterator[Parameter]:
     # The bus, the servo and the logger's stamps all add a little delay.
     usual = 0.004 + float(np.median(np.diff(runs.goals.t))) / 4
     starts = tuple(each - arm.servos.delay for each in (0.0, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2))

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from armbridge.bridge import Bridge
 from armbridge.config.load import load_arm
 from armbridge.hardware.loops import servos_of
 from armbridge.logs.read import read_log
 from armbridge.runtime.controllers import make_controller
 from armbridge.workflows.compare.compare import compare
 from armbridge.workflows.identify.efforts import efforts_to_fit
-from armbridge.workflows.session import Session
 from tests.commands import cli
 from tests.controllers.estimation.diagnosis.planted import named
 
@@ -18,7 +18,7 @@ from tests.controllers.estimation.diagnosis.planted import named
 def logs(request, tmp_path_factory):
     """A run under the drives' own loops, and its table."""
     folder, arm = tmp_path_factory.mktemp("exported"), load_arm("bench4").changed(rate=200)
-    with Session(arm, request.param, clock="stepped", log=folder / "run.mcap") as bridge:
+    with Bridge(arm, request.param, clock="stepped", log=folder / "run.mcap") as bridge:
         bridge.run(make_controller("impedance", arm), 2.5, motion="sweep")
     assert cli("export", folder / "run.mcap", folder / "run.csv").status == 0
     return read_log(folder / "run.mcap"), read_log(folder / "run.csv", arm)

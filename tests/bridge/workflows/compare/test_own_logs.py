@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from armbridge import Fault
+from armbridge.bridge import Bridge, arm_of, attach
 from armbridge.config.load import load_arm
 from armbridge.logs.read import read_log, read_pieces
 from armbridge.logs.ticks import Phase, Ticks
@@ -12,7 +13,6 @@ from armbridge.view.live import LiveComparison
 from armbridge.workflows.compare.compare import compare
 from armbridge.workflows.compare.report import report
 from armbridge.workflows.identify.identify import identify
-from armbridge.workflows.session import Session
 from tests.arms import Returns, joint, link, pendulum, robot, saved
 from tests.commands import cli
 from tests.controllers.estimation.diagnosis.planted import URDF, named
@@ -20,8 +20,8 @@ from tests.controllers.estimation.diagnosis.planted import URDF, named
 
 def swept(arm, backend, controller, log):
     live = LiveComparison(arm)
-    with Session(arm, backend, clock="stepped", log=log) as bridge:
-        bridge.attach(live)
+    with Bridge(arm, backend, clock="stepped", log=log) as bridge:
+        attach(bridge, live)
         bridge.run(make_controller(controller, arm), 4.0, motion="sweep")
     return live
 
@@ -126,7 +126,7 @@ def test_a_wrong_zero_that_is_not_the_first_finding_is_warned_of_by_identify(tmp
 
 
 def test_a_run_that_tripped_is_not_said_to_have_no_fault(tmp_path):
-    with pytest.raises(Fault), Session("bench4", log=tmp_path / "a.mcap") as bridge:
-        bridge.run(make_controller("computed-torque", bridge.arm), 3.0, motion="sweep")
+    with pytest.raises(Fault), Bridge("bench4", log=tmp_path / "a.mcap") as bridge:
+        bridge.run(make_controller("computed-torque", arm_of(bridge)), 3.0, motion="sweep")
         bridge.run(Returns(lambda state, target: None), 1.0)
     assert compare(read_log(tmp_path / "a.mcap")).verdict.startswith("The run was stopped by a fault")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from armbridge.bridge import Bridge
 from armbridge.config.load import load_arm
 from armbridge.logs.read import read_log
 from armbridge.runtime.controllers import make_controller
@@ -12,7 +13,6 @@ from armbridge.workflows.compare.compare import compare
 from armbridge.workflows.compare.mends import mends_of
 from armbridge.workflows.compare.report import report
 from armbridge.workflows.identify.identify import identify
-from armbridge.workflows.session import Session
 from armbridge_controllers.estimation.diagnosis import wording
 from armbridge_urdf.errors import InputError
 from benchmarks.planted_arms import Robot, Run, waves
@@ -36,7 +36,7 @@ AS_PREDICTED = "behaves as its model predicts"
 
 def emulated(arm, twin, log, controller="impedance", motion="sweep"):
     arm = load_arm(arm).changed(rate=150, emulator=twin)
-    with Session(arm, "emulated", clock="stepped", log=log) as bridge:
+    with Bridge(arm, "emulated", clock="stepped", log=log) as bridge:
         bridge.run(make_controller(controller, arm), 6.0, motion=motion)
     return read_log(log)
 
