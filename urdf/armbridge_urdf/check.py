@@ -1,7 +1,7 @@
 """What is wrong with a description that could be read, and how to mend it."""
 
 from collections.abc import Iterator
-from math import isinf, sqrt
+from math import isinf, log10, sqrt
 from typing import TypeGuard
 
 import numpy as np
@@ -12,11 +12,21 @@ from armbridge_urdf.inertia import is_physical
 _SEVERITIES = ("error", "warning", "note")
 _PLACEHOLDER_EFFORT = 1000.0
 _PLACEHOLDER_VELOCITY = 100.0
+_MOST_PER_KG = 200.0  # N, some twenty times the weight
 
 
-def credible_effort(effort: float | None) -> TypeGuard[float]:
-    """Whether a URDF's effort limit looks like a real one and not an exporter's placeholder."""
-    return effort is not None and 0 < effort < _PLACEHOLDER_EFFORT
+def credible_efforts(description: Description) -> dict[str, float]:
+    """By joint, the URDF's effort limits that look like real ones and not an exporter's placeholders.
+
+    A lift needs far more newtons than a hinge needs newton metres, so a slide's is judged against its load.
+    """
+    carried, credible = carried_masses(description), {}
+    for joint in description.independent:
+        effort = joint.effort or 0.0
+        suits_load = joint.kind == "prismatic" and 0 < effort < _MOST_PER_KG * carried[joint.name]
+        if 0 < effort < _PLACEHOLDER_EFFORT or (suits_load and not log10(effort).is_integer()):
+            credible[joint.name] = effort
+    return credible
 
 
 def credible_velocity(velocity: float | None) -> TypeGuard[float]:
@@ -50,8 +60,9 @@ def find_flaws(description: Description) -> list[Flaw]:
     reach = sum(float(np.linalg.norm(joint.origin[:3, 3])) for joint in description.joints)
     for link in moving_links(description):
         flaws += _link_flaws(link, reach)
+    efforts = credible_efforts(description)
     for joint in description.independent:
-        flaws += _limit_flaws(joint)
+        flaws += _limit_flaws(joint, joint.name in efforts)
     for joint in description.moving:
         if description.links[joint.child].inertial.mass == 0:
             flaws += _massless_flaws(joint, description, carried)
@@ -88,9 +99,9 @@ def _link_flaws(link: Link, reach: float) -> Iterator[Flaw]:
         yield Flaw("warning", "oversized_inertia", link.name, problem, from_cad)
 
 
-def _limit_flaws(joint: Joint) -> Iterator[Flaw]:
+def _limit_flaws(joint: Joint, has_effort: bool) -> Iterator[Flaw]:
     for key, value, credible in (
-        ("effort", joint.effort, credible_effort(joint.effort)),
+        ("effort", joint.effort, has_effort),
         ("velocity", joint.velocity, credible_velocity(joint.velocity)),
     ):
         if not credible:

@@ -7,7 +7,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.survey import survey
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.trajectories.base import Limits
-from armbridge_urdf.check import credible_effort, credible_velocity
+from armbridge_urdf.check import credible_efforts, credible_velocity
 from armbridge_urdf.description import Joint
 
 _DEFAULT_VELOCITY = {"rad": 2.0, "m": 0.25}
@@ -33,9 +33,7 @@ def written_efforts(model: Model, sections: tuple[JointSection, ...]) -> list[fl
 
     One value for every joint of an arm that it cannot even hold up is an exporter's default.
     """
-    values = [
-        joint.effort if credible_effort(joint.effort) else None for joint in model.description.independent
-    ]
+    values = list(map(credible_efforts(model.description).get, model.joint_names))
     if len(values) > 2 and len(set(values)) == 1 and (values[0] or np.inf) < survey(model).gravity.max():
         values = [None] * len(values)
     return [section.effort or value for section, value in zip(sections, values, strict=True)]

@@ -8,7 +8,7 @@ from armbridge.config.arm import Arm
 from armbridge.config.limits import travel, written_efforts
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.survey import greatest_gravity
-from armbridge_urdf.check import credible_effort, find_flaws
+from armbridge_urdf.check import credible_efforts, find_flaws
 from armbridge_urdf.description import Flaw
 from armbridge_urdf.slips import in_degrees, looks_like_degrees
 
@@ -55,7 +55,7 @@ def _weak_joints(arm: Arm) -> Iterator[Flaw]:
     for joint, gravity, effort in zip(
         arm.description.independent, greatest_gravity(arm.model), efforts, strict=True
     ):
-        if effort is None and credible_effort(joint.effort):
+        if effort is None and joint.name in credible_efforts(arm.description):
             problem = f"has the effort limit {joint.effort:g}, as all do, which is too little to be real"
             yield Flaw(
                 "warning", "effort_limit", joint.name, problem, "Write each motor's real limit in <limit>."
