@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from armbridge.bridge import Bridge
-    from armbridge.config.load import load_model
+    from armbridge.config.load import load_arm, load_model
     from armbridge.errors import BusError, Fault
+    from armbridge.workflows.bench.reference import hold_test, kick_test
     from armbridge.workflows.plan.planner import Planner
     from armbridge.workflows.predict import predict
     from armbridge_controllers.control.laws import (
@@ -44,12 +45,16 @@ __all__ = [
     "State",
     "Target",
     "ToolPose",
+    "hold_test",
+    "kick_test",
+    "load_arm",
     "load_model",
     "predict",
 ]
 
 _HOMES = {
-    "armbridge.config.load": ("load_model",),
+    "armbridge.config.load": ("load_arm", "load_model"),
+    "armbridge.workflows.bench.reference": ("hold_test", "kick_test"),
     "armbridge.errors": ("BusError", "Fault"),
     "armbridge.bridge": ("Bridge",),
     "armbridge.workflows.predict": ("predict",),

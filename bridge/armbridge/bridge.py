@@ -9,7 +9,7 @@ from copy import deepcopy
 from math import inf
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
@@ -17,14 +17,21 @@ from armbridge.clock import Clock
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
 from armbridge.config.poses import PoseLike
-from armbridge.config.runnable import repairs, runnable
+from armbridge.config.runnable import repairs, runnable, unused_in_sim
 from armbridge.errors import told
 from armbridge.hardware.backend import Backend
 from armbridge.logs.ticks import Sink
 from armbridge.outputs import refuse_same
 from armbridge.runtime.backends import choose_clock
 from armbridge.runtime.client import SupervisorProcess, head_start
-from armbridge.runtime.controllers import accepts, check_controller, identity, is_built_in
+from armbridge.runtime.controllers import (
+    ControlFunction,
+    FunctionController,
+    accepts,
+    check_controller,
+    identity,
+    is_built_in,
+)
 from armbridge.runtime.lifecycle import CLOSED
 from armbridge.runtime.messages import Opening, Run
 from armbridge.runtime.motions import MotionPlanner, check_run
@@ -42,6 +49,7 @@ if TYPE_CHECKING:
     from armbridge.runtime.stopping import Outcome
     from armbridge.runtime.supervisor import Supervisor
     from armbridge.view.window import Window
+    from armbridge.world import World
 
 _log = logging.getLogger("armbridge")
 
@@ -51,7 +59,8 @@ class Bridge:
 
     Use it in a `with` block: leaving it, in any way, runs the arm's stop policy. `start` is where a
     simulated or emulated arm begins, and where a real one glides before its first run. `clock` is
-    "real" or "stepped"; by default only a simulation with no window is stepped.
+    "real" or "stepped"; by default only a simulation with no window is stepped. `trips=False`
+    turns the guard's trips and walls off, in "sim" alone.
     """
 
     def __init__(
@@ -66,7 +75,14 @@ class Bridge:
         clock: str | Clock | None = None,
         view: bool = False,
         overwrite: bool = False,
+        trips: bool = True,
     ) -> None:
+        if not trips and backend != "sim":
+            raise InputError(
+                "the guard's trips can be turned off only in sim; leave them on, or see guard.off"
+            )
+        self._trips, self._backend = trips, backend
+        self._world: World | None = None
         self._port, self._clock, self._viewed = port, clock, view
         self._supervisor: Supervisor | SupervisorProcess | None = None
         self._window: Window | None = None
@@ -100,13 +116,33 @@ class Bridge:
         """The arm as last measured."""
         return self._opened().state()
 
+    @property
+    def world(self) -> "World":
+        """The surroundings of a simulated or emulated arm. Each `switch` makes them anew."""
+        supervisor = self._opened()
+        if self._backend not in ("sim", "emulated"):
+            raise InputError('there is no world on hardware: only "sim" and "emulated" arms have one')
+        if self._world is None:
+            from armbridge.world import World
+
+            def call(method: str, *arguments: object) -> object:
+                if self._opened() is not supervisor:
+                    raise InputError(
+                        "this world ended when the backend was switched; take bridge.world again"
+                    )
+                return supervisor.world(method, *arguments)
+
+            twin = self._arm.twin(emulated=self._backend == "emulated")
+            self._world = World(twin, call, stepped=not isinstance(supervisor, SupervisorProcess))
+        return self._world
+
     def pose(self, pose: PoseLike) -> Array:
         """The joint positions (n,) of a pose that is given as `to` takes it: by its name, for one."""
         return self._arm.pose(pose)
 
     def run(
         self,
-        controller: Controller,
+        controller: Controller | ControlFunction,
         seconds: float | None = None,
         *,
         to: PoseLike | None = None,
@@ -115,11 +151,13 @@ class Bridge:
     ) -> State:
         """Runs `controller` on a move `to` a pose, or on a `motion`, or else on holding still.
 
+        A function of `(state, target)`, or of `state` alone, is a controller too.
         A motion is "hold", "kick", "sweep", "excite" or a file; the arm goes slowly to its start first.
         The run lasts `seconds`, or as long as the motion and a moment to settle, or `until()` is true.
         Afterwards the arm is held. Returns the last state; raises Fault, once the arm is stopped.
         """
         supervisor, arm = self._opened(), self._arm
+        controller = self._as_controller(controller)
         check_controller(controller, arm)
         until = self._end_condition(until)
         check_run(arm, inf if seconds is None and until else seconds, to, motion)
@@ -198,6 +236,7 @@ class Bridge:
             from armbridge.view.window import Window
 
             self._window = Window(self._arm)
+            self._window.on_drag = self._drag
             self._sinks.attach(self._window)
         warm_up(self._arm.model)
         self._cleanup.callback(self._planner.close)
@@ -214,7 +253,12 @@ class Bridge:
 
     def _open(self, backend: str | Backend, clock: Clock) -> None:
         start = self._arm.home if self._start is None else self._start
-        opening = Opening(self._arm, backend, clock, self._port, start, self._t, self._log)
+        opening = Opening(
+            self._arm, backend, clock, self._port, start, self._t, self._log, self._trips or backend != "sim"
+        )
+        self._backend = backend
+        if backend == "sim" and (note := unused_in_sim(self._arm)):
+            _log.warning(note)
         if clock.real:
             self._supervisor = SupervisorProcess(opening, self._sinks)
             if len(self._sinks):
@@ -230,6 +274,9 @@ class Bridge:
         supervisor, self._supervisor = self._supervisor, None
         if supervisor is None:
             return []
+        if self._world is not None:
+            self._world._close()
+            self._world = None
         self._t, self._log, errors = supervisor.close(cause, keep_log)
         return errors
 
@@ -253,6 +300,12 @@ class Bridge:
                 raise
             _log.error("%s", told(error))
 
+    def _drag(self, *grip: object) -> None:
+        """The mouse pulls a link, or lets go. It moves no real arm."""
+        if (supervisor := self._supervisor) is not None and self._backend in ("sim", "emulated"):
+            with suppress(ArmbridgeError):  # the bridge is closing
+                supervisor.world("drag", *grip)
+
     def _close_at_exit(self) -> None:
         if os.getpid() == self._pid:  # and not a copy that the program forked
             self.close()
@@ -272,6 +325,13 @@ class Bridge:
             with suppress(InputError):
                 self._opened().stop(error)
             raise
+
+    def _as_controller(self, given: Controller | ControlFunction) -> Controller:
+        """A function is wrapped once, so that the log knows it again."""
+        if not FunctionController.fits(given):
+            return cast(Controller, given)
+        known = (each for _, each in self._instances.values() if isinstance(each, FunctionController))
+        return next((each for each in known if each.function == given), None) or FunctionController(given)
 
     def _number_of(self, controller: Controller) -> int:
         """From 0, in the order first seen. Each is kept, so that its address is not given to another."""
@@ -301,6 +361,12 @@ def attach(bridge: Bridge, sink: Sink) -> None:
     bridge._sinks.attach(sink)
     if isinstance(bridge._supervisor, SupervisorProcess):
         bridge._supervisor.send_ticks()
+
+
+def attach_window(bridge: Bridge, window: "Window") -> None:
+    """As `attach`, and the window's mouse may drag a simulated arm."""
+    attach(bridge, window)
+    window.on_drag = bridge._drag
 
 
 def arm_of(bridge: Bridge) -> Arm:

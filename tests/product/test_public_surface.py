@@ -18,9 +18,10 @@ FLAGS = {
     "scan": "port driver bitrate all-ids json",
     "configure": "port driver id bitrate all-ids new-id new-bitrate return-delay new-reply-id yes json",
     "calibrate": "port pose lerobot view no-view out force json",
-    "emulate": "start fault seed every json",
+    "emulate": "start hand map fault seed every json",
     "mirror": "backend port log seconds view no-view clock force json",
-    "run": "backend controller set motion to start seconds test rate port clock log view video force json",
+    "run": "backend controller set motion to start seconds test rate port clock log view video "
+    "no-trips force json",
     "release": "port now json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "
     "json force",
@@ -33,8 +34,11 @@ FLAGS = {
 
 PARAMETERS = {
     "load_model": "arm",
+    "load_arm": "arm changes",
+    "hold_test": "bridge pose gravity_torques",
+    "kick_test": "bridge forward_dynamics report overwrite",
     "predict": "arm t target start",
-    "Bridge": "arm backend log port rate start clock view overwrite",
+    "Bridge": "arm backend log port rate start clock view overwrite trips",
     "Bridge.pose": "self pose",
     "Bridge.run": "self controller seconds to motion until",
     "Bridge.watch": "self seconds until",
@@ -57,6 +61,7 @@ PARAMETERS = {
     "Model.forward_dynamics": "self q qd tau",
     "Model.expected_effort": "self q qd qdd",
     "Model.friction_torques": "self q qd qdd",
+    "Model.linearize": "self q qd tau",
     "Model.link_pose": "self q link",
     "Model.jacobian": "self q link",
     "Model.inverse_kinematics": "self tool_pose near",
@@ -99,7 +104,9 @@ def test_the_exported_names_are_as_promised():
 def test_the_attributes_are_as_promised():
     with armbridge.Bridge("bench4") as bridge:
         members = {name for name in dir(bridge) if not name.startswith("_")}
-        assert members == {"model", "state", "pose", "run", "watch", "switch", "close"}
+        assert members == {"model", "state", "pose", "run", "watch", "switch", "close", "world"}
+        members = {name for name in dir(bridge.world) if not name.startswith("_")}
+        assert members == {"push", "set_payload", "position", "pose", "contacts", "camera", "client", "body"}
         model = bridge.model
     assert (model.n, list(model.joint_names), model.tool) == (
         4,

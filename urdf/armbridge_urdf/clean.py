@@ -24,14 +24,16 @@ def clean_urdf(
     *,
     visuals: bool = False,
     collisions: bool = False,
+    free: bool = False,
     mesh_file: MeshFile = lambda path: path,
 ) -> str:
     """Joint `i + 1` and link `i + 1` stand for `description.joints[i]` and its child; link 0 for the root.
 
-    `mesh_file` gives the file to name for a mesh, or None to leave it out.
+    `mesh_file` gives the file to name for a mesh, or None to leave it out. A `free` root is fixed to nothing.
     """
     robot = Element("robot", name="robot")
-    _add_inertial(SubElement(robot, "link", name="ground"), Inertial())
+    if not free:
+        _add_inertial(SubElement(robot, "link", name="ground"), Inertial())
     joints = (Joint("", "fixed", "", description.root), *description.joints)
     names = {"": "ground"} | {joint.child: str(index) for index, joint in enumerate(joints)}
     for joint in joints:
@@ -41,7 +43,8 @@ def clean_urdf(
         for tag, shapes in (("visual", link.visuals * visuals), ("collision", link.collisions * collisions)):
             for number, shape in enumerate(shapes):
                 _add_shape(element, tag, shape, mesh_file, f"{names[link.name]}.{number}")
-        _add_joint(robot, joint, names)
+        if not (free and joint is joints[0]):
+            _add_joint(robot, joint, names)
     indent(robot)  # PyBullet cuts a line of over 8 KB in two, even in the middle of a number
     return tostring(robot, encoding="unicode")
 

@@ -31,6 +31,39 @@ def with_point_mass(description: Description, link: str, mass: float, com: Seque
     return replace(description, links=links, joints=tuple(joints))
 
 
+def with_masses(description: Description, masses: Mapping[str, float]) -> Description:
+    """The robot with these links' masses in kg, and their inertias scaled alike."""
+    refuse_unknown("link", masses, description.links)
+    links = dict(description.links)
+    for name, mass in masses.items():
+        old = links[name].inertial
+        scale = mass / old.mass if old.mass > 0 else 0.0
+        links[name] = replace(links[name], inertial=Inertial(mass, old.com, scale * old.inertia))
+    return replace(description, links=links) if masses else description
+
+
+def as_one_link(description: Description) -> Link:
+    """All the links, with every joint at zero, as one rigid body in the root's frame."""
+    frames = {description.root: np.eye(4)}
+    for joint in description.joints:
+        frames[joint.child] = frames[joint.parent] @ joint.origin
+    parts = [(description.links[name], frame) for name, frame in frames.items()]
+    masses = np.array([link.inertial.mass for link, _ in parts])
+    centres = np.array([frame[:3, :3] @ link.inertial.com + frame[:3, 3] for link, frame in parts])
+    com = masses @ centres / (masses.sum() or 1.0)
+    inertia = np.zeros((3, 3))
+    for (link, frame), mass, arm in zip(parts, masses, centres - com, strict=True):
+        inertia += frame[:3, :3] @ link.inertial.inertia @ frame[:3, :3].T
+        inertia += mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+    visuals, collisions = (
+        tuple(
+            replace(each, origin=frame @ each.origin) for link, frame in parts for each in getattr(link, key)
+        )
+        for key in ("visuals", "collisions")
+    )
+    return Link(description.root, Inertial(float(masses.sum()), com, inertia), visuals, collisions)
+
+
 def locked(description: Description, positions: Mapping[str, float]) -> Description:
     """The robot with these independent joints, and those that mimic them, fixed at these positions."""
     refuse_unknown("joint", positions, description.joint_names)

@@ -1,7 +1,7 @@
 """An arm file and its description, resolved into what the rest of the product reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,19 @@ import numpy as np
 import tomlkit
 
 from armbridge.config.drive_section import DriveSection
-from armbridge.config.joint_section import JointSection
+from armbridge.config.joint_section import JointSection, UnmodelledSection
 from armbridge.config.limits import resolve_limits, travel
 from armbridge.config.portable import portable
 from armbridge.config.poses import PoseLike, parse_pose
-from armbridge.config.schema import FORMAT, ArmFile
+from armbridge.config.scene_section import FLOOR
+from armbridge.config.schema import FORMAT, ArmFile, PlantSection
 from armbridge.config.validation import validate
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.dynamics.drives import Drives
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.trajectories.base import Limits
 from armbridge_urdf.description import Description
-from armbridge_urdf.edit import locked, mounted, with_point_mass
+from armbridge_urdf.edit import locked, mounted, with_masses, with_point_mass
 from armbridge_urdf.errors import InputError, refuse_unknown, unknown
 from armbridge_urdf.meshes import leads_elsewhere
 from armbridge_urdf.rewrite import without_places
@@ -34,7 +35,8 @@ _ROUNDING = 1e-4
 class Arm:
     """`source` is the description as read. `path` is the arm file and `urdf_path` the URDF, if on disk.
 
-    `twin_source` is the description that `emulator.urdf` names.
+    `twin_source` is the description that `emulator.urdf` names, and `object_sources` are those that the
+    scene's objects name. An arm from a log has neither.
     """
 
     name: str
@@ -43,12 +45,14 @@ class Arm:
     path: Path | None = None
     urdf_path: Path | None = None
     twin_source: Description | None = None
+    object_sources: Mapping[str, Description] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         try:
             self._check_effort_file()
             self._check_joints()
             self._check_poses()
+            self._check_objects()
         except InputError as error:
             raise InputError(f"{self.label}: {error}") from None
 
@@ -78,7 +82,8 @@ class Arm:
         """The robot as it stands on the bench: mounted, with joints locked, and carrying its payload."""
         file, payload = self.file, self.file.payload
         held = {name: joint.locked for name, joint in file.joints.items() if joint.locked is not None}
-        description = locked(mounted(self.source, file.mounting.xyz, file.mounting.rpy), held)
+        weighed = with_masses(self.source, {name: link.mass for name, link in file.links.items()})
+        description = locked(mounted(weighed, file.mounting.xyz, file.mounting.rpy), held)
         if payload.mass > 0:
             description = with_point_mass(description, payload.link or self._tool, payload.mass, payload.com)
         return description
@@ -152,12 +157,21 @@ class Arm:
         """This arm with these keys of its file changed. Tables are merged with the file's."""
         return replace(self, file=validate(ArmFile, _merged(self._written(), keys), self.name))
 
-    def twin(self) -> "Arm":
-        """The arm behind the emulator: this one, with the differences that `[emulator]` lists."""
-        differences = self.file.emulator.model_dump(exclude_unset=True, include={"payload", "joints"})
-        for joint in differences.get("joints", {}).values():
-            joint.pop("backlash", None)
-        return replace(self.changed(**differences), source=self.twin_source or self.source)
+    def differences(self, *, emulated: bool) -> PlantSection:
+        """`[plant]`, with `[emulator]` on top of it if the arm is `emulated`."""
+        if not emulated:
+            return self.file.plant
+        own = self.file.emulator.model_dump(exclude_unset=True, exclude={"urdf"})
+        return PlantSection.model_validate(_merged(self.file.plant.model_dump(exclude_unset=True), own))
+
+    def twin(self, *, emulated: bool = True) -> "Arm":
+        """The arm that is really simulated: this one, with its `differences`."""
+        keys = self.differences(emulated=emulated).model_dump(
+            exclude_unset=True,
+            exclude={"delay": True, "seed": True, "joints": {"__all__": set(UnmodelledSection.model_fields)}},
+        )
+        twin = self.changed(**keys) if keys else self
+        return replace(twin, source=self.twin_source) if emulated and self.twin_source else twin
 
     def snapshot(self) -> tuple[str, str]:
         """The URDF and the arm file as text, for a log. They name no folder of this machine."""
@@ -181,7 +195,10 @@ class Arm:
 
     def _check_joints(self) -> None:
         self.source.refuse_undriven(self.file.joints, "joints")
-        self.source.refuse_undriven(self.file.emulator.joints, "emulator.joints")
+        refuse_unknown("link", self.file.links, self.source.links, "links")
+        for table, plant in (("plant", self.file.plant), ("emulator", self.file.emulator)):
+            self.source.refuse_undriven(plant.joints, f"{table}.joints")
+            refuse_unknown("link", plant.links, self.source.links, f"{table}.links")
         self.source.refuse_undriven(self.file.imports.joints, "import.joints")
         for key, link in (("tool", self.file.tool), ("payload.link", self.file.payload.link)):
             refuse_unknown("link", [] if link is None else [link], self.source.links, key)
@@ -207,6 +224,14 @@ class Arm:
             raise InputError(
                 "the couplings make the motors' positions ambiguous; check each `coupling` and `sign`"
             )
+
+    def _check_objects(self) -> None:
+        scene = self.file.scene
+        for name in scene.objects if scene else ():
+            if scene and name in (FLOOR, *scene.obstacles, *self.description.links):
+                raise InputError(
+                    f"scene.objects.{name}: a link, an obstacle or the floor has that name; choose another"
+                )
 
     def _check_poses(self) -> None:
         poses = {f"poses.{name}": pose for name, pose in self.file.poses.items()}

@@ -68,6 +68,9 @@ class ArmDocument:
                 holder = document.get(table[0], {}) if table else document
                 if key in holder:
                     holder[key] = path_from(folder, beside(self._path, holder[key]))
+            for name, keys in document.get("scene", {}).get("objects", {}).items():
+                if "urdf" in keys and ("scene", "objects", name, "urdf") not in self._given:
+                    keys["urdf"] = path_from(folder, beside(self._path, keys["urdf"]))
         return tomlkit.dumps(document)
 
 

@@ -1,4 +1,4 @@
-"""A joint's table in the arm file, and its twin under `[emulator]`."""
+"""A joint's table in the arm file, and its twin under `[plant]` and `[emulator]`."""
 
 from typing import Annotated, Literal
 
@@ -48,5 +48,15 @@ class JointSection(WiringSection, ServoSection, LimitsSection):
     kd: NonNegative | None = None
 
 
-class EmulatedJointSection(WiringSection, ServoSection):
+class UnmodelledSection(Section):
+    """What a simulated joint may have and a model has not. The noises are standard deviations."""
+
     backlash: NonNegative = 0.0
+    encoder_step: NonNegative = 0.0
+    position_noise: NonNegative = 0.0
+    velocity_noise: NonNegative = 0.0
+    effort_noise: NonNegative = 0.0
+
+
+class PlantJointSection(WiringSection, ServoSection, UnmodelledSection):
+    pass

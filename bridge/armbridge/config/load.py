@@ -1,8 +1,12 @@
 """Opens an arm from a built-in name, a description, an arm file or a log's own copy."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PureWindowsPath
 from typing import Any
+
+import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.portable import portable
@@ -19,12 +23,46 @@ from armbridge_urdf.text import read_text
 ARM_SUFFIXES = (".toml", ".urdf", ".xacro", ".xml")
 
 
-def load_model(arm: str | Path) -> Model:
+def load_model(arm: str | Path | Arm) -> Model:
     """The dynamic model of a built-in arm, a `.urdf` or `.xacro` file, or a `.toml` arm file."""
     return load_arm(arm).model
 
 
-def load_arm(arm: str | Path | Arm) -> Arm:
+def load_arm(arm: str | Path | Arm, /, **changes: Any) -> Arm:
+    """An arm, with these keys of its arm file changed in memory. It is taken wherever an arm's name is.
+
+    Tables are dicts, and are merged with the file's: `load_arm("bench4", plant={"payload": {"mass": 0.5}})`.
+    A path among the changes starts from the working directory.
+    """
+    loaded = _opened(arm)
+    if not changes:
+        return loaded
+    if fixed := sorted({"urdf", "packages", "xacro"} & changes.keys()):
+        raise InputError(f"load_arm cannot change {fixed[0]}; give it that description, or an arm file")
+    changed = loaded.changed(**_plain(changes))
+    before, after = _object_paths(loaded.file), _object_paths(changed.file)
+    sources = {name: source for name, source in loaded.object_sources.items() if name in after}
+    sources |= {name: read_description(path) for name, path in after.items() if path != before.get(name)}
+    twin = changed.twin_source
+    if (path := changed.file.emulator.urdf) != loaded.file.emulator.urdf:
+        twin = None if path is None else read_description(path)
+    return replace(changed, twin_source=twin, object_sources=sources)
+
+
+def _plain(value: Any) -> Any:
+    """As TOML would give it."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return str(value) if isinstance(value, PathLike) else value
+
+
+def _object_paths(file: ArmFile) -> dict[str, str]:
+    return {name: each.urdf for name, each in (file.scene.objects if file.scene else {}).items() if each.urdf}
+
+
+def _opened(arm: str | Path | Arm) -> Arm:
     if isinstance(arm, Arm):
         return arm
     if not isinstance(arm, str | PathLike):
@@ -60,7 +98,8 @@ def arm_from_text(text: str, path: Path) -> Arm:
         return read_description(urdf, packages=packages, xacro_args=arguments)
 
     twin = None if file.emulator.urdf is None else described("emulator.urdf", file.emulator.urdf)
-    return Arm(path.stem, file, described("urdf", file.urdf), path, beside(path, file.urdf), twin)
+    objects = {name: described(f"scene.objects.{name}.urdf", at) for name, at in _object_paths(file).items()}
+    return Arm(path.stem, file, described("urdf", file.urdf), path, beside(path, file.urdf), twin, objects)
 
 
 def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:

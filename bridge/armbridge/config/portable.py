@@ -1,6 +1,7 @@
 """An arm file without the keys that name places on one machine, which do not travel in a log."""
 
 from collections.abc import Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 
@@ -13,4 +14,13 @@ def portable(values: Mapping[str, Any]) -> dict[str, Any]:
             # A device's name is worth keeping, but pyserial's URLs reach the network and write files.
             is_device = key == "port" and "://" not in str(keys.get(key))
             kept[table] = {name: value for name, value in keys.items() if name != key or is_device}
+    if isinstance(scene := kept.get("scene"), Mapping) and isinstance(scene.get("objects"), Mapping):
+        kept["scene"] = {**scene, "objects": {name: _bare(keys) for name, keys in scene["objects"].items()}}
     return kept
+
+
+def _bare(keys: Any) -> Any:
+    """An object's table, with its URDF named by the file alone."""
+    if isinstance(keys, Mapping) and isinstance(keys.get("urdf"), str):
+        return {**keys, "urdf": PureWindowsPath(keys["urdf"]).name}
+    return keys

@@ -4,11 +4,14 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.limits import written_efforts
+from armbridge.config.load import load_arm
 from armbridge.config.review import slips
+from armbridge.config.schema import EmulatorSection
 from armbridge_controllers.control.survey import survey
 from armbridge_urdf.check import carried_masses, moving_links
 from armbridge_urdf.errors import InputError
 from armbridge_urdf.inertia import is_physical
+from armbridge_urdf.read import built_in_arms
 
 _GYRATION = 0.03  # m: the radius taken for a body that the file makes a point on its own axis
 
@@ -40,6 +43,20 @@ def runnable(arm: Arm) -> Arm:
         if involved[i]
     }
     return arm.changed(joints=joints)
+
+
+def unused_in_sim(arm: Arm) -> str | None:
+    """A sentence on the keys under `[emulator]` that the user may have meant for `sim` too."""
+    usual = (
+        load_arm(arm.path).file.emulator
+        if arm.path in built_in_arms().values() and arm.path
+        else EmulatorSection()
+    )
+    keys = [key for key, value in arm.file.emulator if key != "seed" and value != getattr(usual, key)]
+    if not keys:
+        return None
+    names = ", ".join(f"emulator.{key}" for key in keys)
+    return f"{arm.label}: sim leaves out {names}; what is under [plant] acts on sim and emulated alike"
 
 
 def repairs(arm: Arm, running: Arm) -> list[str]:

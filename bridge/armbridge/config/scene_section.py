@@ -1,4 +1,4 @@
-"""The `[scene]` table: what the arm must not touch. Lengths are in m, in the world's frame."""
+"""The `[scene]` table: obstacles, and objects that may be touched. Lengths are in m, in the world's frame."""
 
 from typing import Annotated, Self
 
@@ -10,6 +10,7 @@ from armbridge_urdf.frames import pose
 
 FLOOR = "floor"
 MOST_OBSTACLES = 200
+MOST_OBJECTS = 50
 MOST_LENGTH = 100.0
 
 Size = Annotated[float, Field(gt=0, le=MOST_LENGTH)]
@@ -42,6 +43,22 @@ class ObstacleSection(Section):
         return Shape("box", self.box, origin)
 
 
+class ObjectSection(ObstacleSection):
+    """A free body: a solid of even density, or a rigid `urdf`, whose own mass is kept unless one is given."""
+
+    urdf: str | None = None
+    mass: Annotated[float, Field(ge=1e-4, le=1e4)] | None = None
+    friction: Annotated[float, Field(ge=0, le=10)] = 0.8
+
+    @model_validator(mode="after")
+    def _has_one_solid(self) -> Self:
+        if [self.box, self.sphere, self.cylinder, self.urdf].count(None) != 3:
+            raise ValueError("give exactly one of box, sphere, cylinder and urdf")
+        if self.urdf is None and self.mass is None:
+            raise ValueError("give its mass, in kg")
+        return self
+
+
 class SceneSection(Section):
     """`floor` is a height. `ignore` pairs the names of links, obstacles and "floor"."""
 
@@ -49,3 +66,4 @@ class SceneSection(Section):
     floor: Coordinate | None = None
     ignore: tuple[tuple[str, str], ...] = ()
     obstacles: Annotated[dict[str, ObstacleSection], Field(max_length=MOST_OBSTACLES)] = {}
+    objects: Annotated[dict[str, ObjectSection], Field(max_length=MOST_OBJECTS)] = {}

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from armbridge.config.import_section import ImportSection
-from armbridge.config.joint_section import EmulatedJointSection, JointSection
+from armbridge.config.joint_section import JointSection, PlantJointSection
 from armbridge.config.scene_section import SceneSection
 from armbridge.config.section import NonNegative, Positive, Section, Triple
 
@@ -67,14 +67,26 @@ class GuardSection(Section):
     off: tuple[Trip, ...] = ()
 
 
-class EmulatorSection(Section):
-    """How the emulated arm differs from the model. Only the keys given differ."""
+class LinkSection(Section):
+    """`mass` replaces the URDF's, and the link's inertia is scaled with it."""
 
-    urdf: str | None = None
+    mass: NonNegative
+
+
+class PlantSection(Section):
+    """How the simulated arm, and the emulated one, differ from the model. Only the keys given differ."""
+
     payload: PayloadSection | None = None
+    links: dict[str, LinkSection] = {}
     delay: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     seed: Annotated[int, Field(ge=0)] = 0
-    joints: dict[str, EmulatedJointSection] = {}
+    joints: dict[str, PlantJointSection] = {}
+
+
+class EmulatorSection(PlantSection):
+    """How the emulated arm alone differs, on top of `[plant]`."""
+
+    urdf: str | None = None
 
 
 class ArmFile(Section):
@@ -89,10 +101,12 @@ class ArmFile(Section):
     mounting: MountingSection = MountingSection()
     payload: PayloadSection = PayloadSection()
     bus: BusSection = BusSection()
+    links: dict[str, LinkSection] = {}
     joints: dict[str, JointSection] = {}
     poses: dict[str, Pose] = {}
     stop: StopSection = StopSection()
     guard: GuardSection = GuardSection()
     scene: SceneSection | None = None
+    plant: PlantSection = PlantSection()
     emulator: EmulatorSection = EmulatorSection()
     imports: ImportSection = Field(default=ImportSection(), alias="import")

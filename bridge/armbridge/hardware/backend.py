@@ -1,7 +1,7 @@
 """What the loop needs of any arm, simulated or real. Everything here is in joint space."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -47,6 +47,15 @@ class BusHealth:
     @property
     def errors(self) -> int:
         return self.corrupt + self.timeouts + self.dropped
+
+
+class WorldPort(Protocol):
+    """The world of a simulated or emulated arm, which is its backend's `world`. See `sim/world.py`."""
+
+    def call(self, method: str, *arguments: Any) -> Any: ...
+
+    def frame(self) -> dict[str, Any] | None:
+        """What there is to show, or None if that is not known yet. It never waits."""
 
 
 class Backend(Protocol):

@@ -24,7 +24,8 @@ class Log:
     """`request` (N, n) is the torque asked for, before the guard.
 
     Only our own logs have `timing`; they and the tables exported from them have `phase` (N,). Ours also
-    have the arm that was `recorded`, whose signs and zeros the positions keep whatever `arm` is.
+    have the arm that was `recorded`, whose signs and zeros the positions keep whatever `arm` is. The
+    frames of a simulated `world` are kept apart from the other `events`.
     """
 
     arm: Arm
@@ -35,3 +36,4 @@ class Log:
     path: Path | None = None
     phase: Array | None = None
     recorded: Arm | None = None
+    world: tuple[Event, ...] = ()

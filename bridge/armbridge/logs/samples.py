@@ -18,6 +18,7 @@ _KEPT = (*SCALARS, "q", "qd", "effort", "target_q", "request", "command", *SENT)
 _BREAKING = ("backend", "gap", "damage")
 # A repeated sample has the same time but for rounding.
 _LEAST_STEP = 1e-6
+_WORLD_LEAD = 1.0  # seconds before a part of a log within which its objects were last seen
 
 
 def measured_times(ticks: Ticks) -> Array:
@@ -91,7 +92,9 @@ class Gatherer:
             self.rows += len(t)
 
     def add_event(self, event: Event) -> None:
-        self._kept.append(event)
+        is_skipped = self.elapsed < self._start - _WORLD_LEAD or self.elapsed > self._end
+        if event.kind != "world" or not is_skipped:
+            self._kept.append(event)
 
     def close(self) -> None:
         """Nothing is open."""
@@ -129,7 +132,9 @@ class Gatherer:
         )
         timing = Timing(columns["t"], columns["late"], columns["bus_errors"], columns["phase"])
         request = present(columns["request"])
-        return Log(self._arm, recording, tuple(events), timing, request, self._path, timing.phase)
+        world = tuple(event for event in events if event.kind == "world")
+        others = tuple(event for event in events if event.kind != "world")
+        return Log(self._arm, recording, others, timing, request, self._path, timing.phase, world=world)
 
 
 def within(t: Array, start: float, end: float) -> Mask:

@@ -104,6 +104,9 @@ class Event:
     unchecked {joints}: these carried too little, as they were enabled, for a wrong sign to show
     fault     {cause, joint, message}
     stop      {policy, outcome, bus}: `bus` holds the counts of BusHealth
+    push      {body, force, seconds}, payload {mass}: what the user did to a simulated world
+    world     {objects, forces}: the top three rows of each object's pose, by name, and a [point, force] for
+              each push. It comes up to 50 times a second while these change
     gap       {ticks}: this many ticks were not recorded
     """
 

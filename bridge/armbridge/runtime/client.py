@@ -132,6 +132,9 @@ class SupervisorProcess:
         state: State = self._await(self._send("state"))
         return state
 
+    def world(self, method: str, *arguments: Any) -> Any:
+        return self._await(self._send("world", method, *arguments))
+
     def anchor(self) -> tuple[State, Array]:
         anchor: tuple[State, Array] = self._await(self._send("anchor"))
         return anchor

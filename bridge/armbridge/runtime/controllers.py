@@ -1,8 +1,9 @@
 """Makes a controller from its name or a user's file, with its settings, and says what one is, for the log."""
 
 import inspect
+import logging
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -10,20 +11,47 @@ from typing import Any, TypeGuard
 
 from armbridge.config.arm import Arm
 from armbridge.errors import USER_MODULE
+from armbridge.hardware.loops import position_only
 from armbridge_controllers.control.laws import BUILT_IN, Law, setting_names, settings_of
-from armbridge_controllers.control.signals import Controller
+from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import InputError, refuse_unknown, unknown
 
 # By setting: a value, or a dict of values for some joints by their index.
 Changes = dict[str, Any]
 GAINS = ("kp", "ki", "kd")
+ControlFunction = Callable[..., Any]
+
+_log = logging.getLogger("armbridge")
+
+
+class FunctionController:
+    """A function of `(state, target)`, or of `state` alone, as a controller."""
+
+    def __init__(self, function: ControlFunction) -> None:
+        self.function, self.name = function, getattr(function, "__name__", type(function).__name__)
+        self._takes_target = accepts(function, 2)
+        if not (self._takes_target or accepts(function, 1)):
+            raise InputError(
+                f"{self.name} takes {inspect.signature(function)}; "
+                "as a controller it takes (state, target) or (state)"
+            )
+
+    @staticmethod
+    def fits(given: object) -> TypeGuard[ControlFunction]:
+        return callable(given) and not inspect.isclass(given) and not hasattr(given, "update")
+
+    def reset(self, state: State) -> None:
+        """A function has no state of ours to start afresh."""
+
+    def update(self, state: State, target: Target) -> Any:
+        return self.function(state, target) if self._takes_target else self.function(state)
 
 
 def make_controller(
     name: str, arm: Arm, changes: Changes | None = None, *, logged: Mapping[str, Any] | None = None
 ) -> Controller:
-    """A built-in controller or `file.py:Class`.
+    """A built-in controller, `file.py:Class` or `file.py:function`.
 
     `changes` go on top of the settings that were `logged` for it, or else of the arm file's gains.
     """
@@ -37,7 +65,21 @@ def make_controller(
         logged = {key: each for key, each in gains.items() if set(each) != {None}}
     settings = changed(logged, changes or {}, arm)
     refuse_unknown("setting", settings, keys, name)
+    _note_unused_gains(arm, changes or {})
     return law(arm.model, **settings)
+
+
+def _note_unused_gains(arm: Arm, changes: Changes) -> None:
+    """A position-only servo runs its own loop, with its own gains."""
+    own_loop = position_only(arm)
+    for key in changes.keys() & {"kp", "kd"}:
+        changed_joints = changes[key] if isinstance(changes[key], dict) else range(len(own_loop))
+        if names := [arm.joint_names[j] for j in changed_joints if own_loop[j]]:
+            _log.warning(
+                "%s does not reach %s, whose servos run their own loops; "
+                "servo_p in the arm file sets their gain",
+                *(key, ", ".join(names)),
+            )
 
 
 def parse_settings(pairs: Iterable[str], arm: Arm) -> Changes:
@@ -97,6 +139,9 @@ def _from_file(name: str, arm: Arm, settings: dict[str, Any]) -> Controller:
     except Exception as error:
         raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
     classes: dict[str, Any] = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
+    if FunctionController.fits(function := vars(module).get(class_name)):
+        refuse_unknown("setting", settings, [], f"{path}: {class_name}")
+        return FunctionController(function)
     if class_name not in classes:
         raise InputError(f"{path}: {unknown('class', class_name, classes)}")
     controller = _constructed(classes[class_name], arm, settings, f"{path}: {class_name}")
@@ -165,4 +210,6 @@ def identity(controller: Controller) -> tuple[str, dict[str, Any] | None]:
     """The name and settings that the log keeps. A subclass of a built-in is the user's own."""
     if isinstance(controller, Law) and type(controller) in BUILT_IN.values():
         return controller.name, settings_of(controller)
+    if isinstance(controller, FunctionController):
+        return controller.name, None
     return type(controller).__name__, getattr(controller, "_armbridge_settings", None)

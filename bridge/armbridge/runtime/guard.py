@@ -23,6 +23,7 @@ from armbridge_controllers.control.signals import Target
 from armbridge_controllers.control.survey import survey
 
 _SPEED_MARGIN = 1.3
+_NO_LIMIT = 1e12  # where infinity times a step of no length would be NaN
 _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
 _HEAT_MARGIN = 5.0  # deg C short of a servo's own shutdown, which leaves time to park
@@ -46,6 +47,16 @@ class Guard:
         self._residual, self._instability = ResidualTrip(arm), InstabilityTrip(arm, self._takes_torque)
         self.runaway = RunawayTrip(arm)
         self._no_push, self._command = np.zeros(n), np.zeros((5, n))
+        self._is_standing_down = False
+
+    def stand_down(self) -> None:
+        """For a lesson in simulation: no trips and no walls. Only the limits on effort are kept."""
+        bounds = self._full_bounds
+        bounds[[clamps.LOWER, clamps.FLOOR]] = -np.inf
+        bounds[[clamps.UPPER, clamps.CEILING, clamps.SPEED_TRIP, clamps.TRACKING]] = np.inf
+        bounds[[clamps.SPEED, clamps.EFFORT_STEP]] = _NO_LIMIT
+        self._bounds[:] = bounds
+        self._collision_ahead, self._is_standing_down = None, True
 
     def arm_all(self) -> None:
         """Restores every trip, and compiles the checks, which must not happen with a motor on."""
@@ -108,7 +119,7 @@ class Guard:
             raise Fault(
                 f"{bodies[0]} was about to hit {bodies[1]}. Plan a route round it.", cause="collision"
             )
-        if trip := self._residual.check(t, reading):
+        if not self._is_standing_down and (trip := self._residual.check(t, reading)):
             raise self._fault("residual", *trip)
 
     def limit(
@@ -137,7 +148,7 @@ class Guard:
             raise self._fault(
                 "command", j, f"was asked for {asked}. Values must be finite, and gains not negative."
             )
-        if walls:
+        if walls and not self._is_standing_down:
             self.walls.restrain(t, reading, totals[1], followed, command)
         clamps.clamp(command, reading, self._bounds, dt, sent, totals)
 
@@ -145,6 +156,8 @@ class Guard:
         self, t: float, dt: float, reading: Array, request: Array, sent: Array, totals: Array, *, floats: bool
     ) -> None:
         """The trips on what a run's controller asks, after `limit`. One that `floats` follows no target."""
+        if self._is_standing_down:
+            return
         if trip := self._instability.check(dt, request, totals[0]):
             raise self._fault("bus", *trip)
         if floats and (trip := self.runaway.check(t, reading, totals[1])):

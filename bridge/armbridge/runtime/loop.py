@@ -15,6 +15,7 @@ from armbridge.logs.ticks import QD, SCALARS, Event, Phase, Q, Ticks, state_in
 from armbridge.runtime.guard import Guard
 from armbridge.runtime.recorder import Recorder
 from armbridge.runtime.requests import fill_request
+from armbridge.runtime.world import WorldRecorder
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.trajectories.base import Motion
@@ -133,6 +134,8 @@ class Loop:
         self.deadline, self.is_closed = -inf, False
         self.max_kd = backend.modes.drive_damping
         self.servo_faults: dict[str | None, ServoFault] = {}
+        port, has_objects = getattr(backend, "world", None), bool(arm.file.scene and arm.file.scene.objects)
+        self.world = None if port is None else WorldRecorder(port, recorder, has_objects=has_objects)
         self._origin = clock.now() - t
         n = len(arm.joint_names)
         self.row = Ticks.blank(1, n).rows[0]
@@ -255,6 +258,8 @@ class Loop:
         self.row[_BUS_ERRORS] = self.backend.health.errors
         self._finished_row = self.row.copy()
         self.recorder.add_tick(self._finished_row)
+        if self.world is not None and self.row[_T] >= self.world.due:
+            self.world.record(self.t)
 
 
 def described(signal: State | Target) -> dict[str, Any]:

@@ -31,6 +31,7 @@ class Opening:
     start: Array
     t: float
     log: "PendingLog | None"
+    trips: bool = True
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ class Client(Caller):
                 return False
             case Answer(call=self.call_number):
                 self.answer = message
-            case Call(method="state"):
+            case Call(method="state" | "world"):
                 self.execute(message)
             case Call(method="send_ticks"):
                 self._wants_ticks = True

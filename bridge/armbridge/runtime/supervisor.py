@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -78,6 +79,11 @@ class Supervisor:
     def anchor(self) -> tuple[State, Array]:
         """The state, and the pose from which the next motion starts."""
         return self.state(), self._loop.anchor
+
+    def world(self, method: str, *arguments: Any) -> Any:
+        """Calls a method of the simulated world. Like `state`, it may be called in the middle of a run."""
+        assert self._loop.world
+        return self._loop.world.call(self._loop.t, method, arguments)
 
     def route(self, start: Array, goal: Array) -> Motion:
         """The quickest clear way through the scene."""
@@ -209,6 +215,8 @@ class Supervisor:
         resources.callback(recorder.finish)
         gains = joint_gains(arm.model, 1 / arm.rate, backend.modes.drive_damping)
         guard = Guard(arm, backend.modes, gains, routes.router.collision_ahead if routes.router else None)
+        if not opening.trips:
+            guard.stand_down()
         return Loop(arm, backend, clock, guard, recorder, self._caller, opening.t)
 
     def _fire(self, trigger: Trigger) -> None:

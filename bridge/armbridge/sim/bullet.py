@@ -4,9 +4,9 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from armbridge_controllers.arrays import Array, Indices
 from armbridge_urdf.clean import clean_urdf
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
+from armbridge_urdf.frames import rpy_of
 from armbridge_urdf.meshes import read_mesh
 
 # Two threads that swapped the descriptors at once would each put back the other's.
@@ -85,28 +86,39 @@ class Robot:
     """A description in a client. `notes` says which meshes could not be used.
 
     `joint_indices` are PyBullet's numbers for `description.moving`, and `link_index` those of the links.
+    The root of a `free` one is PyBullet's base, whose number is -1.
     """
 
     def __init__(
-        self, client: Client, description: Description, *, visuals: bool = False, collisions: bool = False
+        self,
+        client: Client,
+        description: Description,
+        *,
+        visuals: bool = False,
+        collisions: bool = False,
+        self_collisions: bool = False,
+        free: bool = False,
     ) -> None:
         self.client, self.description = client, description
         self.notes: list[str] = []
         with tempfile.TemporaryDirectory(prefix="armbridge-") as folder:
             converter = _mesh_converter(Path(folder), self.notes)
             path = Path(folder, "robot.urdf")
-            text = clean_urdf(description, visuals=visuals, collisions=collisions, mesh_file=converter)
+            text = clean_urdf(
+                description, visuals=visuals, collisions=collisions, free=free, mesh_file=converter
+            )
             path.write_text(text, encoding="utf-8")
             flags = client.URDF_USE_INERTIA_FROM_FILE | client.URDF_USE_IMPLICIT_CYLINDER
+            flags |= client.URDF_USE_SELF_COLLISION * self_collisions
             try:
                 with captured_output() as noise:
-                    self.body: int = client.loadURDF(str(path), useFixedBase=True, flags=flags)
+                    self.body: int = client.loadURDF(str(path), useFixedBase=not free, flags=flags)
             except client.error as error:
                 raise InputError(f"PyBullet cannot load {description.name}: {noise[0][-300:]}") from error
         count = client.getNumJoints(self.body)
         numbered = {int(client.getJointInfo(self.body, index)[1]): index for index in range(count)}
         children = [description.root, *(joint.child for joint in description.joints)]
-        self.link_index = {name: numbered[number] for number, name in enumerate(children)}
+        self.link_index = {name: numbered.get(number, -1) for number, name in enumerate(children)}
         self.joint_indices = [self.link_index[joint.child] for joint in description.moving]
 
     def place(self, q: Array) -> None:
@@ -116,6 +128,31 @@ class Robot:
             raise InputError(f"a pose of {self.description.name} is {matrix.shape[1]} finite values, not {q}")
         positions = (matrix @ q + offset)[:, None].tolist()
         self.client.resetJointStatesMultiDof(self.body, self.joint_indices, positions)
+
+    def pose(self, link: str) -> Array:
+        """(4, 4): a link's frame in the world."""
+        if (index := self.link_index[link]) >= 0:
+            return self._matrix(
+                *self.client.getLinkState(self.body, index, computeForwardKinematics=True)[4:6]
+            )
+        return self._matrix(*self.client.getBasePositionAndOrientation(self.body)) @ self._from_inertial
+
+    def move(self, pose: Array) -> None:
+        """Puts the root's frame at rest at `pose` (4, 4)."""
+        inertial = pose @ np.linalg.inv(self._from_inertial)
+        turned = self.client.getQuaternionFromEuler(list(rpy_of(inertial)))
+        self.client.resetBasePositionAndOrientation(self.body, inertial[:3, 3].tolist(), turned)
+
+    @cached_property
+    def _from_inertial(self) -> Array:
+        """PyBullet places a base by its centre of mass and its principal axes."""
+        return np.asarray(np.linalg.inv(self._matrix(*self.client.getDynamicsInfo(self.body, -1)[3:5])))
+
+    def _matrix(self, position: Sequence[float], quaternion: Sequence[float]) -> Array:
+        matrix = np.eye(4)
+        matrix[:3, :3] = np.reshape(self.client.getMatrixFromQuaternion(quaternion), (3, 3))
+        matrix[:3, 3] = position
+        return matrix
 
 
 def _mesh_converter(folder: Path, notes: list[str]) -> Callable[[Path], Path | None]:

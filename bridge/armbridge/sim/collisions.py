@@ -19,11 +19,16 @@ _LOOK_FURTHER = 0.1  # m
 
 @dataclass(frozen=True, eq=False)
 class Contact:
-    """Two bodies `distance` m apart, negative if they overlap, and its gradient (n,) in joint space."""
+    """Two bodies `distance` m apart, negative if they overlap, and its gradient (n,) in joint space.
+
+    `point` is on the first, and `normal` points towards it.
+    """
 
     bodies: tuple[str, str]
     distance: float
     gradient: Array
+    point: tuple[float, ...]
+    normal: tuple[float, ...]
 
 
 class Collider:
@@ -61,7 +66,7 @@ class Collider:
             self._seen[pair], self._seen_at[pair] = distance, q
             if closest and distance < margin:
                 gradient = self._separation_rates(pair, closest[5], closest[7])
-                contacts.append(Contact(self.pairs[pair], distance, gradient))
+                contacts.append(Contact(self.pairs[pair], distance, gradient, closest[5], closest[7]))
         return contacts
 
     def close(self) -> None:

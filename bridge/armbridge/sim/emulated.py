@@ -27,6 +27,7 @@ class _BehindPty(ServoBackend):
         with ExitStack() as undo:
             self._process = EmulatorProcess(arm, start, faults)
             undo.callback(self._process.close)
+            self.world = self._process
             link = open_link(
                 family_of(arm),
                 self._process.port,
@@ -48,7 +49,7 @@ class SteppedEmulation(ServoBackend):
 
     def __init__(self, arm: Arm, clock: Clock, start: Array, faults: Sequence[str] = ()) -> None:
         self._emulated = EmulatedArm(arm, start, faults)
-        self.emulator = self._emulated.emulator
+        self.emulator, self.world = self._emulated.emulator, self._emulated.world
         super().__init__(arm, loopback(self.emulator, clock), emulated_at=start)
 
     @property

@@ -27,6 +27,11 @@ class Stand:
         self._slow = np.array([_SLOW[unit] for unit in units])
         self._powered_for = np.zeros(len(units))
 
+    def put_under(self, q: Array) -> None:
+        """The whole arm lies down, though some of its motors may be switched off a little later."""
+        self.under[:], self._powered_for[:] = True, 0.0
+        self._last_lay = q.copy()
+
     def update(self, powered: Mask, q: Array, qd: Array, dt: float) -> None:
         self._powered_for = (self._powered_for + dt) * powered
         self.under &= self._powered_for < _KEPT_FOR
@@ -34,6 +39,4 @@ class Stand:
             away = q - np.array([*self.poses, self._last_lay])
             away -= self._turn * np.round(away / tau)  # a joint that has made whole turns is back
             if (np.abs(away) < self._near).all(axis=1).any():
-                # The whole arm lies down, though some of its motors may be switched off a little later.
-                self.under[:], self._powered_for[:] = True, 0.0
-                self._last_lay = q.copy()
+                self.put_under(q)

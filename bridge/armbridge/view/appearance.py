@@ -1,5 +1,6 @@
 """What each link looks like: its own shapes where they can be had, and a skeleton where they cannot."""
 
+from colorsys import rgb_to_hsv
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ Colour = tuple[float, float, float, float]
 MEASURED: Colour = (0.10, 0.40, 0.90, 1.0)
 PREDICTED: Colour = (0.98, 0.75, 0.05, 1.0)
 GHOST: Colour = (1.0, 0.82, 0.15, 0.45)
+FORCE: Colour = (0.85, 0.10, 0.45, 1.0)
 TARGET: Colour = (0.10, 0.65, 0.30, 0.7)
 INK: Colour = (0.27, 0.30, 0.35, 1.0)
 OBSTACLE: Colour = (0.72, 0.50, 0.42, 1.0)
@@ -20,15 +22,17 @@ BACKGROUND: Colour = (0.97, 0.975, 0.985, 1.0)
 GRID: Colour = (0.76, 0.79, 0.84, 1.0)
 
 _MOST_LINKS = 120  # PyBullet takes 128
+_YELLOWS = (38 / 360, 70 / 360)  # the hues that could be taken for the prediction's
+_NOT_YELLOW: Colour = (0.62, 0.72, 0.86, 1.0)
 _BONE: Colour = (0.78, 0.80, 0.84, 1.0)
 _HINGE: Colour = (0.27, 0.30, 0.36, 1.0)
 
 
 def drawable(description: Description) -> Description:
-    """The description with visuals that can all be drawn."""
+    """The description with visuals that can all be drawn, and are not in the prediction's yellow."""
 
     def whole(shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
-        return shapes if all(corners(shape) is not None for shape in shapes) else ()
+        return tuple(map(_not_yellow, shapes)) if all(corners(shape) is not None for shape in shapes) else ()
 
     own = {
         name: whole(link.visuals) if link.visuals else whole(link.collisions)
@@ -58,6 +62,12 @@ def parted_by_colour(description: Description) -> Description:
     return (
         replace(description, links=links, joints=tuple(joints)) if len(links) < _MOST_LINKS else description
     )
+
+
+def _not_yellow(shape: Shape) -> Shape:
+    hue, saturation, value = rgb_to_hsv(*(shape.rgba or _BONE)[:3])
+    is_yellow = _YELLOWS[0] <= hue <= _YELLOWS[1] and min(saturation, value) > 0.4
+    return replace(shape, rgba=_NOT_YELLOW) if is_yellow else shape
 
 
 def _radii(description: Description) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The window's bodies in PyBullet: the measured arm, the predicted one, and obstacles."""
+"""The window's bodies in PyBullet: the measured arm, the predicted one, obstacles and objects."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,9 +24,19 @@ class Bodies:
             arm = rounded(appearance.parted_by_colour(stage.drawn), Path(folder))
             self._measured, self._ghost = (Robot(client, arm, visuals=True) for _ in range(2))
             Robot(client, rounded(scenery, Path(folder)), visuals=True)
+            self._objects = {}
+            for name, shapes in stage.objects.items():
+                alone = Description(name, name, {name: Link(name, visuals=shapes)}, ())
+                self._objects[name] = Robot(
+                    client, rounded(appearance.parted_by_colour(alone), Path(folder)), visuals=True
+                )
         for link in self._ghost.link_index.values():
             client.changeVisualShape(self._ghost.body, link, rgbaColor=appearance.GHOST)
         self.place(stage.arm.home, np.nan * stage.arm.home, _OUT_OF_SIGHT)
+
+    def place_objects(self, poses: dict[str, Array]) -> None:
+        for name, body in self._objects.items():
+            body.move(poses[name])
 
     def place(self, q: Array, predicted: Array, offset: Array) -> None:
         """The predicted arm is moved by `offset` (3,), and hidden if its pose is NaN."""

@@ -38,11 +38,13 @@ class Painter:
         self._stage = stage = Stage(arm, track.q)
         self._track, self._origin = track, float(track.t[0]) - skipped
         self._camera = stage.camera(fov=_FOV, aspect=WIDTH / HEIGHT, fill=_FILL)
+        self._is_pushed = any(frame.details.get("forces") for frame in track.world)
         self._font = ImageFont.load_default(14 * _FINE)
         self._links = {
             name: _solids(link.visuals) for name, link in stage.drawn.links.items() if link.visuals
         }
         self._obstacles = _solids(stage.obstacles)
+        self._objects = {name: _solids(shapes) for name, shapes in stage.objects.items()}
         self._backdrop = self._draw_floor()
         self._scenery = Layer.blank(self._camera, *_SIZE)
         for solid in self._obstacles:
@@ -50,7 +52,10 @@ class Painter:
 
     def paint(self, t: float) -> Image.Image:
         trail, picture, solids = self._track.trail(t), self._backdrop.copy(), self._scenery.copy()
+        poses, arrows = self._stage.world(trail.frame)
         measured = list(self._posed(trail.q[-1]))
+        for name, pose in poses.items():
+            measured += [(each, pose @ origin, rgba) for each, origin, rgba in self._objects[name]]
         picture.paste(_SHADOW, mask=self._shadow([*measured, *self._obstacles]))
         for solid in measured:
             solids.draw(*solid)
@@ -65,6 +70,8 @@ class Painter:
         draw = ImageDraw.Draw(picture)
         self._draw_path(draw, trail.predicted, t - trail.t, appearance.PREDICTED, 4.5)
         self._draw_path(draw, trail.q, t - trail.t, appearance.MEASURED, 2.5)
+        for arrow in arrows:
+            self._draw_arrow(draw, arrow)
         self._draw_legend(draw, t)
         return picture.reduce(_FINE)
 
@@ -99,6 +106,13 @@ class Painter:
         if not isnan(pixels[-1][0]):
             draw.circle(pixels[-1], _FINE * (width / 2 + 2.5), ink)
 
+    def _draw_arrow(self, draw: ImageDraw.ImageDraw, arrow: Array) -> None:
+        tail, tip = np.array(self._pixels(arrow))
+        back = 12 * _FINE * (tail - tip) / max(float(np.hypot(*(tail - tip))), 1e-9)
+        wing, ink = 0.5 * back[::-1] * (1, -1), _bytes(appearance.FORCE)
+        draw.line([*tail, *(tip + back)], ink, 4 * _FINE)
+        draw.polygon([*tip, *(tip + back + wing), *(tip + back - wing)], ink)
+
     def _draw_floor(self) -> Image.Image:
         """The floor's grid, fading with distance from the base."""
         stage = self._stage
@@ -127,6 +141,8 @@ class Painter:
         legend = {"measured": appearance.MEASURED}
         if np.isfinite(self._track.predicted).any():
             legend[f"predicted {HORIZON:g} s before"] = appearance.PREDICTED
+        if self._is_pushed:
+            legend["push"] = appearance.FORCE
         x, y, right = 16.0 * _FINE, _TEXT_INSET * _FINE, _SIZE[0] - 16 * _FINE
         for label, colour in legend.items():
             draw.line([(x, y), (x + 20 * _FINE, y)], _bytes(colour), 4 * _FINE)

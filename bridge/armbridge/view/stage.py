@@ -1,12 +1,15 @@
-"""What the window and the video both show: the arm, its obstacles and floor, and the room that they take."""
+"""What the window and the video both show: the arm, its scene, and the room that they take."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from math import floor, log10
 
 import numpy as np
 
 from armbridge.config.arm import Arm
+from armbridge.config.objects import objects_of
+from armbridge.logs.ticks import Event
 from armbridge.view import appearance
 from armbridge.view.camera import Camera
 from armbridge.view.solids import corners
@@ -14,6 +17,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_urdf.description import Shape
 
 _MOST_POSES = 200
+_MIDDLING_FORCE = 10.0  # N, whose arrow is half way to the longest
 _SHARE_OF_GUESSES = 0.7
 
 
@@ -21,6 +25,7 @@ class Stage:
     """`poses` (N, n) must fit in the picture, and most of each of `guesses` should.
 
     `drawn` is the arm's description with visuals that can be drawn, and `floor` the height of the grid.
+    `objects` has the visuals of each object.
     """
 
     def __init__(self, arm: Arm, poses: Array, guesses: Array | None = None) -> None:
@@ -28,6 +33,9 @@ class Stage:
         scene = arm.file.scene
         sections = scene.obstacles.values() if scene else ()
         self.obstacles = tuple(replace(each.shape, rgba=appearance.OBSTACLE) for each in sections)
+        free = objects_of(arm)
+        self.objects = {name: body.link.visuals for name, body in free.items()}
+        self._starts = {name: body.start for name, body in free.items()}
         self._boxes = {name: _boxes(link.visuals) for name, link in self.drawn.links.items() if link.visuals}
 
         poses = poses[:: max(1, len(poses) // _MOST_POSES)]
@@ -41,8 +49,13 @@ class Stage:
             reach = self._outline(guesses).reshape(-1, 3) - self.base
             points, poses = np.vstack([points, self.base + _SHARE_OF_GUESSES * reach]), guesses
         points[:, 2] = np.maximum(points[:, 2], self.floor)
+        placed = [
+            replace(each, origin=body.start @ each.origin)
+            for body in free.values()
+            for each in body.link.visuals
+        ]
         # Of a large table or wall, only the part near the arm needs to be seen.
-        near = np.clip(_boxes(self.obstacles), points.min(axis=0) - 0.1, points.max(axis=0) + 0.1)
+        near = np.clip(_boxes([*self.obstacles, *placed]), points.min(axis=0) - 0.1, points.max(axis=0) + 0.1)
         self._points = np.vstack([points, near])
         self._hand = self.hand(poses)
         self.size = max(float(np.ptp(self._points, axis=0).max()), 0.05)
@@ -57,6 +70,26 @@ class Stage:
         if known.any():
             points[known] = self.arm.model.link_pose(poses[known])[:, :3, 3]
         return points
+
+    def world(self, frame: Event | None) -> tuple[dict[str, Array], list[Array]]:
+        """Each object's pose (4, 4) in a `world` event, and the tail and tip (2, 3) of each push's arrow.
+
+        Objects that it does not place are where the scene puts them.
+        """
+        poses, arrows = dict(self._starts), []
+        details = frame.details if frame else {}
+        with suppress(AttributeError, TypeError, ValueError):  # a log may hold anything
+            for name, rows in details.get("objects", {}).items():
+                if (
+                    name in poses
+                    and np.isfinite(pose := np.array([*rows, (0, 0, 0, 1)], float).reshape(4, 4)).all()
+                ):
+                    poses[name] = pose
+            for point, force in np.array(details.get("forces", []), float).reshape(-1, 2, 3):
+                if 0 < (newtons := np.linalg.norm(force)) < np.inf and np.isfinite(point).all():
+                    length = self.size * (0.1 + 0.2 * newtons / (newtons + _MIDDLING_FORCE))
+                    arrows.append(np.array([point - length * force / newtons, point]))
+        return poses, arrows
 
     def grid(self) -> tuple[Array, float]:
         """The places (N,) of the floor's lines, to either side of the base, and their round spacing in m."""

@@ -8,6 +8,7 @@ import numpy as np
 from armbridge.sim.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.camera import Camera, plane_of
+from armbridge.view.grip import MouseMove
 from armbridge.view.overlay import View
 from armbridge.view.stage import Stage
 from armbridge_controllers.arrays import Array
@@ -15,7 +16,7 @@ from armbridge_controllers.arrays import Array
 _GRAB_PIXELS = 30.0
 # Each goal is planned for, so a drag gives a few a second, and one at its end.
 _SECONDS_BETWEEN_GOALS = 0.3
-_BUTTON_EVENT, _LEFT = 2, 0
+_NEARER = 0.3  # of the way from the eye
 
 
 class Steering:
@@ -31,7 +32,7 @@ class Steering:
         self._client = client
         self._pose_at = pose_at
         shape = client.createVisualShape(
-            client.GEOM_SPHERE, radius=stage.size / 40, rgbaColor=appearance.TARGET
+            client.GEOM_SPHERE, radius=_NEARER * stage.size / 40, rgbaColor=appearance.TARGET
         )
         self._ball = client.createMultiBody(baseVisualShapeIndex=shape)
         self._plane = plane_of(stage.hand(poses))
@@ -43,39 +44,41 @@ class Steering:
         self._pointer = (0.0, 0.0)
         self._sent_at = 0.0
 
-    def poll(self, hand: Array, view: View) -> str | list[float] | None:
-        """A new goal, if the user has given one: a pose's name or a point."""
-        client = self._client
+    def poll(
+        self, hand: Array, view: View, moves: list[MouseMove]
+    ) -> tuple[str | list[float] | None, list[MouseMove]]:
+        """A new goal, if the user has given one: a pose's name or a point. And the `moves` that it left."""
         if self._riding:
             self._point = hand
-        keys = client.getKeyboardEvents()
-        # With Ctrl or Alt down, the mouse turns the camera.
-        turning = any(keys.get(key, 0) & client.KEY_IS_DOWN for key in (client.B3G_CONTROL, client.B3G_ALT))
-        for kind, x, y, button, state in client.getMouseEvents():
-            # Within one frame, PyBullet merges a press and its release into one event.
-            state = state if kind == _BUTTON_EVENT and button == _LEFT else 0
-            if state & client.KEY_WAS_TRIGGERED and not turning:
-                self._press(x, y, view)
-            if self._grip is not None and (x, y) != self._pointer:
-                self._pointer = (x, y)
+        left = []
+        for move in moves:
+            if not (move.pressed and self._press(*move.pixel, view)):
+                left.append(move)
+            if self._grip is not None and move.pixel != self._pointer:
+                self._pointer = move.pixel
                 self._drag(
                     view.camera, view.camera.ray(*(self._grip + self._pointer) / (view.width, view.height))
                 )
-            if state & client.KEY_WAS_RELEASED:
+            if move.released:
                 self._grip = None
-        client.resetBasePositionAndOrientation(self._ball, self._point.tolist(), (0, 0, 0, 1))
+        # It is drawn in line with its place but close to the eye, so that no link can hide it.
+        shown = view.camera.eye + _NEARER * (self._point - view.camera.eye)
+        self._client.resetBasePositionAndOrientation(self._ball, shown.tolist(), (0, 0, 0, 1))
         too_soon = self._grip is not None and time.monotonic() < self._sent_at + _SECONDS_BETWEEN_GOALS
         if self._unsent is None or too_soon:
-            return None
+            return None, left
         goal, self._unsent, self._sent_at = self._unsent, None, time.monotonic()
-        return goal
+        return goal, left
 
-    def _press(self, x: float, y: float, view: View) -> None:
+    def _press(self, x: float, y: float, view: View) -> bool:
+        """Whether it was on the ball or on a pose."""
         ball = view.camera.project(self._point[None])[0, :2] * (view.width, view.height)
         if np.hypot(*(ball - (x, y))) < _GRAB_PIXELS:
             self._grip, self._pointer = ball - (x, y), (x, y)
-        elif (name := self._pose_at(x, y)) is not None:
+            return True
+        if (name := self._pose_at(x, y)) is not None:
             self._riding, self._unsent = True, name
+        return name is not None
 
     def _drag(self, camera: Camera, ray: Array) -> None:
         normal = camera.axes[2] if self._plane is None else self._plane

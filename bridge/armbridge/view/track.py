@@ -1,6 +1,8 @@
 """What the mirror shows: measured poses, and where the model said they would be a horizon earlier."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -17,22 +19,38 @@ HORIZON = 0.1
 TRAIL_SECONDS = 4.0
 
 _FINEST_STEP = 0.01
+_SAME_TICK = 0.01  # s: a pose is dated by its samples, and an event by the end of their tick
+_time = attrgetter("t")
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Poses (N, n) at times (N,). A row of `predicted` is NaN where there is no prediction."""
+    """Poses (N, n) at times (N,). A row of `predicted` is NaN where there is no prediction.
+
+    `world` holds the events of that kind, in order. A part of a track has the last one before it too.
+    """
 
     t: Array
     q: Array
     predicted: Array
+    world: tuple[Event, ...] = ()
 
     def __getitem__(self, rows: slice) -> "Track":
-        return Track(self.t[rows], self.q[rows], self.predicted[rows])
+        t, frames = self.t[rows], self.world
+        first, last = (
+            (bisect_right(frames, time + _SAME_TICK, key=_time) for time in t[[0, -1]]) if len(t) else (0, 0)
+        )
+        return Track(t, self.q[rows], self.predicted[rows], frames[max(first - 1, 0) : last])
 
     def __add__(self, later: "Track") -> "Track":
         pairs = (self.t, later.t), (self.q, later.q), (self.predicted, later.predicted)
-        return Track(*map(np.concatenate, pairs))
+        t, q, predicted = map(np.concatenate, pairs)
+        return Track(t, q, predicted, self.world + later.world)
+
+    @property
+    def frame(self) -> Event | None:
+        """The newest `world` event."""
+        return self.world[-1] if self.world else None
 
     def trail(self, t: float) -> "Track":
         """The last few seconds up to `t`, and at least one row."""
@@ -49,15 +67,15 @@ def track_of(log: Log) -> Track:
         prediction = predict(log.arm.model, recording, horizon=HORIZON, servos=servos_of(log.arm))
     except InputError:
         # An arm with no mass, or a log too short to filter, can still be looked at.
-        return Track(t, q, np.full(q.shape, np.nan))
+        return Track(t, q, np.full(q.shape, np.nan), log.world)
     known = prediction.scored.any(axis=1)
     if not known.any():
-        return Track(t, q, np.full(q.shape, np.nan))
+        return Track(t, q, np.full(q.shape, np.nan), log.world)
     ends, errors = prediction.t[known], np.nan_to_num(prediction.error[known])
     predicted = q - np.column_stack([np.interp(t, ends, error) for error in errors.T])
     spans = np.diff(ends, prepend=-np.inf, append=np.inf)[np.searchsorted(ends, t)]
     predicted[spans > 2 * HORIZON] = np.nan
-    return Track(t, q, predicted)
+    return Track(t, q, predicted, log.world)
 
 
 class LiveTrack:

@@ -15,6 +15,7 @@ from armbridge.sim.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.appearance import Colour
 from armbridge.view.bodies import Bodies
+from armbridge.view.grip import Grip, mouse_moves
 from armbridge.view.overlay import Overlay, View
 from armbridge.view.stage import Stage
 from armbridge.view.steering import Steering
@@ -55,17 +56,20 @@ class Viewer:
             lines += [("Drag the green ball, or click a pose:", appearance.TARGET)]
             self._poses = dict(enumerate(dict.fromkeys(("home", *arm.pose_names)), len(lines)))
             lines += [(f"> {name}", appearance.INK) for name in self._poses.values()]
-        self._overlay = Overlay(client, lines)
+        self._hint_line = len(lines)
+        self._overlay = Overlay(client, [*lines, ("", appearance.FORCE)])
+        self._grip, self._is_simulated = Grip(stage), False
+        self._frame: Event | None = None
         self._steering = Steering(client, stage, spread, self._pose_at) if steer else None
         client.configureDebugVisualizer(client.COV_ENABLE_RENDERING, True)
 
-    def frame(self, items: list[object]) -> str | list[float] | None:
-        """Draws the newest of what has come since the last frame. Returns the user's new goal, if any."""
+    def frame(self, items: list[object]) -> dict[str, object]:
+        """Draws the newest of what came since the last frame. Returns the user's new "goal" and "drag"."""
         view = View.of(self._client)
         self._overlay.follow(view)
         self._take(items)
         if not len(self._track.t):
-            return None
+            return {}
         # The prediction is drawn a hair further off, so that where the two coincide the measurement shows.
         behind = -view.camera.axes[2] * self._stage.size / 300
         self._bodies.place(self._track.q[-1], self._track.predicted[-1], behind)
@@ -73,7 +77,21 @@ class Viewer:
         if items:
             self._draw_path(self._stage.hand(self._track.predicted) + 3 * behind, appearance.PREDICTED, 7)
             self._draw_path(self._stage.hand(self._track.q), appearance.MEASURED, 3)
-        return self._steering.poll(self._stage.hand(self._track.q[-1:])[0], view) if self._steering else None
+            poses, arrows = self._stage.world(self._frame)
+            self._bodies.place_objects(poses)
+            self._draw_path(_arrow_path(arrows, view.camera.axes[2]), appearance.FORCE, 5)
+        self._overlay.rewrite(self._hint_line, "Drag a link to pull it" * self._is_simulated, view)
+        return self._follow_mouse(view)
+
+    def _follow_mouse(self, view: View) -> dict[str, object]:
+        """The ball and the poses come first, and a press that misses them may take hold of a link."""
+        moves, q, asked = mouse_moves(self._client), self._track.q[-1], dict[str, object]()
+        if self._steering:
+            goal, moves = self._steering.poll(self._stage.hand(q[None])[0], view, moves)
+            asked |= {} if goal is None else {"goal": goal}
+        if self._is_simulated and (grip := self._grip.follow(q, view, moves)) is not None:
+            asked["drag"] = grip
+        return asked
 
     def _pose_at(self, x: float, y: float) -> str | None:
         return self._poses.get(self._overlay.line_at(x, y))
@@ -85,9 +103,12 @@ class Viewer:
             elif isinstance(item, Event):
                 self._live_track.add_event(item)
                 if item.kind == "backend":
-                    self._track = self._track[:0]
+                    self._track, self._frame = self._track[:0], None
+                    self._is_simulated = item.details["name"] != "hardware"
+                elif item.kind == "world":
+                    self._frame = item
             elif isinstance(item, Track):
-                self._track += item
+                self._track, self._frame = self._track + item, item.frame or self._frame
         if len(self._track.t):
             if np.isnan(self._origin):
                 self._origin = self._track.t[0] - self._skipped
@@ -126,6 +147,16 @@ def _spread_poses(arm: Arm) -> Array:
     return np.random.default_rng(0).uniform(lower, upper, (100, len(lower)))
 
 
+def _arrow_path(arrows: list[Array], towards_eye: Array) -> Array:
+    """One path (N, 3) for all the arrows, with NaN between them."""
+    points = [np.full(3, np.nan)]
+    for tail, tip in arrows:
+        back = (tail - tip) / 4
+        wing = np.cross(back, towards_eye) / 2
+        points += [tail, tip, tip + back + wing, tip + back - wing, tip, points[0]]
+    return np.array(points)
+
+
 def _dotted(path: Array, spacing: float) -> Array:
     """Points about `spacing` apart along the known parts of `path` (N, 3)."""
     lengths = np.nan_to_num(np.linalg.norm(np.diff(path, axis=0), axis=1))
@@ -156,8 +187,8 @@ def _show(parent: Channel) -> None:
     with suppress(client.error):
         while client.isConnected():
             due = time.monotonic() + _FRAME_SECONDS
-            if (goal := viewer.frame([inbox.get() for _ in range(inbox.qsize())])) is not None:
-                parent.send({"goal": goal})
+            for key, value in viewer.frame([inbox.get() for _ in range(inbox.qsize())]).items():
+                parent.send({key: value})
             time.sleep(max(due - time.monotonic(), 0.0))
 
 

@@ -8,6 +8,7 @@ import os
 import queue
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,8 @@ class Window:
     """A Sink that never waits. With `steer`, the user can pick a named pose or drag a target.
 
     The camera frames `poses` (N, n) if they are known beforehand, and else the arm's reach. The clock
-    starts at `skipped`.
+    starts at `skipped`. `on_drag` is told of a link, a point in it and where the mouse draws that, or
+    of None.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Window:
         if not has_display():
             raise InputError("there is no display for a window (DISPLAY is not set); --video needs none")
         self._goals: queue.SimpleQueue[str | list[float]] = queue.SimpleQueue()
+        self.on_drag: Callable[..., None] | None = None
         self._settled = threading.Event()
         self._ready = False
         self._failure = f"DISPLAY={os.environ.get('DISPLAY', '')} does not answer, or has no OpenGL"
@@ -100,5 +103,7 @@ class Window:
                 self._settled.set()
             case {"goal": str() | list() as goal}:
                 self._goals.put(goal)
+            case {"drag": tuple() as grip} if self.on_drag:
+                self.on_drag(*grip)
             case {"error": str(text)}:
                 self._failure = text

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 # Kernels keep a few (n, n) matrices on the stack.
 MOST_JOINTS = 64
+_DIFFERENCE = 1e-5  # rad or m, and the same per second
 
 
 class Model:
@@ -109,6 +110,27 @@ class Model:
             require_inertia(self, states["q"])
             raise InputError("tau is too large for a finite result")
         return qdd
+
+    def linearize(
+        self, q: ArrayLike, qd: ArrayLike | None = None, tau: ArrayLike | None = None
+    ) -> tuple[Array, Array]:
+        """A (2n, 2n) and B (2n, n): the derivatives of (qd, qdd) by (q, qd) and by tau, at one state.
+
+        By default the arm is at rest, and held against gravity. Friction is left out.
+        They come from central differences, and are good to about seven digits.
+        """
+        states = as_states(self.joint_names, q=q, qd=self._rest if qd is None else qd)
+        tau = self.gravity_torques(q) if tau is None else tau
+        if any(np.shape(each) != (self.n,) for each in (*states.values(), tau)):
+            raise InputError(f"linearize takes one state, with {self.n} values in each of q, qd and tau")
+        qdd, n = self.forward_dynamics(states["q"], states["qd"], tau), self.n
+        steps = _DIFFERENCE * np.vstack([np.eye(2 * n), -np.eye(2 * n)])
+        torques = self.inverse_dynamics(
+            states["q"] + steps[:, :n], states["qd"] + steps[:, n:], np.tile(qdd, (4 * n, 1))
+        )
+        mobility = np.linalg.inv(self.mass_matrix(states["q"]))
+        slopes = -mobility @ (torques[: 2 * n] - torques[2 * n :]).T / (2 * _DIFFERENCE)
+        return np.vstack([np.eye(n, 2 * n, n), slopes]), np.vstack([np.zeros((n, n)), mobility])
 
     def link_pose(self, q: ArrayLike, link: str | None = None) -> Array:
         """(4, 4): the frame of a link, by default the tool, in the world."""

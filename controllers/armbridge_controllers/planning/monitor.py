@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.trajectories.base import Limits
@@ -18,7 +18,10 @@ class CollisionMonitor:
     close, as when the arm starts out lying on the table, only must not close in further.
     """
 
-    def __init__(self, space: FreeSpace, limits: Limits, reaction: float) -> None:
+    def __init__(
+        self, space: FreeSpace, limits: Limits, reaction: float, fingers: Mask | None = None
+    ) -> None:
+        self._fingers = np.zeros(len(limits.lower), dtype=bool) if fingers is None else fingers
         self._space, self._limits, self._reaction = space, limits, reaction
         self._levers = space.levers
         self._berth = space.clearances / 3
@@ -30,15 +33,19 @@ class CollisionMonitor:
         """The bodies that will meet unless braking starts now.
 
         A quick move round a corner can be safe to finish and unsafe to abandon. So there is no alarm while
-        the arm keeps within the clearance of `clear_target`, the target of a motion known to be clear.
+        the arm keeps within the clearance of `clear_target`, the target of a motion known to be clear. If
+        only the `fingers` are off it, as when they grip something, only they are taken to coast.
         """
         if not self._levers.size:
             return None
         space, step = self._space, self._stopping(qd)
         if clear_target is not None:
             astray = np.abs(q - clear_target.q + self._stopping(qd - clear_target.qd))
-            if (self._levers @ np.maximum(astray, np.abs(q - clear_target.q)) < self._space.clearances).all():
+            astray = np.maximum(astray, np.abs(q - clear_target.q))
+            if (self._levers @ astray < space.clearances).all():
                 return None
+            if (self._levers @ (astray * ~self._fingers) < space.clearances).all():
+                step = step * self._fingers
         travel = self._levers @ np.abs(step)
         horizon = self._berth + _SLACK + travel
         distances = here = space.distances(q[None], horizon)[0]

@@ -1,5 +1,7 @@
 """The kick test: a torque one way, then the other, then none, on an arm that floats."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from armbridge_controllers.arrays import Array
@@ -27,15 +29,24 @@ class Kick:
         target.push = self.torque * (1.0 if part == 0 else -1.0 if part == 1 else 0.0)
         return target
 
-    def predict(self, model: Model) -> tuple[Array, Array]:
-        """Times (N,) and poses (N, n) of the whole kick, with gravity cancelled afresh at each step."""
+    def predict(
+        self, model: Model, forward_dynamics: Callable[..., Array] | None = None
+    ) -> tuple[Array, Array]:
+        """Times (N,) and poses (N, n) of the whole kick, with gravity cancelled afresh at each step.
+
+        A `forward_dynamics(q, qd, tau)` takes the place of the model's, and of its friction.
+        """
         times = np.linspace(0.0, self.duration, round(self.duration / _PREDICTION_STEP) + 1)
         poses, qd, to_ask = [self.start], np.zeros(model.n), asking_for(model.drives)
         for t in times[:-1]:
             torque = to_ask(model.gravity_torques(poses[-1])) + np.asarray(self.sample(t).push)
-            path, speeds = rollout(model, poses[-1], qd, _PREDICTION_STEP, torque[None])
-            poses.append(path[-1])
-            qd = speeds[-1]
+            if forward_dynamics is None:
+                path, speeds = rollout(model, poses[-1], qd, _PREDICTION_STEP, torque[None])
+                poses.append(path[-1])
+                qd = speeds[-1]
+            else:
+                qd = qd + _PREDICTION_STEP * forward_dynamics(poses[-1], qd, torque)
+                poses.append(poses[-1] + _PREDICTION_STEP * qd)
         return times, np.array(poses)
 
 

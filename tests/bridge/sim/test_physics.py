@@ -1,4 +1,4 @@
-"""The simulated arm against closed forms."""
+"""The simulated arm against closed forms, with each stepper."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,8 @@ from armbridge.bridge import Bridge
 from armbridge.config.load import load_arm
 from armbridge.sim.plant import Plant
 from tests.arms import G, Kept, Returns, joint, link, pendulum, robot, saved
+
+pytestmark = pytest.mark.usefixtures("stepper")
 
 INERTIA = 0.091
 LIMP = Returns(lambda state, target: np.zeros(len(state.q)))
@@ -140,10 +142,13 @@ def test_a_value_that_is_not_finite_never_reaches_pybullet(tmp_path):
     assert np.isfinite(plant.q).all()
 
 
-def test_a_long_description_reaches_pybullet_whole(tmp_path):
+@pytest.mark.parametrize("stepper", ["own"])
+def test_a_long_description_reaches_pybullet_whole(tmp_path, stepper):
     frames = [link(i, 0.01 / 3, (0.1 / 3, 0, 0), 1e-5) + joint(i, "bob", i, "fixed") for i in range(300)]
     plant = Plant(load_arm(saved(tmp_path, pendulum(*frames))), np.zeros(1))
     assert plant.holding_effort() == pytest.approx([-G * (0.3 + 0.1 / 3)], abs=1e-12)
+    with pytest.raises(InputError, match="at most 120 links"):
+        plant.hand_to_bullet()
 
 
 def test_every_friction_term_is_the_one_that_the_model_expects(tmp_path):

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from PIL import ImageGrab
 
-from armbridge import ComputedTorque
-from armbridge.bridge import Bridge, attach
+from armbridge import ComputedTorque, GravityCompensation, load_arm
+from armbridge.bridge import Bridge, attach, attach_window
 from armbridge.view import appearance
 from armbridge.view.window import Window
 from armbridge_urdf.errors import InputError
@@ -86,6 +86,46 @@ def test_the_window_shows_both_paths_and_takes_goals_from_the_mouse(display, arm
         assert goal_after("mousemove 50 125 click 1") == "home"
     assert not window.is_open
     assert capfd.readouterr().out == ""
+
+
+def test_the_ball_shows_when_the_tool_is_inside_a_link(display):
+    arm = load_arm("bench4", tool="upper_arm")
+    with closing(Window(arm, steer=True)) as window, Bridge(arm) as bridge:
+        attach(bridge, window)
+        bridge.run(ComputedTorque(bridge.model), 0.1)
+        assert eventually(ball) is not None
+
+
+def test_the_mouse_drags_a_link_and_the_window_shows_the_pull_and_the_objects(display):
+    arm = load_arm("picker")
+    with closing(Window(arm, poses=np.array([arm.home]))) as window, Bridge(arm) as bridge:
+        attach_window(bridge, window)
+        floating, start = (
+            GravityCompensation(bridge.model, damping=[1, 1, 1, 0.2, 50]),
+            bridge.world.position(),
+        )
+
+        def seen(test):
+            bridge.run(floating, 0.03)
+            red, green, blue = screen().transpose(2, 0, 1)
+            found = np.argwhere(test(red, green, blue))
+            return found[len(found) // 2, ::-1] if len(found) > 30 else None
+
+        eventually(lambda: seen(lambda r, g, b: (r > 3 * g) & (abs(g - b) < 5)))  # the cube
+        x, y = eventually(lambda: seen(lambda r, g, b: (r > 1.6 * g) & (g > 2 * b) & (r > 100)))  # a finger
+
+        def pulled():
+            mouse(
+                f"mouseup 1 sleep 0.3 mousemove {x} {y} mousedown 1 "
+                f"sleep 0.7 mousemove {x} {y - 80} sleep 0.7"
+            )
+            bridge.run(floating, 0.03)
+            time.sleep(0.5)
+            return len(pixels_of(screen(), appearance.FORCE)) > 30 or None
+
+        eventually(pulled)
+        bridge.run(floating, 1.5)
+        assert (bridge.world.position() - start)[2] > 0.02
 
 
 PARENT = """

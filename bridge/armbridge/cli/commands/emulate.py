@@ -4,12 +4,13 @@ import gc
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from armbridge.cli.json_output import emit_json
-from armbridge.cli.options import ArmArgument, JsonOption
+from armbridge.cli.options import ArmArgument, JsonOption, MapOption
 from armbridge.cli.output import say
 
 if TYPE_CHECKING:
@@ -24,7 +25,19 @@ _FAULT_HELP = (
 
 def command(
     arm: ArmArgument,
-    start: Annotated[str, typer.Option(metavar="POSE", help="Where the arm rests at first.")] = "home",
+    start: Annotated[
+        str | None,
+        typer.Option(
+            metavar="POSE", help="Where the arm rests at first. Default: home, or where --hand begins."
+        ),
+    ] = None,
+    hand: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A hand moves the arm along this table or log, from the first byte received."
+        ),
+    ] = None,
+    mapping: MapOption = None,
     fault: Annotated[list[str] | None, typer.Option("--fault", metavar="FAULT", help=_FAULT_HELP)] = None,
     seed: Annotated[
         int | None, typer.Option(min=0, help="For random faults. Default: the arm file's emulator.seed.")
@@ -45,12 +58,17 @@ def command(
     from armbridge.config.load import load_arm
     from armbridge.sim.emulation.body import EmulatedArm
     from armbridge.sim.emulation.pty_server import PtyServer
+    from armbridge.sim.hand import read_hand
     from armbridge_urdf.errors import InputError
 
     if every is not None and not 0.001 <= every < inf:
         raise InputError(f"--every is {every:g}; give 0.001 seconds or more")
+    if mapping and hand is None:
+        raise InputError("--map says how to read the file of --hand; give that too")
     loaded = load_arm(arm)
-    emulated = EmulatedArm(loaded, loaded.pose(start), fault or (), seed)
+    leader = None if hand is None else read_hand(hand, loaded, mapping)
+    pose = leader.start if leader and start is None else loaded.pose(start or "home")
+    emulated = EmulatedArm(loaded, pose, fault or (), seed, leader)
     server = PtyServer(emulated.emulator)
     show = emit_json if as_json else lambda state: _say_state(loaded, state)
     next_report = inf if every is None else 0.0

@@ -51,6 +51,9 @@ def command(
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Render a .gif or .mp4; needs no display.")
     ] = None,
+    no_trips: Annotated[
+        bool, typer.Option("--no-trips", help="In sim: no trips or walls, for a step response or a fall.")
+    ] = False,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -81,6 +84,7 @@ def command(
         view=view,
         video=video,
         force=force,
+        trips=not no_trips,
     )
     result = run_arm(
         options, partial(live_view, port=port) if is_interactive() and not as_json else None, progress

@@ -60,6 +60,11 @@ class Emulator:
     def next_reply_at(self) -> float:
         return self._replies[0][0] if self._replies else inf
 
+    @property
+    def has_heard(self) -> bool:
+        """Whether the time of the host's first byte has come."""
+        return self._time > self._first_byte_at
+
     def inject(self, written: str) -> None:
         """Add a fault whose times count from the present."""
         fault = parse_fault(written, self.setup.motors, can=self._adapter is not None)

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from typing import Any
 
 from armbridge.children import Channel, Child, Disconnected, serve
 from armbridge.config.arm import Arm
@@ -9,15 +10,17 @@ from armbridge.errors import BusError
 from armbridge_controllers.arrays import Array
 from armbridge_urdf.errors import ArmbridgeError
 
-_PARENT_CHECK_SECONDS = 0.05
+_PARENT_CHECK_SECONDS = 0.003
+_ANSWER_SECONDS = 5.0
 _EXIT_SECONDS = 5.0
 
 
 class EmulatorProcess:
-    """`port` is ready when the constructor returns."""
+    """`port` is ready when the constructor returns. This is also the way to the emulated arm's world."""
 
     def __init__(self, arm: Arm, start: Array, faults: Sequence[str] = ()) -> None:
         self._child = Child(__name__)
+        self._frame_is_owed = False
         try:
             self._child.send((arm, start, tuple(faults)))
             if isinstance(answer := self._child.receive(), ArmbridgeError):
@@ -30,6 +33,33 @@ class EmulatorProcess:
             self._child.end(0)
             raise
 
+    def call(self, method: str, *arguments: Any) -> Any:
+        self._child.send((method, *arguments))
+        if self._frame_is_owed:
+            self._frame_is_owed = False
+            self._answer(_ANSWER_SECONDS)
+        if (answer := self._answer(_ANSWER_SECONDS)) is None:
+            raise BusError("the emulator does not answer")
+        if isinstance(answer[0], ArmbridgeError):
+            raise answer[0]
+        return answer[0]
+
+    def frame(self) -> dict[str, Any] | None:
+        """Asks for one, which a later call finds."""
+        if not self._frame_is_owed:
+            self._child.send(("frame",))
+        answer = self._answer(0.0)
+        self._frame_is_owed = answer is None
+        return answer[0] if answer else None
+
+    def _answer(self, patience: float) -> tuple[Any] | None:
+        """None too if the emulator has gone, which its port makes known."""
+        try:
+            answer: tuple[Any] | None = self._child.receive(patience)
+        except Disconnected:
+            return None
+        return answer
+
     def close(self) -> None:
         self._child.end(_EXIT_SECONDS)
 
@@ -39,7 +69,8 @@ def _emulate(parent: Channel) -> None:
     from armbridge.sim.emulation.pty_server import PtyServer
 
     try:
-        server = PtyServer(EmulatedArm(*parent.receive()).emulator)
+        emulated = EmulatedArm(*parent.receive())
+        server = PtyServer(emulated.emulator)
     except ArmbridgeError as error:
         parent.send(error)
         return
@@ -51,7 +82,11 @@ def _emulate(parent: Channel) -> None:
         nonlocal next_check
         if now >= next_check:
             next_check = now + _PARENT_CHECK_SECONDS
-            parent.receive(0)  # raises once the parent has gone
+            if call := parent.receive(0):  # raises once the parent has gone
+                try:
+                    parent.send((emulated.world.call(*call),))
+                except ArmbridgeError as error:
+                    parent.send((error,))
         return True
 
     server.serve(keep_going)

@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from armbridge.bridge import Bridge, arm_of, attach, is_open
+from armbridge.bridge import Bridge, arm_of, attach, attach_window, is_open
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
 from armbridge.config.runnable import runnable
@@ -60,6 +60,7 @@ class RunOptions:
     view: bool = False
     video: Path | None = None
     force: bool = False
+    trips: bool = True
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def _run(options: RunOptions, real: bool, operator: Operator | None, progress: S
                 from armbridge.view.window import Window
 
                 steer = to is None and motion is None and not test
-                sinks.append(window := stack.enter_context(closing(Window(arm, steer=steer))))
+                window = stack.enter_context(closing(Window(arm, steer=steer)))
             if options.video:
                 from armbridge.view.video import Video
 
@@ -129,10 +130,13 @@ def _run(options: RunOptions, real: bool, operator: Operator | None, progress: S
                 start=options.start,
                 clock="real" if real else "stepped",  # for every backend that is switched to, too
                 overwrite=options.force,
+                trips=options.trips,
             )
             stack.enter_context(bridge)
             for sink in sinks:
                 attach(bridge, sink)
+            if window:
+                attach_window(bridge, window)
             session = InteractiveRun(bridge, name, settings, controller, window, not real, requests)
             for step in steps:
                 session.run_step(step)
