@@ -147,8 +147,15 @@ def _result(
 ) -> Identification:
     arm = logs[0].arm
     fitted = replace(arm, source=_fitted_source(arm.source, found.model.description))
-    if arm.file.emulator.joints or arm.file.emulator.payload or arm.twin_source:
-        changes = changes | _same_twin(arm, changes)
+    if "links" in found.parts and arm.file.links:  # the file's masses would replace the fitted ones
+        masses = {name: {"mass": fitted.source.links[name].inertial.mass} for name in arm.file.links}
+        changes = changes | {"links": masses}
+    plant, emulator = (bool(x.joints or x.payload or x.links) for x in (arm.file.plant, arm.file.emulator))
+    if plant:
+        changes = changes | {"plant": _pinned(arm.twin(emulated=False), changes)}
+    if plant or emulator or arm.twin_source:
+        if emulator or arm.twin_source:
+            changes = changes | {"emulator": _pinned(arm.twin(), changes)}
         if "links" in found.parts:
             fitted = replace(fitted, twin_source=arm.twin_source or arm.source)
     paths = tuple(_names([log]) for log in logs)
@@ -278,14 +285,15 @@ def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[s
     return {} if only else delay, warnings, comparison.findings
 
 
-def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:
-    """`[emulator]` lists differences from the model, so it must grow to keep the emulated arm the same."""
-    twin, kept = arm.twin(), {}
+def _pinned(twin: Arm, changes: dict[str, Any]) -> dict[str, Any]:
+    """The twin's own values of what changes. `[plant]` and `[emulator]` list differences from the model, so
+    they must grow to keep the simulated arm the same."""
+    kept: dict[str, Any] = {}
     drives, payload = twin.model.drives, twin.file.payload
     loops = servos_of(twin)
 
     def stated(name: str, key: str) -> float:
-        j = arm.joint_names.index(name)
+        j = twin.joint_names.index(name)
         if key not in KEYS:
             return float(getattr(drives, key)[j])
         # A stiffness or a damping that the file leaves out is the motor table's.
@@ -297,5 +305,8 @@ def _same_twin(arm: Arm, changes: dict[str, Any]) -> dict[str, Any]:
             name: {key: stated(name, key) for key in keys if key != "servo_p"}
             for name, keys in changes["joints"].items()
         }
-    pinned = {"payload": {"mass": payload.mass, "com": list(payload.com)}} if "payload" in changes else {}
-    return {"emulator": kept | pinned}
+    if "payload" in changes:
+        kept["payload"] = {"mass": payload.mass, "com": list(payload.com)}
+    if "links" in changes:
+        kept["links"] = {name: {"mass": twin.file.links[name].mass} for name in changes["links"]}
+    return kept

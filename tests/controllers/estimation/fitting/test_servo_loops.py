@@ -74,3 +74,18 @@ def test_such_servos_only_watched_are_refused_with_the_reason(tmp_path):
         bridge.watch(1)
     with pytest.raises(InputError, match=r"measured no effort.*`compare`"):
         identify([read_log(tmp_path / "run.mcap")])
+
+
+def test_a_fit_replaces_the_files_link_masses_and_leaves_the_plant_as_it_was(tmp_path):
+    plant = {
+        "links": {"upper_arm": {"mass": 2.0}, "forearm": {"mass": 0.3}},
+        "joints": {"elbow": {"coulomb": 0.3}},
+    }
+    arm = load_arm("bench4", links={"upper_arm": {"mass": 1.0}}, plant=plant)
+    with Bridge(arm, log=tmp_path / "run.mcap") as bridge:
+        bridge.run(Impedance(bridge.model), seconds=8, motion="excite")
+    found = identify([read_log(tmp_path / "run.mcap", arm)])
+    assert "links" in found.fit.parts
+    real, q = arm.twin(emulated=False).model, arm.pose("reach")
+    assert_allclose(found.fitted.model.gravity_torques(q), real.gravity_torques(q), atol=0.03)
+    assert_allclose(found.fitted.twin(emulated=False).model.drives.coulomb, real.drives.coulomb)
