@@ -47,7 +47,7 @@ def goal_driven(recording: Recording) -> Mask:
 def judged_by_position(recording: Recording, servos: Servos) -> Mask:
     """The goal-driven joints that have no effort to judge them by.
 
-    A ramp moves in a burst after each goal, so the effort that `sim` gives once a tick is not its mean.
+    In our own logs a servo with a ramp has an effort only in `sim`, and is judged as the real one would be.
     """
     ramped = np.isfinite(servos.acceleration) & (recording.drive is not None)
     return goal_driven(recording) & (ramped | ~logged(recording.effort, len(ramped)))
