@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # How long a command stands while the user's code works out the next: springs in the drives go on holding
 # the arm, and a bare torque does not.
 _SPRING_EXPIRY, _TORQUE_EXPIRY = 0.1, 0.04
+# An answer is polled for this long before sleeping, since waking from a sleep can take a whole tick.
+_POLL_SECONDS = 0.001
 
 
 class ClientSegment(Segment):
@@ -66,6 +68,9 @@ class ClientSegment(Segment):
         if not isinstance(self.motion, InClient):
             self.note_target(loop, target := self.motion.sample(time))
         self._ask(loop, time, target)
+        soon = loop.clock.now() + _POLL_SECONDS
+        while self.client.answer is None and not self.client.cancelled and loop.clock.now() < soon:
+            self.client.hear(0.0)
         if (answer := self._collect(loop, loop.clock.now() + _expiry(loop))) is None:
             if isinstance(self.controller, InClient) and not self._has_ended:
                 self._asked = loop.present_state(), target
