@@ -68,7 +68,7 @@ class ClientSegment(Segment):
         if not isinstance(self.motion, InClient):
             self.note_target(loop, target := self.motion.sample(time))
         self._ask(loop, time, target)
-        soon = loop.clock.now() + _POLL_SECONDS
+        soon = loop.clock.now() + (_POLL_SECONDS if loop.clock.real else 0.0)
         while self.client.answer is None and not self.client.cancelled and loop.clock.now() < soon:
             self.client.hear(0.0)
         if (answer := self._collect(loop, loop.clock.now() + _expiry(loop))) is None:
