@@ -194,7 +194,7 @@ def test_the_command_writes_what_it_found_and_keeps_the_comments(tmp_path, monke
         (1, True),
     ]
     assert found.zeros == pytest.approx([0, 0, pi / 2, 0], abs=0.002)
-    assert found.limits.upper == pytest.approx(0.8, abs=0.003)
+    assert found.limits.upper == pytest.approx(0.8 - 0.03, abs=0.003)  # inside the stop
     assert "# My arm." in path.read_text()
     assert "sign = -1  # to be found" in path.read_text()
     assert (tmp_path / "bench4.urdf").read_bytes() == Path(URDF).read_bytes()
