@@ -1,0 +1,116 @@
+"""What the world does to the arm, from its drives' torques: a momentum observer, and loads at the tool.
+
+Signs: `M qdd + h + friction = tau + external`, so a hand that pushes a joint towards positive q gives a
+positive external torque, and a force F on the tool gives `J^T F`.
+"""
+
+from math import expm1
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.survey import survey
+from armbridge_controllers.dynamics.model import Model
+from armbridge_controllers.dynamics.table import GRAVITY
+from armbridge_urdf.errors import InputError
+
+BANDWIDTH = 25.0  # rad/s: 95 % of a push shows in 0.12 s, and the steps of a measured speed do not
+_LONGEST_GAP = 0.5  # s between two samples that are still taken to be one motion
+_CREEP = 0.02  # rad/s below which a measured speed does not say which way friction acts
+_MODEL_ERROR = 0.02  # of a joint's largest gravity torque: what a good model still misses
+_SHORTEST_LEVER = 0.01  # m: a load with less leverage than this on every joint is not seen
+
+
+class MomentumObserver:
+    """De Luca and Mattone's residual (ICRA 2005), which follows the external torques as a first-order lag.
+
+        r = K (p - p(0) - integral of (tau + C^T qd - g - friction + r)),    p = M qd
+
+    As dM/dt = C + C^T, over one tick the change of p less the integral of C^T qd is M (qd' - qd) + C qd dt,
+    with M and C taken at the tick's middle. So a tick costs one pass of inverse dynamics, and no matrix.
+    M includes the rotors. A joint at rest hides up to its dry friction, since nothing says how much of that
+    is acting. `model` may be replaced between two samples, as when the payload changes.
+    """
+
+    def __init__(self, model: Model, bandwidth: float = BANDWIDTH) -> None:
+        self.model, self._bandwidth = model, bandwidth
+        drives, to_joints = model.drives, model.drives.coupling.T
+        self._delivery = (to_joints * drives.torque_scale) @ np.linalg.inv(to_joints)
+        self._offset = to_joints @ drives.offset
+        self._rest = np.zeros(model.n)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the past. The next sample is taken to be of an arm that does not accelerate."""
+        self._before: tuple[float, Array, Array] | None = None
+        self._residual = self._rest
+
+    def update(self, t: float, q: Array, qd: Array, effort: Array) -> Array:
+        """The external torques (n,), given the `effort` that the drives report for the tick ending at `t`.
+
+        A joint whose effort is NaN has NaN. The result is a new array.
+        """
+        before, self._before = self._before, (t, q.copy(), qd.copy())
+        if before is not None and 0 <= (dt := t - before[0]) < _LONGEST_GAP:
+            share = -expm1(-self._bandwidth * dt)
+            qdd = (qd - before[2]) / dt if dt else self._rest
+            q, qd = (q + before[1]) / 2, (qd + before[2]) / 2
+        else:
+            share, qdd = 1.0, self._rest
+        sliding = np.minimum(np.abs(qd) / _CREEP, 1.0) ** 2
+        needed = self.model.inverse_dynamics(q, qd, qdd) + sliding * self.model.friction_torques(q, qd)
+        unmeasured = np.isnan(effort)
+        change = needed - self._delivery @ np.where(unmeasured, 0.0, effort - self._offset) - self._residual
+        change[unmeasured] = 0.0
+        self._residual = self._residual + share * change
+        return np.where(unmeasured, np.nan, self._residual)
+
+
+def tool_force(model: Model, q: ArrayLike, external: ArrayLike, link: str | None = None) -> Array:
+    """The force (3,) in N, in world axes, at the origin of the tool or `link` that best gives `external`.
+
+    `q` and `external` are (n,), or (N, n) for one force over many samples. A direction in which the arm
+    cannot move, as along a stretched arm, loads no joint; the force has no part along it.
+    """
+    levers = model.jacobian(q, link).reshape(-1, 6, model.n)[:, :3]
+    return _fitted(model, levers, external)[0]
+
+
+def tool_mass(
+    model: Model, q: ArrayLike, external: ArrayLike, com: ArrayLike | None = None, link: str | None = None
+) -> float:
+    """The mass in kg, beyond the model's, whose weight best gives `external`. It is negative for a lack.
+
+    It lies at `com` in the frame of the tool or `link`, or at its origin. `q` and `external` are (n,) or
+    (N, n), of an arm that moves slowly; samples from moving each way cancel friction that the model lacks.
+    Raises InputError at a pose where a weight would load no joint that measures its torque.
+    """
+    jacobians = model.jacobian(q, link).reshape(-1, 6, model.n)
+    levers = jacobians[:, 2:3]
+    if com is not None:
+        x, y, _ = (model.link_pose(q, link).reshape(-1, 4, 4)[:, :3, :3] @ np.asarray(com, dtype=float)).T
+        levers = levers + (jacobians[:, 3] * y[:, None] - jacobians[:, 4] * x[:, None])[:, None]
+    lift, seen = _fitted(model, levers, external)
+    if not seen:
+        raise InputError(
+            "at this pose a weight at the tool loads no joint that measures its torque; "
+            "reach out sideways, and weigh there"
+        )
+    return float(-lift[0] / GRAVITY)
+
+
+def _fitted(model: Model, levers: Array, external: ArrayLike) -> tuple[Array, int]:
+    """The force (k,) with `levers^T force = external` for levers (N, k, n), and how many directions show.
+
+    Each joint counts by how well its torque is known: its dry friction, and the model's own error.
+    """
+    torques = np.asarray(external, dtype=float).reshape(len(levers), model.n)
+    doubt = model.drives.coulomb + model.drives.joint_coulomb + _MODEL_ERROR * survey(model).gravity
+    doubt = np.broadcast_to(doubt + max(0.1 * doubt.max(), 1e-9), torques.shape)
+    measured = np.isfinite(torques)
+    rows, weights = levers.transpose(0, 2, 1)[measured], 1 / doubt[measured]
+    squares, directions = np.linalg.eigh(rows.T @ rows / len(levers))
+    seen = directions[:, squares > _SHORTEST_LEVER**2]
+    parts = np.linalg.lstsq(rows @ seen * weights[:, None], torques[measured] * weights, rcond=None)[0]
+    return seen @ parts, seen.shape[1]
