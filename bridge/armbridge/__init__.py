@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from armbridge.workflows.predict import predict
     from armbridge_controllers.control.laws import (
         PID,
+        CartesianImpedance,
         ComputedTorque,
         GravityCompensation,
         Impedance,
@@ -31,6 +32,7 @@ __all__ = [
     "ArmbridgeError",
     "Bridge",
     "BusError",
+    "CartesianImpedance",
     "Command",
     "ComputedTorque",
     "Controller",
@@ -60,6 +62,7 @@ _HOMES = {
     "armbridge.workflows.predict": ("predict",),
     "armbridge_controllers.control.laws": (
         "PID",
+        "CartesianImpedance",
         "ComputedTorque",
         "GravityCompensation",
         "Impedance",

@@ -48,6 +48,8 @@ PARAMETERS = {
     "PID": "model kp kd ki",
     "ComputedTorque": "model bandwidth",
     "Impedance": "model kp kd",
+    "CartesianImpedance": "model kp kd stiffness damping rotational_stiffness rotational_damping "
+    "nullspace_stiffness",
     "Position": "model kp kd",
     "Command": "torque position velocity kp kd",
     "Controller.reset": "self state",

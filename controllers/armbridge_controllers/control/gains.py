@@ -14,7 +14,9 @@ from armbridge_urdf.errors import InputError
 _HIGHEST_BANDWIDTH = 30.0
 # The most of any mode's speed that the D term may remove in one tick. With three ticks of delay, the
 # loop oscillates at 0.45.
-_MOST_DAMPING_PER_TICK = 0.25
+MOST_DAMPING_PER_TICK = 0.25
+# A spring that acts late takes damping away, so kd must be at least kp times this many ticks.
+TICKS_OF_DAMPING = 6
 # A drive's own loop runs at 1 kHz or more with no bus in it, which is as good as ticks of this length.
 _DRIVE_PERIOD = 0.0004
 # The `max_kd` of a simulated drive, whose loop is continuous and stable at any gain.
@@ -63,12 +65,12 @@ def _spring_and_damper(model: Model, loads: Survey, dt: float, max_kd: Array) ->
     sag = np.array([_SAG[joint.unit] for joint in model.description.independent])
     against_loads = (loads.gravity + drives.coulomb) / sag
     wanted = np.maximum(omega**2 * typical + omega * drives.viscous, against_loads)
-    kd = np.minimum(2 * np.sqrt(wanted * typical), np.minimum(_MOST_DAMPING_PER_TICK * lightest / dt, max_kd))
+    kd = np.minimum(2 * np.sqrt(wanted * typical), np.minimum(MOST_DAMPING_PER_TICK * lightest / dt, max_kd))
     quickest = np.abs(np.linalg.eigvals(inverses * kd)).max()
-    kd *= min(1.0, _MOST_DAMPING_PER_TICK / max(quickest * dt, 1e-12))
+    kd *= min(1.0, MOST_DAMPING_PER_TICK / max(quickest * dt, 1e-12))
     damped = kd + drives.viscous / 2
     kp = np.minimum(wanted, np.maximum(2 * damped**2 / heaviest, against_loads / 4))
-    return np.minimum(kp, damped / (6 * dt)), kd
+    return np.minimum(kp, damped / (TICKS_OF_DAMPING * dt)), kd
 
 
 def chosen(name: str, given: ArrayLike | None, default: Array) -> Array:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.asking import asking_for
+from armbridge_controllers.control.cartesian import DEFAULTS, ToolSpring, per_axis
 from armbridge_controllers.control.gains import bandwidth, chosen, joint_gains
 from armbridge_controllers.control.signals import Command, Restart, State, Target
 from armbridge_controllers.dynamics.drives import FRICTION_TERMS
@@ -232,8 +233,44 @@ class ComputedTorque(Law):
         return Command(self._to_ask(torque))
 
 
+@dataclass(eq=False)
+class CartesianImpedance(Position):
+    """A spring and damper at the tool, with the model's torque for the target's motion fed forward.
+
+    `stiffness` (N/m), `damping` (N s/m) and their rotational pair (per rad) are one number, or three for
+    the world's axes. Damping is critical unless given. `nullspace_stiffness` draws spare joints to the
+    target's posture. `kp` and `kd` are for the joints that do not move the tool, such as a gripper.
+    """
+
+    _: KW_ONLY
+    stiffness: ArrayLike | None = None
+    damping: ArrayLike | None = None
+    rotational_stiffness: ArrayLike | None = None
+    rotational_damping: ArrayLike | None = None
+    nullspace_stiffness: ArrayLike | None = None
+    name = "cartesian"
+    needs_torque = True
+
+    def _setting(self, name: str, default: float) -> Array:
+        return per_axis(name, getattr(self, name)) if name in DEFAULTS else super()._setting(name, default)
+
+    def _start(self, state: State) -> None:
+        super()._start(state)
+        stiffness, damping = np.reshape([self._setting(name, np.nan) for name in DEFAULTS], (2, 6))
+        posture = self._setting("nullspace_stiffness", DEFAULTS["rotational_stiffness"])
+        self._spring = ToolSpring(self.model, state.q, stiffness, damping, posture)
+        self._kp, self._kd = self._kp * ~self._spring.moves_tool, self._kd * ~self._spring.moves_tool
+
+    def _command(self, state: State, target: Target) -> Command:
+        torque, kd = self._spring.pull(self.model, state, target)
+        motion = state.q, target.qd, target.qdd
+        torque += self.model.inverse_dynamics(*motion) + self.model.friction_torques(*motion)
+        return Command(self._to_ask(torque), target.q, target.qd, self._kp, self._kd + kd)
+
+
 BUILT_IN: dict[str, type[Law]] = {
-    law.name: law for law in (GravityCompensation, PID, ComputedTorque, Impedance, Position)
+    law.name: law
+    for law in (GravityCompensation, PID, ComputedTorque, Impedance, Position, CartesianImpedance)
 }
 
 

@@ -11,7 +11,9 @@ from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOpt
 from armbridge.cli.output import progress, say
 from armbridge_urdf.errors import InputError
 
-_CONTROLLERS = "gravity, pid, computed-torque, impedance, position or file.py:Class. Default: one to suit."
+_CONTROLLERS = (
+    "gravity, pid, computed-torque, impedance, position, cartesian or file.py:Class. Default: one to suit."
+)
 
 
 def command(
