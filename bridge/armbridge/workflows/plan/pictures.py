@@ -23,6 +23,15 @@ _GHOSTS = 7
 _POINTS = 400
 
 
+@dataclass(frozen=True)
+class Picture:
+    """The page writes the axes' labels, since Matplotlib's font lacks the letters of many users' names."""
+
+    png: bytes
+    across: str
+    up: str
+
+
 @dataclass(frozen=True, eq=False)
 class Plane:
     """Cells over two `joints`, between the `edges` of each. It is `exact` if it is the collision grid."""
@@ -54,12 +63,12 @@ def plane_of(workspace: Workspace, plan: Plan) -> Plane | None:
     return Plane((one, other), (first, second), free, exact=False)
 
 
-def joint_space(workspace: Workspace, plan: Plan, plane: Plane) -> bytes:
+def joint_space(workspace: Workspace, plan: Plan, plane: Plane) -> Picture:
     """The joint nearer the root runs upwards, as a lift does."""
     joints = [workspace.arm.description.independent[index] for index in plane.joints]
     scale = np.array([np.degrees(1.0) if joint.unit == "rad" else 1.0 for joint in joints])
     up, across = (f"{joint.name} ({'degrees' if joint.unit == 'rad' else 'm'})" for joint in joints)
-    axes = _axes(across, up)
+    axes = _axes()
     colours = ListedColormap([_BLOCKED, _FREE])
     axes.pcolormesh(
         plane.edges[1] * scale[1], plane.edges[0] * scale[0], plane.free, cmap=colours, vmin=0, vmax=1
@@ -68,13 +77,14 @@ def joint_space(workspace: Workspace, plan: Plan, plane: Plane) -> bytes:
     if plane.exact:  # in a slice along the move, the route would seem to cross what is blocked
         axes.plot(*route.T, "--", color=_ROUTE, linewidth=1.2, label="shortened route")
     _draw_move(axes, move)
-    return _png(axes, [Patch(color=_FREE, label="free"), Patch(color=_BLOCKED, label="blocked")])
+    legend = [Patch(color=_FREE, label="free"), Patch(color=_BLOCKED, label="blocked")]
+    return Picture(_png(axes, legend), across, up)
 
 
-def room(workspace: Workspace, plan: Plan, plane: Plane | None, shown: tuple[int, int]) -> bytes:
+def room(workspace: Workspace, plan: Plan, plane: Plane | None, shown: tuple[int, int]) -> Picture:
     """The bodies at even times and the tool's path, along the two world axes `shown`."""
     model, scene, columns = workspace.arm.model, workspace.collisions.scene, list(shown)
-    axes = _axes(*(f"{'xyz'[axis]} (m)" for axis in shown))
+    axes = _axes()
     legend = [Patch(color=_FIXED, label="fixed")]
     if plane and plane.exact and min(plane.free.shape) > 1:
         corners = model.link_pose(_lattice(*plane.edges))[:, columns, 3].T.reshape(2, len(plane.edges[0]), -1)
@@ -97,7 +107,7 @@ def room(workspace: Workspace, plan: Plan, plane: Plane | None, shown: tuple[int
     _draw_move(axes, model.link_pose(_poses(plan))[:, columns, 3])
     axes.use_sticky_edges = False
     axes.set_aspect("equal", adjustable="datalim")
-    return _png(axes, legend)
+    return Picture(_png(axes, legend), *(f"{'xyz'[axis]} (m)" for axis in shown))
 
 
 def _poses(plan: Plan) -> Array:
@@ -137,10 +147,8 @@ def _draw_move(axes: Axes, points: Array) -> None:
     axes.plot(*points[-1], "o", color=_PATH, label="goal", clip_on=False)
 
 
-def _axes(across: str, up: str) -> Axes:
+def _axes() -> Axes:
     axes = Figure(figsize=(6, 5), dpi=150, layout="constrained").add_subplot()
-    axes.set_xlabel(across, parse_math=False)
-    axes.set_ylabel(up, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 

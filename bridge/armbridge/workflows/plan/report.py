@@ -5,7 +5,7 @@ from base64 import b64encode
 import numpy as np
 
 from armbridge.runtime.planning.workspace import Workspace
-from armbridge.workflows.plan.pictures import joint_space, plane_of, room
+from armbridge.workflows.plan.pictures import Picture, joint_space, plane_of, room
 from armbridge.workflows.plan.result import Summary
 from armbridge.workflows.reports.charts import Series, time_chart
 from armbridge.workflows.reports.page import (
@@ -64,9 +64,12 @@ def _pictures(workspace: Workspace, plan: Plan) -> list[Html]:
     return pictures
 
 
-def _picture(title: str, note: str, png: bytes) -> Html:
-    image = element("img", src=f"data:image/png;base64,{b64encode(png).decode()}", alt=title)
-    return element("figure", element("figcaption", element("b", title), note), image)
+def _picture(title: str, note: str, picture: Picture) -> Html:
+    image = element("img", src=f"data:image/png;base64,{b64encode(picture.png).decode()}", alt=title)
+    labelled = element(
+        "div", element("span", picture.up), image, element("span", picture.across), class_="picture"
+    )
+    return element("figure", element("figcaption", element("b", title), note), labelled)
 
 
 def _charts(workspace: Workspace, plan: Plan) -> list[Html]:

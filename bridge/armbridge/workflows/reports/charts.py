@@ -2,6 +2,9 @@
 
 Matplotlib draws the plan's pictures, but a report has some thirty charts, and it takes over thirty times as
 long and five times the bytes for each. These also follow the page's light or dark colours.
+
+A chart is complete as it is written, since mail readers and build servers show pages without their scripts.
+`page.js` reads the lines back from it, to zoom them and to put a cursor on them.
 """
 
 from collections.abc import Sequence
@@ -20,8 +23,11 @@ _PLOT_WIDTH = _WIDTH - _LEFT - _RIGHT
 _MOST_PATH_POINTS = 3000
 _MOST_SHADES = 100
 
-# Lines are drawn in whole tenths of a pixel, which keeps their text short.
-_FINE = 10
+# A long line keeps its least and greatest value in each of this many ranges of time: six to a pixel.
+TIME_BINS = 2000
+
+# Lines are written in whole steps, which keeps their text short. There are this many along each axis.
+_X_STEPS, _Y_STEPS = 200_000, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +47,18 @@ def time_chart(
     unit: str,
     *,
     shaded: Sequence[tuple[float, float]] = (),
+    axis: str = "",
 ) -> Html:
-    """Lines over an increasing x, with grey bands over the `shaded` ranges. Every peak is kept."""
-    kept = [(each, extremes(each.x, each.y, _PLOT_WIDTH)) for each in series]
+    """Lines over an increasing x, with grey bands over the `shaded` ranges. Every peak is kept.
+
+    The charts of a page that name the same `axis` share their range of time, their zoom and their cursor.
+    """
+    kept = [(each, extremes(each.x, each.y, TIME_BINS)) for each in series]
     lines = [(each, each.x[rows], each.y[rows]) for each, rows in kept]
     x_range = _range([each.x for each in series], margin=0.0)
     y_range = _range([y for _, _, y in lines], margin=0.06)
-    return _figure(title, lines, _Axes(x_range, y_range, 170), "time (s)", unit, shaded)
+    content = _chart(title, lines, _Axes(x_range, y_range, 170), "time (s)", unit, shaded)
+    return element("figure", *content, class_="chart", data_axis=axis)
 
 
 def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str) -> Html:
@@ -65,7 +76,8 @@ def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str)
         (float(np.mean(span) - pixels * half_pixel), float(np.mean(span) + pixels * half_pixel))
         for span, pixels in ((x_range, _PLOT_WIDTH), (y_range, height))
     )
-    return _figure(title, lines, _Axes(x_range, y_range, height), x_label, y_label, ())
+    content = _chart(title, lines, _Axes(x_range, y_range, height), x_label, y_label, ())
+    return element("figure", *content, class_="chart")
 
 
 def extremes(x: Array, y: Array, bins: int) -> Indices:
@@ -99,33 +111,47 @@ class _Axes:
         return np.interp(values, self.y_range, (_TOP + self.height, _TOP))
 
 
-def _figure(
+def _chart(
     title: str,
     lines: Sequence[tuple[Series, Array, Array]],
     axes: _Axes,
     x_label: str,
     y_label: str,
     shaded: Sequence[tuple[float, float]],
-) -> Html:
+) -> tuple[Html, Html]:
+    """The caption and the picture."""
     bottom = _TOP + axes.height
-    drawn = _scales(axes)
+    drawn = [element("g", *_scales(axes), class_="scales")]
     for span in sorted(shaded, key=lambda span: span[0] - span[1])[:_MOST_SHADES]:
         left, right = axes.x(np.array(span)).round(1)
-        width = round(max(right - left, 0.5), 1)
-        drawn.append(element("rect", x=left, y=_TOP, width=width, height=axes.height, class_="shade"))
+        box = {"x": left, "y": _TOP, "width": round(max(right - left, 0.5), 1), "height": axes.height}
+        drawn.append(element("rect", **box, class_="shade", data_x=_numbers(*span)))
+    colours = {each.label: each.colour for each, _, _ in lines}
+    scale = f"translate({_LEFT} {bottom}) scale({_PLOT_WIDTH / _X_STEPS} {-axes.height / _Y_STEPS})"
     # The broad yellow line goes under the thin ones, so that both show where they agree.
     for each, x, y in sorted(lines, key=lambda line: line[0].colour != "yellow"):
-        style = f"line {each.colour}{' dashed' if each.dashed else ''}"
-        drawn.append(
-            element("path", d=_path(axes.x(x), axes.y(y)), class_=style, transform=f"scale({1 / _FINE})")
-        )
+        style, entry = f"line {each.colour}{' dashed' if each.dashed else ''}", [*colours].index(each.label)
+        drawn.append(element("path", d=_path(x, y, axes), class_=style, transform=scale, data_legend=entry))
     drawn.append(element("text", x_label, x=_LEFT + _PLOT_WIDTH // 2, y=bottom + 30, text_anchor="middle"))
     upright = f"translate(11 {_TOP + axes.height // 2}) rotate(-90)"
     drawn.append(element("text", y_label, transform=upright, text_anchor="middle"))
-    colours = {each.label: each.colour for each, _, _ in lines if each.label}
     legend = (element("span", element("i", class_=colour), label) for label, colour in colours.items())
-    picture = element("svg", *drawn, viewBox=f"0 0 {_WIDTH} {bottom + _BOTTOM}", role="img", aria_label=title)
-    return element("figure", element("figcaption", element("b", title), *legend), picture)
+    picture = element(
+        "svg",
+        *drawn,
+        viewBox=f"0 0 {_WIDTH} {bottom + _BOTTOM}",
+        role="img",
+        aria_label=title,
+        data_x=_numbers(*axes.x_range),
+        data_y=_numbers(*axes.y_range),
+        data_box=_numbers(_LEFT, _TOP, _PLOT_WIDTH, axes.height),
+        data_steps=_numbers(_X_STEPS, _Y_STEPS),
+    )
+    return element("figcaption", element("b", title), *legend), picture
+
+
+def _numbers(*values: float) -> str:
+    return " ".join(f"{value:.15g}" for value in values)
 
 
 def _scales(axes: _Axes) -> list[Html]:
@@ -142,10 +168,11 @@ def _scales(axes: _Axes) -> list[Html]:
     return drawn
 
 
-def _path(x: Array, y: Array) -> str:
+def _path(x: Array, y: Array, axes: _Axes) -> str:
     known = np.isfinite(x) & np.isfinite(y)
     starts = (known & ~np.concatenate([[False], known[:-1]]))[known]
-    points = np.rint(np.column_stack([x, y])[known] * _FINE).astype(int)
+    steps = np.interp(x, axes.x_range, (0, _X_STEPS)), np.interp(y, axes.y_range, (0, _Y_STEPS))
+    points = np.rint(np.column_stack(steps)[known]).astype(int)
     moves = np.diff(points, axis=0, prepend=np.zeros((1, 2), dtype=int)).tolist()
     return "".join(f"{'m' if start else 'l'}{dx} {dy}" for start, (dx, dy) in zip(starts, moves, strict=True))
 

@@ -1,17 +1,19 @@
-"""The blocks of a report, and the page that holds them: one file, no script, nothing fetched.
+"""The blocks of a report, and the page that holds them: one file, which fetches nothing.
 
 Every function escapes the text that it is given. Only what is already `Html` passes through unchanged.
 """
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from html import escape
 from importlib.resources import files
 from typing import Literal
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{}'"
 
 
 class Html(str):
@@ -28,15 +30,19 @@ def element(tag: str, *content: object, **attributes: object) -> Html:
 
 
 def page(title: str, subtitle: str, *blocks: Html) -> str:
-    """The whole document."""
-    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    """The whole document. Its policy lets no script run but our own, which it names by its hash."""
+    style, script = (
+        files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
+    )
+    policy = _POLICY.format(b64encode(sha256(script.encode()).digest()).decode())
     header = element("header", element("h1", title), element("p", subtitle))
+    body = element("body", element("main", header, *blocks), element("script", Html(script), type="module"))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f"{element('title', title)}<style>{style}</style></head>\n"
-        f"{element('body', element('main', header, *blocks))}</html>\n"
+        f"{body}</html>\n"
     )
 
 

@@ -12,14 +12,13 @@ def test_text_stays_text_in_every_block():
     charts = time_chart(text, series, text), path_chart(text, series, text, text)
     blocks = paragraph(text), bullets([text]), code(text), card(text), table([text], [[text]])
     html = page(text, text, section(text, *blocks, *charts))
-    assert "<script" not in html and "&lt;script&gt;" in html
+    assert html.count("<script") == page("", "").count("<script") == 1 and "&lt;script&gt;" in html
 
 
-def test_a_chart_of_a_million_points_is_light():
-    x = np.arange(1e6)
-    assert (
-        len(time_chart("noise", [Series("", x, np.random.default_rng(0).normal(size=len(x)))], "m")) < 12_000
-    )
+def test_a_chart_of_a_million_points_is_no_heavier_than_one_of_ten_thousand():
+    x, y = np.arange(1e6), np.random.default_rng(0).normal(size=10**6)
+    long, short = (len(time_chart("noise", [Series("", x[:n], y[:n])], "m")) for n in (10**6, 10**4))
+    assert long < 1.15 * short and long < 45_000
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
