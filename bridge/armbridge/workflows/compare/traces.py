@@ -5,14 +5,13 @@ from collections import defaultdict
 import numpy as np
 
 from armbridge.logs.log import Timing
-from armbridge.workflows.reports.charts import Colour, Series, extremes
+from armbridge.workflows.reports.charts import TIME_BINS, Colour, Series, extremes
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.conditioning import Conditioned, unbroken
 from armbridge_controllers.estimation.prediction import Prediction
 from armbridge_controllers.estimation.recording import Recording
 
-_BINS = 400
 _PATH_SECONDS = 60.0
 
 
@@ -83,5 +82,5 @@ class Traces:
         t, values = self._broken(t, values)
         for joint, column in enumerate(values.T):
             if np.isfinite(column).any():
-                rows = extremes(t, column, _BINS)
+                rows = extremes(t, column, TIME_BINS)
                 self._curves[name, joint].append((t[rows], column[rows]))

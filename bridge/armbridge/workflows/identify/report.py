@@ -38,8 +38,9 @@ def report(found: Identification) -> str:
                     Series("fitted", t, measured - after, "red"),
                 ]
                 errors = [each for each in errors if np.isfinite(each.y).any()]
-                curves = time_chart(f"{joint.name}: {signal}", efforts, found.unit(joint))
-                charts.append((curves, time_chart(f"{joint.name}: residual", errors, found.unit(joint))))
+                curves = time_chart(f"{joint.name}: {signal}", efforts, found.unit(joint), axis=name)
+                residuals = time_chart(f"{joint.name}: residual", errors, found.unit(joint), axis=name)
+                charts.append((curves, residuals))
         blocks.append(section(f"Held-out prediction: {name}", pairs(charts)))
     filters = ", ".join(f"{cutoff:.3g}" for cutoff in found.fit.cutoffs)
     filtered = [f"The logs were filtered at {filters} Hz."] if filters else []

@@ -113,7 +113,7 @@ def test_the_report_is_self_contained_with_the_verdict_first_and_is_not_overwrit
     html = path.read_text(encoding="utf-8")
     assert html.index("No fault was found") < html.index("<svg")
     assert html.count("<svg") == 4 * 4 + 3
-    assert not re.search(r"https?:|<script|<link|src=|href=", html)
+    assert not re.search(r"https?:|<link|src=|href=", html) and html.count("<script") == 1
     assert compare(log, "--report", path).status == 2 and path.read_text(encoding="utf-8") == html
 
 
