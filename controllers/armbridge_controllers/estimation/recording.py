@@ -1,6 +1,7 @@
 """A recorded run as arrays, whatever file it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from armbridge_controllers.arrays import Array, Mask
 
@@ -45,3 +46,11 @@ class Recording:
     powered: Mask | None = None
     breaks: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def part(self, rows: slice) -> "Recording":
+        """A view of the rows from `rows.start` to `rows.stop`."""
+        signals = ("t", "q", "qd", "effort", "command", "target", "powered")
+        cut: dict[str, Any] = {name: x[rows] for name in signals if (x := getattr(self, name)) is not None}
+        drive = self.drive and DriveCommands(*(each[rows] for each in vars(self.drive).values()))
+        breaks = tuple(row - rows.start for row in self.breaks if rows.start < row < rows.stop)
+        return replace(self, **cut, drive=drive, breaks=breaks)

@@ -1,8 +1,7 @@
 """`armbridge identify`."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast, get_args
+from typing import Annotated
 
 import typer
 
@@ -17,18 +16,16 @@ from armbridge.cli.options import (
     MapOption,
     ToOption,
 )
-from armbridge.cli.output import paragraph, progress, say, table, warn
-from armbridge_urdf.errors import InputError, refuse_unknown
-
-if TYPE_CHECKING:
-    from armbridge.workflows.identify.result import Identification
+from armbridge.cli.output import paragraph, progress, say, show, warn
 
 
 def command(
     logs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="LOG...", help="Logs, CSV tables or ROS recordings of one arm.", show_default=False
+            metavar="LOG...",
+            help="Logs, tables or ROS recordings of one arm, or a folder of them.",
+            show_default=False,
         ),
     ],
     out: Annotated[
@@ -59,49 +56,29 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Fit an arm's inertias, friction and drives to logs, and write the corrected files."""
-    from armbridge.logs.read import read_log
-    from armbridge.workflows.identify.files import output_paths, write
-    from armbridge.workflows.identify.identify import identify
-    from armbridge_controllers.estimation.fitting.fit import Only
+    from armbridge.workflows.identify.job import identify
+    from armbridge.workflows.results import text_of
 
-    refuse_unknown("part", only or (), get_args(Only), "--only")
-    if (loaded is None) != (mass is None) or (mass is not None and not 0 < mass < float("inf")):
-        raise InputError("--loaded LOG and --mass KG go together, and the mass must be above 0")
-    if loaded and only:
-        raise InputError("--loaded fits torque scales, which --only leaves alone; give one or the other")
-    with progress("Reading") as report:
-        trimmed = partial(read_log, mapping=mapping, episode=episode, start=start, end=end, progress=report)
-        first = trimmed(logs[0], arm)
-        output_paths(first.arm, out, force=force)
-        read = [first, *(trimmed(path, first.arm) for path in [*logs[1:], *([loaded] if loaded else [])])]
-        validation = read_log(validate, first.arm, mapping=mapping, progress=report) if validate else None
-    masses = [0.0] * len(logs) + ([mass] if mass else [])
-    with progress("Fitting") as report:
-        found = identify(
-            read,
-            validation=validation,
-            only=cast(list[Only], only or []),
-            masses=masses,
-            progress=report,
-        )
-    paths = write(found, out, force=force)
+    result = identify(
+        logs,
+        arm,
+        out=out,
+        validate=validate,
+        only=only or (),
+        loaded=loaded,
+        mass=mass,
+        start=start,
+        end=end,
+        mapping=mapping,
+        episode=episode,
+        overwrite=force,
+        progress=progress,
+    )
     if as_json:
-        emit_json(found.as_json() | {"files": paths})
+        emit_json(result)
     else:
-        show(found)
-        say(f"\nWrote {', '.join(map(str, paths.values()))}")
-    note_lost_meshes(first.arm, "none were copied")
-    for sentence in found.warnings:
+        show(text_of(result))
+        say(f"\nWrote {', '.join(result.files.values())}")
+    note_lost_meshes(result.fitted_arm, "none were copied")
+    for sentence in result.warnings:
         warn(paragraph(sentence, "Warning: "))
-
-
-def show(found: "Identification") -> None:
-    """Print the held-out errors, the fitted values and what was left out."""
-    table(*found.error_table(), title=paragraph(found.verdict))
-    for headers, rows in found.value_tables():
-        say()
-        table(headers, rows)
-    if remarks := [*found.settings(), *found.notes]:
-        say()
-    for remark in remarks:
-        say(paragraph(remark, "- "))

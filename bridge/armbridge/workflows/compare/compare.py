@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from armbridge.config.arm import Arm
 from armbridge.config.runnable import runnable
-from armbridge.hardware.loops import servos_of
+from armbridge.hardware.loops import servo_arm, servos_of
 from armbridge.logs.log import Log
 from armbridge.workflows.compare.caveats import runaway_notes, vibration_notes
 from armbridge.workflows.compare.health import LoopHealth
@@ -83,6 +81,14 @@ class _Totals:
         self._gaps: list[tuple[float, float]] = []
         self._notes: list[str] = []
         self._refusal = ""
+        self._servo_arm = None
+        try:
+            repaired = runnable(first.arm)
+        except InputError as error:
+            self._notes.append(f"Positions were not predicted: {error}")
+        else:
+            is_own = first.recording.drive is not None
+            self._servo_arm = servo_arm(repaired, own_log=is_own, recorded=first.recorded)
 
     def add(self, log: Log) -> None:
         recording = without_unsigned(self._model, without_spikes(self._model, log.recording))
@@ -149,13 +155,8 @@ class _Totals:
         self._torque.add(np.where(signals.usable, signals.effort - expected, np.nan))
         if self._traces:
             self._traces.add_signals(signals, expected)
-        try:
-            arm: Arm | None = runnable(self._arm)
-        except InputError as error:
-            self._notes.append(f"Positions were not predicted: {error}")
-            arm = None
-        if arm:
-            servos = compare_servos(arm, recording, self._recorded)
+        if self._servo_arm:
+            servos = compare_servos(self._servo_arm, recording)
         else:
             servos = ServoComparison(self._model, servos_of(self._arm))
         self._notes += servos.notes
@@ -165,7 +166,7 @@ class _Totals:
             plain += servos.diagnosis.findings
         found = observe(self._model, recording, signals, drive, servos.servos)
         self._observations.append(replace(found, findings=(*found.findings, *plain)))
-        if arm and any(drive.sources):
+        if self._servo_arm and any(drive.sources):
             self._predict(recording, servos.without_grips(signals), servos)
 
     def _predict(self, recording: Recording, signals: Conditioned, servos: ServoComparison) -> None:
@@ -210,15 +211,4 @@ def _in_pieces(recording: Recording) -> Iterator[Recording]:
     """Views of equal length, each of no more than one and a half times PIECE_ROWS."""
     count = max(1, round(len(recording.t) / PIECE_ROWS))
     for first, last in pairwise(np.linspace(0, len(recording.t), count + 1).astype(int).tolist()):
-        rows = slice(first, last)
-        signals = ("t", "q", "qd", "effort", "command", "target", "powered")
-        cut: dict[str, Any] = {
-            name: x[rows] for name in signals if (x := getattr(recording, name)) is not None
-        }
-        if drive := recording.drive:
-            cut["drive"] = replace(
-                drive, **{each.name: getattr(drive, each.name)[rows] for each in fields(drive)}
-            )
-        yield replace(
-            recording, **cut, breaks=tuple(row - first for row in recording.breaks if first < row < last)
-        )
+        yield recording.part(slice(first, last))

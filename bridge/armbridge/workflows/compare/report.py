@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from armbridge.config.arm import Arm
 from armbridge.workflows.compare.health import LoopHealth
 from armbridge.workflows.compare.result import Comparison
 from armbridge.workflows.compare.traces import Traces
@@ -27,7 +28,8 @@ def report(comparison: Comparison, breaches: Sequence[str] = ()) -> str:
     """The page. It has charts if the comparison was made with traces."""
     blocks = [*_verdict(comparison, breaches), _scores(comparison), *_caveats(comparison)]
     if traces := comparison.traces:
-        for j, joint in enumerate(comparison.arm.description.independent):
+        suspects = [*(each.joint for each in comparison.findings), *comparison.unexplained]
+        for j, joint in at_fault_first(comparison.arm, suspects):
             if joint.name not in comparison.held_at_zero:
                 blocks.append(
                     section(joint.name, columns(*_joint_charts(traces, j, joint, comparison.horizon)))
@@ -36,6 +38,12 @@ def report(comparison: Comparison, breaches: Sequence[str] = ()) -> str:
         if comparison.health:
             blocks.append(_loop(comparison.health, traces))
     return page(f"{comparison.arm.name}: predicted against measured", comparison.summary, *blocks)
+
+
+def at_fault_first(arm: Arm, suspects: Sequence[str | None]) -> list[tuple[int, Joint]]:
+    """The joints with their indices: the `suspects` in their order, and then the rest."""
+    order = [*suspects, *arm.joint_names]
+    return sorted(enumerate(arm.description.independent), key=lambda each: order.index(each[1].name))
 
 
 def _verdict(comparison: Comparison, breaches: Sequence[str]) -> Iterator[Html]:

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armbridge.config.arm import Arm
-from armbridge.hardware.loops import servo_arm
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.servo import Servos
@@ -17,6 +15,7 @@ from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.servo.estimate import Estimate, estimate
 from armbridge_controllers.estimation.servo.events import ANY_LAG, RECOVERY, misreadings
 from armbridge_controllers.estimation.servo.findings import at_gripper, diagnosis
+from armbridge_controllers.estimation.servo.parameters import ServoArm
 from armbridge_controllers.estimation.servo.runs import runs_of
 from armbridge_controllers.words import figure, listed
 
@@ -45,15 +44,14 @@ class ServoComparison:
         return replace(signals, stopped=stopped)
 
 
-def compare_servos(arm: Arm, recording: Recording, recorded: Arm | None) -> ServoComparison:
-    described = servo_arm(arm, own_log=recording.drive is not None, recorded=recorded)
-    joints = judged_by_position(recording, described.servos)
+def compare_servos(arm: ServoArm, recording: Recording) -> ServoComparison:
+    joints = judged_by_position(recording, arm.servos)
     if not joints.any() or (runs := runs_of(arm.model, [recording], joints)) is None:
-        return ServoComparison(arm.model, described.servos)
-    found = estimate(described, runs)
-    problem, names = found.problem, np.array(arm.joint_names)
-    unknown = joints & ~described.known_gain
-    guessed = joints & described.free_gains
+        return ServoComparison(arm.model, arm.servos)
+    found = estimate(arm, runs)
+    problem, names = found.problem, np.array(arm.model.joint_names)
+    unknown = joints & ~arm.known_gain
+    guessed = joints & arm.free_gains
     # Of a servo in the table only the gain is unknown. Of any other, everything is but its links.
     kept = [
         each.name in ("stiffness", "loop")
@@ -70,7 +68,7 @@ def compare_servos(arm: Arm, recording: Recording, recorded: Arm | None) -> Serv
             f"targets by {round(1e3 * lag)} ms. `identify` writes them, as servo_stiffness and the like."
         )
     if (tabled := unknown & ~guessed).any():
-        ratio = np.median((fitted.servos.stiffness / described.servos.stiffness)[tabled])
+        ratio = np.median((fitted.servos.stiffness / arm.servos.stiffness)[tabled])
         notes.append(
             f"Another program set the P gain of {listed(names[tabled])}, so it was fitted to this log: the "
             f"servos were {figure(round(ratio, 2))} times as stiff as the arm file says. "

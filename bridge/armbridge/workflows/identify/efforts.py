@@ -6,15 +6,10 @@ import numpy as np
 
 from armbridge.logs.samples import missing_notes
 from armbridge_controllers.dynamics.servo import Servos
-from armbridge_controllers.estimation.fitting.holds import mean_efforts, spring_efforts
+from armbridge_controllers.estimation.fitting.holds import mean_commands, mean_efforts
 from armbridge_controllers.estimation.recording import Recording
 
 _COMMANDED = "No effort was measured, so the torque commanded was fitted."
-_SPRINGS = (
-    "No effort was measured, so torque was taken from how far each servo lagged its goal, and the links' "
-    "masses were left alone. The fit rests on servo_stiffness, and viscous friction on servo_damping too: "
-    "weigh the payload to check it."
-)
 _LOOPS = (
     "The servos closed their own loops, so each effort was corrected for when in the tick it was read. "
     "Viscous friction and rotor inertia stay as described unless they differ by more than that leaves in "
@@ -22,19 +17,13 @@ _LOOPS = (
 )
 
 
-def rests_on_springs(recording: Recording) -> bool:
-    """Whether this is our own log of servos that held goals and measured no effort."""
-    return recording.effort is None and _has_loops(recording)
-
-
 def efforts_to_fit(recording: Recording, servos: Servos) -> Recording:
     """The recording with the best effort that it offers, and notes that say which."""
-    if rests_on_springs(recording):
-        effort, notes = spring_efforts(recording, servos), [_SPRINGS]
-    elif recording.effort is None and recording.command is not None:
-        effort, notes = recording.command, [_COMMANDED]
-    else:
+    if recording.effort is not None:
         effort, notes = mean_efforts(recording, servos), [_LOOPS] if _has_loops(recording) else []
+    else:
+        effort = mean_commands(recording, servos) if _has_loops(recording) else recording.command
+        notes = [] if effort is None else [_COMMANDED]
     stale, missing = (
         missing_notes(recording.joint_names, recording.measured, each) for each in (recording.effort, effort)
     )

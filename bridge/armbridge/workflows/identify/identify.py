@@ -13,9 +13,9 @@ from armbridge.logs.log import Log
 from armbridge.logs.samples import missing_notes
 from armbridge.workflows.compare.compare import compare
 from armbridge.workflows.compare.unlogged import unlogged_doubt, unlogged_joints
-from armbridge.workflows.identify.efforts import efforts_to_fit, rests_on_springs
+from armbridge.workflows.identify.efforts import efforts_to_fit
 from armbridge.workflows.identify.result import Identification
-from armbridge.workflows.identify.servos import KEYS, fit_logs, servo_changes, servo_joints
+from armbridge.workflows.identify.servos import KEYS, fit_logs, servo_arm_of, servo_changes, servo_joints
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.servo import Servos
@@ -33,7 +33,6 @@ from armbridge_urdf.errors import InputError
 from armbridge_urdf.parse import parse_urdf
 from armbridge_urdf.rewrite import edited_urdf
 
-_NOTABLE_DELAY = 0.003
 _DIGITS = 5
 _MOST_SHARED, _ROWS_COMPARED = 0.5, 5
 _MISWIRED = "No fit can mend that: see `compare`, correct it, and record again."
@@ -65,34 +64,20 @@ def identify(
     model, link = _with_payload(arm)
     delay, miswired, findings = _diagnosed(logs[0], only)
     servos = replace(servos_of(arm), **delay)
-    springs = any(rests_on_springs(log.recording) for log in logs)
-    if springs and any(masses or ()):
-        raise InputError(f"{_names(logs)}: no effort was measured, so --loaded has no torque scale to find")
-    # Torques that are only as right as a servo's stiffness must not reshape the links.
-    parts: Collection[Only] = ("payload", "friction") if springs and not only else only
-
-    def fit_to(efforts: Sequence[Recording]) -> Fit:
-        held, fitted = efforts[-1] if validation else None, efforts[: len(logs)]
+    efforts = [_efforts(log, servos) for log in every]
+    held, fitted = efforts[-1] if validation else None, efforts[: len(logs)]
+    try:
         shown = findings if len(logs) == 1 else diagnose_efforts(arm.model, fitted).findings
-        return fit(
+        found = fit(
             model,
             fitted,
             validation=held,
-            only=parts,
+            only=only,
             payload=link,
             masses=masses,
             findings=shown,
             progress=progress,
         )
-
-    efforts = [_efforts(log, servos) for log in every]
-    try:
-        found = fit_to(efforts)
-        if springs and not only and found.effort_lag < -_NOTABLE_DELAY:
-            # A spring's torque is worked out from its goal, so if it comes early, the goal came late.
-            delay = {"delay": round(servos.delay - found.effort_lag, 4)}
-            efforts = [_efforts(log, replace(servos, **delay)) for log in every]
-            found = fit_to(efforts)
     except InputError as error:
         raise InputError(f"{_names(_culprits(model, every) or every)}: {error}") from error
 
@@ -112,10 +97,11 @@ def _identify_servos(
 ) -> Identification:
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
     try:
-        found = fit_logs(logs, joints, validation, only, masses, progress)
+        described = servo_arm_of(logs, joints)
+        found = fit_logs(described, logs, joints, validation, only, masses, progress)
     except InputError as error:
         raise InputError(f"{_names(every)}: {error}") from error
-    loops, assumed = servo_changes(arm, found, logs[0])
+    loops, assumed = servo_changes(logs[0], described, found)
     drives = _drive_changes(arm.model, found.model).get("joints", {})
     keys = {name: drives.get(name, {}) | loops.get(name, {}) for name in arm.joint_names}
     changes: dict[str, Any] = {"joints": {name: each for name, each in keys.items() if each}}

@@ -27,9 +27,11 @@ def report(found: Identification) -> str:
     blocks.append(section(f"{title} error on data that was not fitted", table(*found.error_table()), meaning))
     blocks.append(section("Fitted values", *_values(found)))
     names = [found.validation] if found.validation else found.logs
+    errors_before = np.nan_to_num(found.fit.before.joints)
+    worst_first = sorted(enumerate(found.arm.description.independent), key=lambda x: -errors_before[x[0]])
     for name, trace in list(zip(names, found.fit.traces, strict=False))[:_MOST_LOGS_DRAWN]:
         charts = []
-        for j, joint in enumerate(found.arm.description.independent):
+        for j, joint in worst_first:
             t, measured, before, after = trace.t, trace.measured[:, j], trace.before[:, j], trace.after[:, j]
             if np.isfinite(measured).any():
                 efforts = [Series("measured", t, measured), Series("fitted", t, after, "yellow")]

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from armbridge.config.arm import Arm
 from armbridge.hardware.loops import gain_ratio, motor_model, servo_arm, servos_of, supply_ratio
 from armbridge.logs.log import Log
-from armbridge.logs.read import is_dataset
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.estimation.driving import judged_by_position, logged
 from armbridge_controllers.estimation.fitting.fit import Only
 from armbridge_controllers.estimation.servo.fit import ServoFit, fit_servos
+from armbridge_controllers.estimation.servo.parameters import ServoArm
 from armbridge_controllers.estimation.servo.runs import runs_of
 from armbridge_controllers.estimation.spikes import without_spikes
 from armbridge_controllers.progress import Progress
@@ -30,7 +29,8 @@ KEYS = {
 _DIGITS = 4
 # A ramp this quick changes no motion.
 _NO_LIMIT = {"speed": 100.0, "acceleration": 2000.0}
-_LEROBOT_GAIN = 16  # the P that it sets in Feetech servos
+# The P that a program is known to set, in the servos of a driver.
+_SET_GAINS = {("LeRobot", "feetech"): 16}
 # Programs leave the P register as it is, halve it or double it. A supply is more often low than high.
 _GAIN_RATIOS, _USUAL_SUPPLY = (0.5, 1.0, 2.0), 0.85
 
@@ -45,7 +45,19 @@ def servo_joints(logs: Sequence[Log]) -> Mask | None:
     return np.all(driven, axis=0) if np.all(driven, axis=0).any() else None
 
 
+def servo_arm_of(logs: Sequence[Log], joints: Mask) -> ServoArm:
+    """The arm as described, with what these logs make sure of its gains."""
+    arm, ours = logs[0].arm, {each.recording.drive is not None for each in logs}
+    if len(ours) > 1 and not servo_arm(arm, own_log=False).known_gain[joints].all():
+        raise InputError(
+            "these are logs of armbridge and of another program, which may set other gains in the servos; "
+            "fit each kind by itself, or give servo_p in the arm file if both had the same"
+        )
+    return servo_arm(arm, own_log=True in ours, recorded=logs[0].recorded)
+
+
 def fit_logs(
+    arm: ServoArm,
     logs: Sequence[Log],
     joints: Mask,
     validation: Log | None,
@@ -53,24 +65,18 @@ def fit_logs(
     masses: Sequence[float] | None,
     progress: Progress,
 ) -> ServoFit:
-    arm = logs[0].arm
-    ours = {each.recording.drive is not None for each in logs}
-    described = servo_arm(arm, own_log=True in ours, recorded=logs[0].recorded)
-    if len(ours) > 1 and not servo_arm(arm, own_log=False).known_gain[joints].all():
-        raise InputError(
-            "these are logs of armbridge and of another program, which may set other gains in the servos; "
-            "fit each kind by itself, or give servo_p in the arm file if both had the same"
-        )
     runs = runs_of(arm.model, [without_spikes(arm.model, each.recording) for each in logs], joints, masses)
     held = runs_of(arm.model, [without_spikes(arm.model, validation.recording)] if validation else [], joints)
     if runs is None or (validation and held is None):
         raise InputError("no stretch of it has the motors on, and goals, for half a second with no gap")
-    return fit_servos(described, runs, validation=held, only=only, progress=progress)
+    return fit_servos(arm, runs, validation=held, only=only, progress=progress)
 
 
-def servo_changes(arm: Arm, fit: ServoFit, first: Log) -> tuple[dict[str, dict[str, Any]], list[str]]:
+def servo_changes(
+    first: Log, described: ServoArm, fit: ServoFit
+) -> tuple[dict[str, dict[str, Any]], list[str]]:
     """Each joint's changed keys, and notes on what was taken for granted."""
-    described = servo_arm(arm, own_log=first.recording.drive is not None, recorded=first.recorded)
+    arm = first.arm
     stated, before = servos_of(arm), described.servos
     changes: dict[str, dict[str, Any]] = {}
     gains: dict[int, list[str]] = {}
@@ -82,8 +88,8 @@ def servo_changes(arm: Arm, fit: ServoFit, first: Log) -> tuple[dict[str, dict[s
         elif described.shared_gain[j] and (model := motor_model(arm, j)) and model.p_gain:
             shown = fit.servos.stiffness[j] / before.stiffness[j] / _USUAL_SUPPLY
             ratio = _GAIN_RATIOS[np.argmin(np.abs(np.log(shown / np.array(_GAIN_RATIOS))))]
-            if arm.file.bus.driver == "feetech" and first.path and is_dataset(first.path):
-                ratio = _LEROBOT_GAIN / model.p_gain
+            if gain := _SET_GAINS.get((first.recorded_by, arm.file.bus.driver)):
+                ratio = gain / model.p_gain
             keys["servo_p"] = round(ratio * model.p_gain)
             gains.setdefault(keys["servo_p"], []).append(arm.joint_names[j])
         for key, field in KEYS.items():

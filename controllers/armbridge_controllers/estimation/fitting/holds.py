@@ -35,15 +35,11 @@ def mean_efforts(recording: Recording, servos: Servos) -> Array | None:
     return np.where(looped, effort + np.nan_to_num(mean - read), effort)
 
 
-def spring_efforts(recording: Recording, servos: Servos) -> Array | None:
-    """(N, n): the mean torque of each servo's own loop. It is NaN where there was no loop, or it was asked
-    for more than its limit, and None if that is everywhere."""
-    drive = recording.drive
-    if drive is None or len(recording.t) < 3:
-        return None
-    torque = _Holds(recording, drive).mean(servos.delay)
-    known = (drive.kp > 0) & (np.abs(torque) < servos.limit)
-    return np.where(known, torque, np.nan) if known.any() else None
+def mean_commands(recording: Recording, servos: Servos) -> Array | None:
+    """(N, n): the mean torque that each drive was asked for, its loop's included, for want of an effort."""
+    if recording.drive is None or len(recording.t) < 3:
+        return recording.command
+    return np.clip(_Holds(recording, recording.drive).mean(servos.delay), -servos.limit, servos.limit)
 
 
 class Loops:
