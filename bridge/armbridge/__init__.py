@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from armbridge.bridge import Bridge
     from armbridge.config.load import load_arm, load_model
     from armbridge.errors import BusError, Fault
+    from armbridge.logs.read import read_log
     from armbridge.workflows.bench.reference import hold_test, kick_test
+    from armbridge.workflows.compare.job import compare
+    from armbridge.workflows.identify.job import identify
     from armbridge.workflows.plan.planner import Planner
     from armbridge.workflows.predict import predict
     from armbridge_controllers.control.laws import (
@@ -47,16 +50,22 @@ __all__ = [
     "State",
     "Target",
     "ToolPose",
+    "compare",
     "hold_test",
+    "identify",
     "kick_test",
     "load_arm",
     "load_model",
     "predict",
+    "read_log",
 ]
 
 _HOMES = {
     "armbridge.config.load": ("load_arm", "load_model"),
     "armbridge.workflows.bench.reference": ("hold_test", "kick_test"),
+    "armbridge.logs.read": ("read_log",),
+    "armbridge.workflows.compare.job": ("compare",),
+    "armbridge.workflows.identify.job": ("identify",),
     "armbridge.errors": ("BusError", "Fault"),
     "armbridge.bridge": ("Bridge",),
     "armbridge.workflows.predict": ("predict",),

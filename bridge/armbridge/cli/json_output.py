@@ -2,10 +2,9 @@
 
 import json
 import sys
-from collections.abc import Mapping
-from dataclasses import asdict, is_dataclass
-from math import isfinite
 from typing import Any
+
+from armbridge.workflows.results import jsonable
 
 
 def emit_json(value: object) -> None:
@@ -13,7 +12,7 @@ def emit_json(value: object) -> None:
     stream = sys.stdout
     if isinstance(stream, JsonOnly):
         stream.emitted, stream = True, stream.real
-    print(json.dumps(_jsonable(value)), file=stream, flush=True)
+    print(json.dumps(jsonable(value)), file=stream, flush=True)
 
 
 class JsonOnly:
@@ -24,17 +23,3 @@ class JsonOnly:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(sys.stderr, name)
-
-
-def _jsonable(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if is_dataclass(value) and not isinstance(value, type):
-        value = asdict(value)
-    if isinstance(value, Mapping):
-        return {str(key): _jsonable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_jsonable(each) for each in value]
-    if isinstance(value, float):
-        return value if isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)

@@ -9,6 +9,7 @@ from shutil import get_terminal_size
 from textwrap import TextWrapper, fill
 from typing import TYPE_CHECKING, TextIO
 
+from armbridge.workflows import results
 from armbridge_controllers.progress import Progress, unreported
 
 if TYPE_CHECKING:
@@ -94,6 +95,15 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str |
         if number:
             say()
         Console(width=_table_width()).print(make_table(names, cells))
+
+
+def show(blocks: Iterable[results.Block]) -> None:
+    """Prints a result's text, fitted to the terminal."""
+    for block in blocks:
+        if isinstance(block, results.Table):
+            table(block.headers, block.rows)
+        else:
+            say(block if isinstance(block, str) else paragraph(block.text, block.lead))
 
 
 def _least_width(column: Sequence[str]) -> int:

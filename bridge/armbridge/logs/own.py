@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -32,6 +34,7 @@ class OwnLog:
     arm: Arm
     logged: tuple[str, ...]
     recorded: Arm | None
+    started: datetime | None
 
     def stream(self, progress: Progress = unreported) -> Iterator[Ticks | Event]:
         """Everything sound, in order.
@@ -87,7 +90,18 @@ def open_own(path: Path, arm: Arm | None) -> OwnLog | None:
         raise InputError(
             f"{path}: {arm.name} has none of its joints ({some_of(logged)}); correct or leave out --arm"
         )
-    return OwnLog(path, arm, logged, recorded)
+    stamp = facts.get("started_ns", "")
+    started = datetime.fromtimestamp(int(stamp) / 1e9, UTC) if stamp.isdecimal() and len(stamp) < 20 else None
+    return OwnLog(path, arm, logged, recorded, started)
+
+
+def is_own(path: Path) -> bool:
+    """Whether the file begins as our logs do."""
+    with suppress(InputError, OSError):
+        for item in read_mcap(path):
+            if isinstance(item, records.Metadata | list | Pairs):
+                return isinstance(item, records.Metadata) and item.name == messages.METADATA
+    return False
 
 
 def _arm_inside(path: Path, files: dict[str, str]) -> Arm:

@@ -17,7 +17,7 @@ from armbridge.logs.foreign.parquet import ParquetTable, is_parquet
 from armbridge.logs.foreign.series import Series, to_logs
 from armbridge.logs.foreign.table import read_table
 from armbridge.logs.log import Log
-from armbridge.logs.own import OwnLog, open_own
+from armbridge.logs.own import OwnLog, is_own, open_own
 from armbridge.logs.samples import Gatherer, nothing_between
 from armbridge.logs.ticks import Event
 from armbridge_controllers.progress import Progress, unreported
@@ -71,6 +71,8 @@ def read_pieces(
     start, end = 0.0 if start is None else start, inf if end is None else end
     if not 0 <= start < end:
         raise InputError(f"--from {start:g} --to {end:g}: give seconds after the log's start, in that order")
+    if path.is_dir() and any(map(is_own, path.glob("*.mcap"))) and not is_one_log(path):
+        raise InputError(f"{path}: is a folder of separate logs, and not one ROS 2 bag; name one of them")
     given = None if arm is None else load_arm(arm)
     if own := own_log(path, given):
         if episode is not None:
@@ -78,14 +80,15 @@ def read_pieces(
         if mapping:
             raise InputError(f"{path}: is armbridge's own log, already in joint space; leave out --map")
         for piece in _own_pieces(own, start, end, rows, progress):
-            yield replace(piece, recorded=own.recorded)
+            yield replace(piece, recorded=own.recorded, recorded_by="armbridge", started=own.started)
     elif given is None:
         raise InputError(f"{path}: is not armbridge's own log, so it holds no arm; name one with --arm")
     else:
         try:
             keys = mapping_for(given, mapping, episode)
             if is_dataset(path):
-                yield from to_logs(read_dataset(path, given, keys, start, end, rows, progress), given)
+                for piece in to_logs(read_dataset(path, given, keys, start, end, rows, progress), given):
+                    yield replace(piece, recorded_by="LeRobot")
             elif episode is not None or keys.episode not in (None, given.file.imports.episode):
                 raise _no_episodes(path)
             else:
@@ -97,6 +100,17 @@ def read_pieces(
 def is_dataset(path: Path) -> bool:
     """Whether this is a LeRobot dataset's folder, or a Parquet file of its frames."""
     return is_dataset_folder(path) or (is_parquet(path) and holds_frames(ParquetTable(path)))
+
+
+def is_one_log(path: Path) -> bool:
+    """Whether this is a file, a dataset or a ROS 2 bag, and not a folder of separate logs."""
+    if not path.is_dir() or is_dataset(path) or (path / "metadata.yaml").is_file():
+        return True
+    # A recorder that was killed leaves no metadata, but only NAME_0, NAME_1 and so on.
+    files = [each for each in path.glob("*") if each.suffix in (".mcap", ".db3")]
+    name = files[0].stem.rpartition("_")[0] if files else ""
+    is_split = {each.stem for each in files} == {f"{name}_{number}" for number in range(len(files))}
+    return bool(files) and (is_split or len(list(path.glob("*"))) == 1) and not any(map(is_own, files))
 
 
 def _no_episodes(path: Path) -> InputError:

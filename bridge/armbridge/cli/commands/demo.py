@@ -8,7 +8,7 @@ import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ForceOption, JsonOption
-from armbridge.cli.output import progress, say, table, warn
+from armbridge.cli.output import progress, say, show, table, warn
 
 if TYPE_CHECKING:
     from armbridge.workflows.bench.demo import Demo, FirstRun
@@ -27,8 +27,8 @@ def command(
     """The whole job on an emulated arm: test, compare, diagnose, correct. Needs no hardware or display."""
     import numpy as np
 
-    from armbridge.cli.commands.compare import show
     from armbridge.workflows.bench.demo import Demo, pooled_error
+    from armbridge.workflows.compare.text import comparison_text
 
     folders = (Path(f"armbridge-demo-{number}" if number > 1 else "armbridge-demo") for number in count(1))
     folder = out.expanduser() if out else next(each for each in folders if not each.exists())
@@ -44,7 +44,7 @@ def command(
     if not as_json:
         _show_tests(demo, first)
         say("\n3. The emulated arm has friction and a heavier payload. Predicted against measured:\n")
-        show(comparison)
+        show(comparison_text(comparison))
     with progress("Fitting"):
         found = demo.fit()
         fitted, after = demo.second_run()
