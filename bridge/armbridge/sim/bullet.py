@@ -149,10 +149,8 @@ class Robot:
         return np.asarray(np.linalg.inv(self._matrix(*self.client.getDynamicsInfo(self.body, -1)[3:5])))
 
     def _matrix(self, position: Sequence[float], quaternion: Sequence[float]) -> Array:
-        matrix = np.eye(4)
-        matrix[:3, :3] = np.reshape(self.client.getMatrixFromQuaternion(quaternion), (3, 3))
-        matrix[:3, 3] = position
-        return matrix
+        turn, (x, y, z) = self.client.getMatrixFromQuaternion(quaternion), position
+        return np.array([*turn[:3], x, *turn[3:6], y, *turn[6:], z, 0.0, 0.0, 0.0, 1.0]).reshape(4, 4)
 
 
 def _mesh_converter(folder: Path, notes: list[str]) -> Callable[[Path], Path | None]:

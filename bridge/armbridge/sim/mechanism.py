@@ -49,6 +49,7 @@ class Mechanism:
         )
         self.servos, self.setpoints = _own_loops(arm), np.zeros((2, n))
         self.drives, self.support, self.motor_torque = np.zeros((6, n)), np.zeros((3, n)), np.zeros(n)
+        self.motor_impulse = np.zeros(n)
         self.x, self.v = np.zeros(joints.shape[1]), np.zeros(joints.shape[1])
 
 

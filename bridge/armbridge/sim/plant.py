@@ -46,7 +46,7 @@ class Plant:
         gaps = np.array([twins[name].backlash if name in twins else 0.0 for name in arm.joint_names])
         m = self._mechanism = Mechanism(arm, gaps)
         self.time, self.drives, self.motor_torque, self.external = 0.0, m.drives, m.motor_torque, np.zeros(n)
-        self.motor_impulse = np.zeros(n)
+        self.motor_impulse = m.motor_impulse
         self.pushes: list[Push] = []
         self.drag: Drag | None = None
         self.hand: Hand | None = None
@@ -160,7 +160,6 @@ class Plant:
         steps = ceil(seconds / LONGEST_STEP - 1e-6) or 1
         for _ in range(steps):
             self._step(seconds / steps)
-            self.motor_impulse += self.motor_torque * (seconds / steps)
         self.time += seconds
 
     def close(self) -> None:
@@ -173,7 +172,7 @@ class Plant:
         external = self.external + self._pushed(dt) if self.pushes or self.drag else self.external
         is_idle = (self._stand is not None or self.hand is not None) and self._support(external, dt)
         if self._rotors is not None:
-            self._rotors.step(external, self.links, dt)
+            self._rotors.step(external, self.links, dt, on_stand=self._stand is not None)
             return
         if is_idle:
             m.v[:], m.motor_torque[:] = 0.0, 0.0
@@ -182,9 +181,9 @@ class Plant:
         near = self._collider.contacts(self.q, _CONTACT_RANGE) if self._collider else []
         directions, rows = self._with_contacts(near, dt) if near else (m.directions, m.rows)
         step(
-            *(mass, bias - m.counterbalance, external, m.rotor_mass, m.damping, m.to_drive_load),
+            *(mass, bias, external, m.counterbalance, m.rotor_mass, m.damping, m.to_drive_load),
             *(m.constants, m.support, m.drives, m.servos, m.setpoints, directions, rows),
-            *(dt, m.x, m.v, self._acceleration, m.motor_torque),
+            *(dt, m.x, m.v, self._acceleration, m.motor_torque, m.motor_impulse),
         )
         if near or self._near:
             own = m.rows.shape[1]

@@ -6,6 +6,9 @@ PyBullet's solver passes a force slowly from a light body to a heavy one, so a j
 stopped at its rotor or at its link, whichever is heavier.
 """
 
+from functools import partial
+from operator import itemgetter
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -34,6 +37,7 @@ _LEAST_SHARE = 1e-9  # of its link's inertia, for a rotor that has none
 _MENDING = 0.5  # PyBullet's share of a mimic joint's error to undo
 _UNBOUNDED = 1e9
 _SAME_STEP = 1e-9  # s
+_SAID = itemgetter(0, 1, 3)  # of a joint's state: position, speed, and what its motor gave
 
 
 class Rotors:
@@ -52,13 +56,32 @@ class Rotors:
         self._inertia = np.diag(mass) + mechanism.constants[ROTOR]
         self._client.setPhysicsEngineParameter(**SOLVER)
         self._build(1 / np.diag(np.linalg.inv(mass + 1e-6 * np.diag(self._inertia))))
-        self._told, self._load = np.full((4, len(self._parts)), np.nan), np.zeros(n)
-        self._dt, self._weight, self._stops = 0.0, np.zeros(n), np.zeros((2, len(mechanism.x)))
+        m, count = mechanism, len(self._parts)
+        self._told, self._dt, self._weight = np.full((4, count), np.nan), 0.0, np.zeros(n)
+        self._said, self._pack = np.zeros((count, 3)), Struct(f"{3 * count}d").pack_into
+        load, stops = np.zeros(n), np.zeros((2, len(m.x)))
+        shared = (
+            self._sources,
+            self._places,
+            m.constants,
+            m.drives,
+            m.directions,
+            m.rows,
+            m.x,
+            m.v,
+            load,
+            stops,
+        )
+        self._before = partial(
+            before_bullet,
+            *(*shared, self._from_rotors, self._inertia, self._weight, m.counterbalance),
+            *(m.support, m.servos, m.setpoints, self._told),
+        )
+        self._after = partial(after_bullet, *shared, self._said, m.motor_torque, m.motor_impulse)
         self.place()
-        self._prepare(
-            np.zeros(n), 1e-12
-        )  # compiles the kernels now, and not while a host waits for an answer
-        self._finish(1.0)
+        # This compiles the kernels now, and not while a host waits for an answer.
+        self._before(np.zeros(n), 1e-12)
+        self._finish(1e-12)
 
     def place(self) -> None:
         """Puts PyBullet's joints where the mechanism has them."""
@@ -66,54 +89,34 @@ class Rotors:
         for part, position, speed in zip(self._parts, positions.tolist(), speeds.tolist(), strict=True):
             self._client.resetJointState(*part, position, speed)
 
-    def step(self, external: Array, links: Links, dt: float) -> None:
+    def step(self, external: Array, links: Links, dt: float, *, on_stand: bool) -> None:
         client, mechanism = self._client, self._mechanism
         if is_new := abs(dt - self._dt) > _SAME_STEP:
             self._dt = dt
             client.setTimeStep(dt)
-        if LYING in mechanism.support[HELD_BY].tolist():
-            self._weight = links.gravity(mechanism.x[: self._n]) - mechanism.counterbalance
-        motors_changed, masses_changed = self._prepare(external + mechanism.counterbalance, self._dt)
-        told = self._told.tolist()
-        for body, joints, span in self._bodies:
-            if motors_changed or is_new:  # PyBullet keeps a motor's effort times the step
+        if on_stand and LYING in mechanism.support[HELD_BY].tolist():
+            self._weight[:] = links.gravity(mechanism.x[: self._n]) - mechanism.counterbalance
+        motors_changed, masses_changed = self._before(external, self._dt)
+        if motors_changed or is_new:  # PyBullet keeps a motor's effort times the step
+            speeds, efforts = self._told[MOTOR_VELOCITY].tolist(), self._told[MOTOR_EFFORT].tolist()
+            for body, joints, span in self._bodies:
                 client.setJointMotorControlArray(
-                    *(body, joints, client.VELOCITY_CONTROL),
-                    targetVelocities=told[MOTOR_VELOCITY][span],
-                    forces=told[MOTOR_EFFORT][span],
+                    body, joints, client.VELOCITY_CONTROL, targetVelocities=speeds[span], forces=efforts[span]
                 )
-            client.setJointMotorControlArray(body, joints, client.TORQUE_CONTROL, forces=told[PUSH][span])
+        pushes = self._told[PUSH].tolist()
+        for body, joints, span in self._bodies:
+            client.setJointMotorControlArray(body, joints, client.TORQUE_CONTROL, forces=pushes[span])
         if masses_changed:
             for place, mass in self._masses.items():
-                client.changeDynamics(*self._parts[place], mass=mass + told[ADDED_MASS][place])
+                client.changeDynamics(*self._parts[place], mass=mass + self._told[ADDED_MASS, place])
         client.stepSimulation()
         self._finish(self._dt)
 
-    def _prepare(self, external: Array, dt: float) -> tuple[bool, bool]:
-        m = self._mechanism
-        return before_bullet(
-            *(
-                self._sources,
-                self._places,
-                self._from_rotors,
-                self._inertia,
-                self._load,
-                self._weight,
-                external,
-            ),
-            *(m.constants, m.support, m.drives, m.servos, m.setpoints, m.directions, m.rows),
-            *(dt, m.x, m.v, self._stops, self._told),
-        )
-
     def _finish(self, dt: float) -> None:
-        m, read = self._mechanism, self._client.getJointStates
-        said = [
-            (each[0], each[1], each[3]) for body, joints, _ in self._bodies for each in read(body, joints)
-        ]
-        after_bullet(
-            *(np.array(said), self._sources, self._places, m.constants, m.drives, m.directions, m.rows),
-            *(dt, m.x, m.v, self._load, self._stops, m.motor_torque),
-        )
+        (arm, joints, _), (rotors, sliders, _) = self._bodies
+        read = self._client.getJointStates
+        self._pack(self._said, 0, *sum(map(_SAID, read(arm, joints) + read(rotors, sliders)), ()))
+        self._after(dt)
 
     def _build(self, link_inertia: Array) -> None:
         """`link_inertia` (n,) is what each joint turns with the others free."""

@@ -128,11 +128,14 @@ def _set_friction(i: int, load: float, constants: Array, directions: Array, rows
 
 
 @compiled
-def _report(constants: Array, drives: Array, rows: Array, motor_torque: Array) -> None:
+def _report(
+    constants: Array, drives: Array, rows: Array, dt: float, motor_torque: Array, motor_impulse: Array
+) -> None:
     n = len(motor_torque)
     for i in range(n):
         reported = rows[FORCE, _DRIVE * n + i] / constants[SCALE, i] + constants[OFFSET, i]
         motor_torque[i] = reported if drives[LIMIT, i] > 0 else 0.0
+        motor_impulse[i] += dt * motor_torque[i]
 
 
 @compiled
@@ -140,6 +143,7 @@ def step(
     link_mass: Array,
     link_bias: Array,
     external: Array,
+    counterbalance: Array,
     rotor_mass: Array,
     damping: Array,
     to_drive_load: Array,
@@ -155,9 +159,10 @@ def step(
     v: Array,
     acceleration: Array,
     motor_torque: Array,
+    motor_impulse: Array,
 ) -> None:
     """One semi-implicit Euler step. `Mechanism` describes the arrays."""
-    n, size = len(link_bias), len(x)
+    n, size, link_bias = len(link_bias), len(x), link_bias - counterbalance
     mass, force, load = np.empty((size, size)), np.empty(size), np.empty(n)
     for i in range(size):
         force[i] = (external[i] - link_bias[i] if i < n else 0.0) - _along(damping, i, v)
@@ -188,7 +193,7 @@ def step(
         x[i] += dt * v[i]
     for i in range(n):
         acceleration[i] += v[i] / dt
-    _report(constants, drives, rows, motor_torque)
+    _report(constants, drives, rows, dt, motor_torque, motor_impulse)
 
 
 @compiled
@@ -214,29 +219,30 @@ def _catch(
 def before_bullet(
     sources: Indices,
     places: Indices,
-    from_rotors: Array,
-    inertia: Array,
-    load: Array,
-    weight: Array,
-    external: Array,
     constants: Array,
-    support: Array,
     drives: Array,
-    servos: Array,
-    setpoints: Array,
     directions: Array,
     rows: Array,
-    dt: float,
     x: Array,
     v: Array,
+    load: Array,
     stops: Array,
+    from_rotors: Array,
+    inertia: Array,
+    weight: Array,
+    counterbalance: Array,
+    support: Array,
+    servos: Array,
+    setpoints: Array,
     told: Array,
+    external: Array,
+    dt: float,
 ) -> tuple[bool, bool]:
     """Fills `told` (4, coordinates) for one step of PyBullet's. Says whether its motors and masses changed.
 
     A force `bias - gain * v_next` is the force `bias - gain * v` on a mass that is greater by `gain * dt`, so
     stiff drives and damping are stable here too. Dry friction is a motor that aims at rest with a bounded
-    effort. `Rotors` describes the first three arrays, and `weight` (n,) is gravity's torque.
+    effort. `Rotors` describes `sources`, `places` and `from_rotors`, and `weight` (n,) is gravity's torque.
     """
     n, last = len(load), told.copy()
     told[:] = 0.0
@@ -254,7 +260,7 @@ def before_bullet(
             told[PUSH, place] += from_rotors[place, i] * (
                 gear * rows[FORCE, row] - constants[VISCOUS, i] * speed
             )
-        told[PUSH, joint] += external[i] - constants[JOINT_VISCOUS, i] * v[i]
+        told[PUSH, joint] += external[i] + counterbalance[i] - constants[JOINT_VISCOUS, i] * v[i]
         told[ADDED_MASS, rotor] += dt * (gear**2 * rows[GAIN, row] + constants[VISCOUS, i])
         told[ADDED_MASS, joint_slider] += dt * constants[JOINT_VISCOUS, i]
         for place, row, rate in ((shaft, _FRICTION * n + i, speed), (joint, _JOINT_FRICTION * n + i, v[i])):
@@ -278,19 +284,20 @@ def before_bullet(
 
 @compiled
 def after_bullet(
-    said: Array,
     sources: Indices,
     places: Indices,
     constants: Array,
     drives: Array,
     directions: Array,
     rows: Array,
-    dt: float,
     x: Array,
     v: Array,
     load: Array,
     stops: Array,
+    said: Array,
     motor_torque: Array,
+    motor_impulse: Array,
+    dt: float,
 ) -> None:
     """Takes the state from `said` (coordinates, 3), and works out what each drive gave and carried."""
     n, before = len(load), v.copy()
@@ -307,4 +314,4 @@ def after_bullet(
         load[i] = gear * gave + friction - constants[VISCOUS, i] * speed - constants[ROTOR, i] * change / dt
         if rows[LOW, row] < rows[FORCE, row] < rows[HIGH, row]:
             rows[FORCE, row] = min(max(gave, rows[LOW, row]), rows[HIGH, row])
-    _report(constants, drives, rows, motor_torque)
+    _report(constants, drives, rows, dt, motor_torque, motor_impulse)

@@ -3,10 +3,12 @@
 The arguments have been checked, by `armbridge/world.py`.
 """
 
+from math import dist
 from typing import Any
 
 import numpy as np
 
+from armbridge.sim.bullet import Robot
 from armbridge.sim.hand import Drag, Push
 from armbridge.sim.plant import LONGEST_STEP, Plant
 from armbridge.sim.scene import Contact, Scene
@@ -21,6 +23,7 @@ _DIGITS = 5
 class PlantWorld:
     def __init__(self, plant: Plant) -> None:
         self._plant = plant
+        self._last_seen: dict[str, tuple[tuple[float, ...], list[list[float]]]] = {}
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self, method)(*arguments)
@@ -63,10 +66,16 @@ class PlantWorld:
         """The details of a `world` event, as `logs/ticks.py` describes them."""
         plant, objects, forces = self._plant, {}, []
         if plant.scene is not None:
-            objects = {
-                name: pose[:3].round(_DIGITS).tolist() for name, pose in plant.scene.object_poses().items()
-            }
+            objects = {name: self._rounded_pose(name, body) for name, body in plant.scene.objects.items()}
         for push in (*plant.pushes, *([plant.drag.push] if plant.drag else [])):
             point = plant.pose(push.body)[:3] @ (*push.point, 1.0)
             forces.append(np.round([point, push.force], _DIGITS).tolist())
         return {"objects": objects, "forces": forces}
+
+    def _rounded_pose(self, name: str, body: Robot) -> list[list[float]]:
+        """Most objects lie still, and are not worked out again."""
+        position, quaternion = body.client.getBasePositionAndOrientation(body.body)
+        last = self._last_seen.get(name)
+        if last is None or dist(last[0], position + quaternion) > 0.5 * 10**-_DIGITS:
+            last = self._last_seen[name] = position + quaternion, body.pose(name)[:3].round(_DIGITS).tolist()
+        return last[1]

@@ -3,12 +3,14 @@
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.compiled import compiled
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.trajectories.base import Limits
 
 _SLACK = 0.002  # m
 _MOST_PROBES = 40
+_LOOK_AHEAD = 0.03  # m past what is needed now, so that one measurement serves for many ticks
 
 
 class CollisionMonitor:
@@ -26,6 +28,8 @@ class CollisionMonitor:
         self._levers = space.levers
         self._berth = space.clearances / 3
         self._least = np.full(len(self._levers), -np.inf)
+        self._measured_at, self._room = np.zeros(len(limits.lower)), np.full(len(self._levers), -np.inf)
+        self._is_far(self._measured_at, self._measured_at)  # compiles it now, and not with a motor on
 
     def collision_ahead(
         self, q: Array, qd: Array, clear_target: Target | None = None
@@ -36,7 +40,7 @@ class CollisionMonitor:
         the arm keeps within the clearance of `clear_target`, the target of a motion known to be clear. If
         only the `fingers` are off it, as when they grip something, only they are taken to coast.
         """
-        if not self._levers.size:
+        if not self._levers.size or self._is_far(q, qd):
             return None
         space, step = self._space, self._stopping(qd)
         if clear_target is not None:
@@ -48,7 +52,9 @@ class CollisionMonitor:
                 step = step * self._fingers
         travel = self._levers @ np.abs(step)
         horizon = self._berth + _SLACK + travel
-        distances = here = space.distances(q[None], horizon)[0]
+        here = space.distances(q[None], horizon + _LOOK_AHEAD)[0]
+        self._measured_at, self._room = q.copy(), here - self._berth - _SLACK
+        distances = np.minimum(here, horizon)
         self._least = np.maximum(self._least, np.minimum(here - _SLACK, self._berth))
         share = 0.0
         for _ in range(_MOST_PROBES + 1):
@@ -56,6 +62,7 @@ class CollisionMonitor:
             if spare.min() < 0:
                 # From here on the arm may stand where it stops, and leave.
                 self._least = np.minimum(self._least, distances - 2 * _SLACK)
+                self._room[:] = -np.inf
                 return space.pairs[int(spare.argmin())]
             if (spare >= (1 - share) * travel).all():
                 break
@@ -64,5 +71,25 @@ class CollisionMonitor:
             distances = space.distances((q + share * step)[None], horizon)[0]
         return None
 
+    def _is_far(self, q: Array, qd: Array) -> bool:
+        """Whether the last measurement shows that a stop from here keeps every pair beyond its berth."""
+        braking = self._limits.acceleration
+        return _keeps_room(self._levers, self._room, self._measured_at, q, qd, self._reaction, braking)
+
     def _stopping(self, qd: Array) -> Array:
         return qd * (self._reaction + float((np.abs(qd) / self._limits.acceleration).max()) / 2)
+
+
+@compiled
+def _keeps_room(
+    levers: Array, room: Array, measured_at: Array, q: Array, qd: Array, reaction: float, braking: Array
+) -> bool:
+    seconds = reaction + (np.abs(qd) / braking).max() / 2
+    moves = np.abs(q - measured_at) + np.abs(qd) * seconds
+    for pair in range(len(room)):
+        travel = 0.0
+        for j in range(len(q)):
+            travel += levers[pair, j] * moves[j]
+        if not travel < room[pair]:
+            return False
+    return True
