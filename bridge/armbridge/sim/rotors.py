@@ -59,32 +59,26 @@ class Rotors:
         m, count = mechanism, len(self._parts)
         self._told, self._dt, self._weight = np.full((4, count), np.nan), 0.0, np.zeros(n)
         self._said, self._pack = np.zeros((count, 3)), Struct(f"{3 * count}d").pack_into
-        load, stops = np.zeros(n), np.zeros((2, len(m.x)))
+        load, self._carried, stops = np.zeros(n), np.zeros(n), np.zeros((2, len(m.x)))
         shared = (
-            self._sources,
-            self._places,
-            m.constants,
-            m.drives,
-            m.directions,
-            m.rows,
-            m.x,
-            m.v,
-            load,
-            stops,
+            *(self._sources, self._places, m.constants, m.drives, m.directions, m.rows),
+            *(m.x, m.v, load, self._carried, stops, self._told),
         )
         self._before = partial(
             before_bullet,
             *(*shared, self._from_rotors, self._inertia, self._weight, m.counterbalance),
-            *(m.support, m.servos, m.setpoints, self._told),
+            *(m.support, m.servos, m.setpoints),
         )
         self._after = partial(after_bullet, *shared, self._said, m.motor_torque, m.motor_impulse)
         self.place()
         # This compiles the kernels now, and not while a host waits for an answer.
         self._before(np.zeros(n), 1e-12)
         self._finish(1e-12)
+        self.place()
 
     def place(self) -> None:
         """Puts PyBullet's joints where the mechanism has them."""
+        self._carried[:] = 0.0
         positions, speeds = self._from_x @ self._mechanism.x + self._offset, self._from_x @ self._mechanism.v
         for part, position, speed in zip(self._parts, positions.tolist(), speeds.tolist(), strict=True):
             self._client.resetJointState(*part, position, speed)

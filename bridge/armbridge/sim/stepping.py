@@ -226,7 +226,9 @@ def before_bullet(
     x: Array,
     v: Array,
     load: Array,
+    carried: Array,
     stops: Array,
+    told: Array,
     from_rotors: Array,
     inertia: Array,
     weight: Array,
@@ -234,7 +236,6 @@ def before_bullet(
     support: Array,
     servos: Array,
     setpoints: Array,
-    told: Array,
     external: Array,
     dt: float,
 ) -> tuple[bool, bool]:
@@ -243,6 +244,9 @@ def before_bullet(
     A force `bias - gain * v_next` is the force `bias - gain * v` on a mass that is greater by `gain * dt`, so
     stiff drives and damping are stable here too. Dry friction is a motor that aims at rest with a bounded
     effort. `Rotors` describes `sources`, `places` and `from_rotors`, and `weight` (n,) is gravity's torque.
+
+    PyBullet works out each gear's force from nothing on every step. So the force that it `carried` (n,) in the
+    last is put on both of its ends, which changes no motion, and leaves the solver only the change to find.
     """
     n, last = len(load), told.copy()
     told[:] = 0.0
@@ -275,6 +279,9 @@ def before_bullet(
         below = 0.0 if lying and weight[i] > 1e-6 else x[i] - constants[LOWER, i]
         above = 0.0 if lying and weight[i] < -1e-6 else constants[UPPER, i] - x[i]
         _catch(stops, i, below, above, v[i], dt, told, joint)
+    for i in range(n):
+        told[PUSH, places[3, i]] -= carried[i]
+        told[PUSH, sources[_AT, i]] += carried[i]
     gaps = constants[GAP][constants[GAP] > 0]
     for k in range(n, len(x)):
         _catch(stops, k, gaps[k - n] + x[k], gaps[k - n] - x[k], v[k], dt, told, sources[_SPEED, k])
@@ -293,7 +300,9 @@ def after_bullet(
     x: Array,
     v: Array,
     load: Array,
+    carried: Array,
     stops: Array,
+    told: Array,
     said: Array,
     motor_torque: Array,
     motor_impulse: Array,
@@ -312,6 +321,10 @@ def after_bullet(
             max(said[places[1, i], _MOTOR_GAVE], rows[LOW, _FRICTION * n + i]), rows[HIGH, _FRICTION * n + i]
         )
         load[i] = gear * gave + friction - constants[VISCOUS, i] * speed - constants[ROTOR, i] * change / dt
+        rotor = places[3, i]
+        if rotor == places[0, i]:
+            inertia = constants[ROTOR, i] + told[ADDED_MASS, rotor]
+            carried[i] += told[PUSH, rotor] + said[rotor, _MOTOR_GAVE] - inertia * change / dt
         if rows[LOW, row] < rows[FORCE, row] < rows[HIGH, row]:
             rows[FORCE, row] = min(max(gave, rows[LOW, row]), rows[HIGH, row])
     _report(constants, drives, rows, dt, motor_torque, motor_impulse)
