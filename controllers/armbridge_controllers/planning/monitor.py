@@ -1,8 +1,11 @@
 """Says when an arm must brake if it is to stop short of a known obstacle."""
 
+from collections import deque
+from math import ceil
+
 import numpy as np
 
-from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_controllers.compiled import compiled
 from armbridge_controllers.control.signals import Target
 from armbridge_controllers.planning.space import FreeSpace
@@ -10,6 +13,8 @@ from armbridge_controllers.trajectories.base import Limits
 
 _SLACK = 0.002  # m
 _MOST_PROBES = 40
+_LONGEST_LAG = 0.3  # s by which a position servo may trail its target
+_ON_THE_PATH = 0.05  # m that any body may be from a motion, for the arm to count as following it
 _LOOK_AHEAD = 0.03  # m past what is needed now, so that one measurement serves for many ticks
 
 
@@ -21,8 +26,14 @@ class CollisionMonitor:
     """
 
     def __init__(
-        self, space: FreeSpace, limits: Limits, reaction: float, fingers: Mask | None = None
+        self,
+        space: FreeSpace,
+        limits: Limits,
+        reaction: float,
+        fingers: Mask | None = None,
+        rate: float = 100.0,
     ) -> None:
+        self._trail: deque[Target] = deque(maxlen=ceil(_LONGEST_LAG * rate))
         self._fingers = np.zeros(len(limits.lower), dtype=bool) if fingers is None else fingers
         self._space, self._limits, self._reaction = space, limits, reaction
         self._levers = space.levers
@@ -38,8 +49,10 @@ class CollisionMonitor:
 
         A quick move round a corner can be safe to finish and unsafe to abandon. So there is no alarm while
         the arm keeps within the clearance of `clear_target`, the target of a motion known to be clear. If
-        only the `fingers` are off it, as when they grip something, only they are taken to coast.
+        only the `fingers` are off it, as when they grip something, only they are taken to coast. An arm
+        that lags is held to the targets of a moment ago, and only in the direction of what it nears.
         """
+        self._trail.clear() if clear_target is None else self._trail.append(clear_target)
         if not self._levers.size or self._is_far(q, qd):
             return None
         space, step = self._space, self._stopping(qd)
@@ -56,9 +69,13 @@ class CollisionMonitor:
         self._measured_at, self._room = q.copy(), here - self._berth - _SLACK
         distances = np.minimum(here, horizon)
         self._least = np.maximum(self._least, np.minimum(here - _SLACK, self._berth))
-        share = 0.0
+        share, excused = 0.0, np.zeros(len(here), dtype=bool)
         for _ in range(_MOST_PROBES + 1):
-            spare = distances - self._least
+            spare = np.where(excused, np.inf, distances - self._least)
+            if spare.min() < 0 and self._trail:
+                near = np.flatnonzero(spare < 0)
+                excused[near] = self._follows(q, qd, near) & (here[near] >= self._least[near])
+                spare[excused] = np.inf
             if spare.min() < 0:
                 # From here on the arm may stand where it stops, and leave.
                 self._least = np.minimum(self._least, distances - 2 * _SLACK)
@@ -76,8 +93,17 @@ class CollisionMonitor:
         braking = self._limits.acceleration
         return _keeps_room(self._levers, self._room, self._measured_at, q, qd, self._reaction, braking)
 
+    def _follows(self, q: Array, qd: Array, pairs: Indices) -> Mask:
+        """Whether the arm's departure from some recent target closes each pair by less than its clearance."""
+        off = q - np.array([target.q for target in self._trail])
+        off += self._stopping(qd - np.array([target.qd for target in self._trail]))
+        closing = -off @ self._space.gradients(np.tile(q, (len(pairs), 1)), pairs).T
+        on_path = np.abs(off) @ self._levers[pairs].T < _ON_THE_PATH
+        return np.asarray((on_path & (closing < self._space.clearances[pairs])).any(axis=0))
+
     def _stopping(self, qd: Array) -> Array:
-        return qd * (self._reaction + float((np.abs(qd) / self._limits.acceleration).max()) / 2)
+        seconds = self._reaction + (np.abs(qd) / self._limits.acceleration).max(axis=-1, keepdims=True) / 2
+        return np.asarray(qd * seconds)
 
 
 @compiled

@@ -24,8 +24,7 @@ def so100(friction=0.8, *, servos=True):
     beside = (arm.model.link_pose([0, *over(arm, 0), 0], "gripper") @ _GRASP)[0]
     cube = {"box": [CUBE] * 3, "xyz": [beside, -REACH, CUBE / 2], "mass": 0.03, "friction": friction}
     scene = {"floor": 0.0, "clearance": 0.001, "objects": {"cube": cube}}
-    slow = {name: {"velocity": 0.4} for name in arm.joint_names[1:4]}  # or the guard brakes for the table
-    return load_arm(arm, scene=scene, joints=slow, poses={"home": [0, *over(arm, 0.07), OPEN]})
+    return load_arm(arm, scene=scene, poses={"home": [0, *over(arm, 0.07), OPEN]})
 
 
 def over(arm, height):

@@ -74,6 +74,21 @@ def test_an_arm_that_starts_against_the_tower_may_leave_but_not_press_on(elevato
     assert monitor.collision_ahead(against, np.array([0.0, 0.7])) == ("tower", "intake")
 
 
+@pytest.mark.parametrize(("lag", "brakes"), [(0.0, True), (0.15, True), (0.15, False)])
+def test_an_arm_may_lag_a_clear_motion_but_not_run_on_where_it_brakes(elevator, lag, brakes):
+    start, end = np.array([0.0, -0.6]), np.array([0.0, 0.85])
+    assert elevator.space.is_free(end[None]) and tower_gap(end)[0] < 0.02
+    glide = Glide(start, end, elevator.arm.limits, 1.0)
+    monitor, q, qd = CollisionMonitor(elevator.space, elevator.arm.limits, 0.03, rate=200), start, np.zeros(2)
+    for t in np.arange(0, glide.duration + 0.5, 0.005):
+        late = glide.sample(max(t - lag, 0.0))
+        q, qd = (late.q, late.qd) if brakes or late.qd[1] >= qd[1] else (q + 0.005 * qd, qd)
+        if alarm := monitor.collision_ahead(q, qd, glide.sample(t)):
+            break
+    assert alarm == (None if brakes else ("tower", "intake"))
+    assert brakes or tower_gap(q)[0] > 0.05
+
+
 def test_a_route_backs_out_of_the_clearance_and_only_parking_goes_back_in(elevator):
     against = np.array([0.0, 0.885])
     for start, goal in ((against, BACK), (BACK, against)):

@@ -29,7 +29,9 @@ class Router:
             logging.getLogger("armbridge").warning("%s", warning)
         self._space = collisions.space
         reaction = _LEAST_REACTION + _REACTION_TICKS / arm.rate + arm.file.delay
-        self._monitor = CollisionMonitor(self._space, arm.limits, reaction, collisions.finger_joints)
+        self._monitor = CollisionMonitor(
+            self._space, arm.limits, reaction, collisions.finger_joints, arm.rate
+        )
         self._process = PlanningProcess(arm)
 
     def route(self, start: Array, goal: Array, *, speed: float, to_rest: bool = False) -> Future[Motion]:

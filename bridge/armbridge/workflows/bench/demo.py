@@ -8,7 +8,6 @@ import numpy as np
 from armbridge.bridge import Bridge, attach
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
-from armbridge.logs.pending import PendingLog
 from armbridge.logs.read import read_log
 from armbridge.outputs import refuse_overwrite, write_text
 from armbridge.workflows.bench.monitor import RunMonitor, RunStatistics
@@ -58,13 +57,16 @@ class Demo:
     def first_run(self) -> FirstRun:
         """The hold and kick tests in simulation; then two motions of the emulated arm."""
         arm, monitor = self.arm, RunMonitor(self.arm)
-        with Bridge(arm, clock="stepped") as bridge:
+        with Bridge("bench4") as bridge:
             attach(bridge, monitor)
             bridge.run(GravityCompensation(arm.model), motion="kick")
             bridge.switch("sim")
             holds = {pose: hold_test(bridge, pose) for pose in HOLD_POSES}
-            bridge.switch("emulated", start="reach")
-            attach(bridge, PendingLog(self._folder / "before.mcap", arm, overwrite=self._force))
+        log = self._folder / "before.mcap"
+        with Bridge(
+            arm, "emulated", start="reach", clock="stepped", log=log, overwrite=self._force
+        ) as bridge:
+            attach(bridge, monitor)
             bridge.run(ComputedTorque(arm.model), _SWEEP_SECONDS, motion="sweep")
             bridge.run(ComputedTorque(arm.model), _EXCITE_SECONDS, motion="excite")
         kick = KickResult.of(arm, monitor.runs[0])
