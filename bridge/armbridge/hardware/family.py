@@ -5,7 +5,7 @@ Everything here is in motor space: SI at each servo's output shaft, in the order
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -70,12 +70,17 @@ class Motor:
 
 @dataclass(frozen=True)
 class Setup:
-    """The servos on one bus, as the arm file has them. `watchdog` is in seconds."""
+    """The servos on one bus, as the arm file has them. `watchdog` is in seconds.
+
+    With `only_reads`, as in a scan, the driver is never enabled and must send nothing but reads, even if
+    that leaves some of its feedback unknown.
+    """
 
     motors: tuple[Motor, ...]
     bitrate: int
     data_bitrate: int | None = None
     watchdog: float = 0.3
+    only_reads: bool = False
 
 
 class Feedback:
@@ -145,19 +150,24 @@ class Driver(Protocol):
     def stop(self, stop_mode: StopMode, hold: Array) -> None:
         """Leave every motor that can be reached in a state that `modes.unaided` lists.
 
-        Raises BusError, after trying them all, if one did not confirm it.
+        A release also puts back every setting that `enable` changed. Raises BusError, after trying them
+        all, if one did not confirm it.
         """
 
 
 @dataclass(frozen=True)
 class Found:
-    """A servo that answered a scan. `model` is a key of `Family.motors` if it is one that we know."""
+    """A servo that answered a scan. `model` is a key of `Family.motors` if it is one that we know.
+
+    `data_bitrate` is that of CAN FD, if the servo says that it is set for it.
+    """
 
     id: int
     model: str
     firmware: str | None = None
     reply_id: int | None = None
     return_delay: float | None = None
+    data_bitrate: int | None = None
 
 
 @dataclass(frozen=True)
@@ -180,7 +190,8 @@ class Family(Generic[LinkT]):
     `rotary` is False if motor units may be joint units, metres included. `default_rate(joints)` is a
     loop rate with room to spare at the default bit rate. `find(link, ids)` lists the servos that answer at
     the link's bit rate, trying at least those ids. `configure(link, servo, settings)` is None if only the
-    firmware can set such things.
+    firmware can set such things. `registers(link, servo)` reads all that a bug report should show of one
+    servo, by name or address. `emulator(rig, setup)` makes the emulated device of a plug-in.
     """
 
     name: str
@@ -194,6 +205,8 @@ class Family(Generic[LinkT]):
     driver: Callable[[LinkT, Setup], Driver]
     find: Callable[[LinkT, Sequence[int]], list[Found]]
     configure: Callable[[LinkT, Found, Settings], None] | None = None
+    registers: Callable[[LinkT, Found], Mapping[str, object]] | None = None
+    emulator: Callable[[Any, Setup], object] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from armbridge.errors import BusError, ServoFault
 from armbridge.hardware import readiness
 from armbridge.hardware.backend import Backend, Modes, StopMode
 from armbridge.hardware.buses.links import Link
-from armbridge.hardware.family import Feedback, open_link
+from armbridge.hardware.family import CanFamily, Feedback, open_link
 from armbridge.hardware.motor_space import MotorSpace
 from armbridge.hardware.wiring import family_of, setup_of
 from armbridge.logs.ticks import AGE, KD, KP, POSITION, TORQUE, Q
@@ -85,6 +85,7 @@ class ServoBackend:
         self._fallback_due = inf
         self._last_heard = -inf
         self._is_dead = False
+        self._queues_frames = isinstance(family_of(arm), CanFamily)
         self._patience = self._usual_patience = _FIRST_PATIENCE
         self._most_patience = min(arm.file.guard.sample_age, setup.watchdog or inf) / 3
 
@@ -174,8 +175,10 @@ class ServoBackend:
             self._patience = self._usual_patience
         before, self._last_heard = self._last_heard, float(sampled_at.max())
         silence = self._clock.now() - self._last_heard
-        self._is_dead = self._last_heard == before and silence > self._usual_patience + _DEAD_BUS
-        if self._is_dead:
+        is_lasting = silence > self._usual_patience + _DEAD_BUS
+        # A CAN adapter keeps what nobody acknowledges, and not every one can be made to forget it.
+        self._is_dead = self._last_heard == before and (is_lasting or self._queues_frames)
+        if self._is_dead and is_lasting:
             self._link.discard_unsent()
 
     def _time_reads(self) -> float:

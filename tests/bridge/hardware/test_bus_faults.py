@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, Position
-from armbridge.errors import Fault
+from armbridge.errors import BusError, Fault
 from armbridge.hardware.registry import DRIVERS
 from armbridge.logs.ticks import AGE, POSITION, Q
+from armbridge.sim.stand import Stand
 from benchmarks import faults
 from tests.bridge.hardware.bench import Bench
 
@@ -124,3 +125,22 @@ def test_a_late_reply_with_four_temperatures_is_not_taken_for_two_positions():
 )
 def test_a_seeded_fault_run_ends_safely(driver, kind):
     assert faults.run(faults.draw(driver, kind, seed=1), seed=1).outcome in faults.OUTCOMES
+
+
+@pytest.mark.parametrize("driver", ["native", "damiao"])
+def test_an_arm_that_is_parked_as_one_servo_falls_silent_lies_on_its_stand(driver):
+    bench = Bench(driver).raise_arm()
+    bench.glide(bench.arm.home, 1.5)
+    bench.backend.emulator.inject("silent=4")
+    with pytest.raises(BusError, match="wrist"):
+        bench.backend.stop("release")
+    bench.wait(2.0)
+    assert bench.backend.plant.resting
+
+
+def test_the_stand_is_taken_from_a_motor_that_was_left_on_once_it_moves_away():
+    stand, still, one_on = Stand([np.zeros(2)], ["rad"] * 2), np.zeros(2), np.array([True, False])
+    stand.update(np.ones(2, dtype=bool), still, still, 1.0)
+    for q, is_under in ((0.0, True), (0.1, True), (0.2, False)):
+        stand.update(one_on, np.array([q, 0.0]), still, 1.0)
+        assert stand.under.tolist() == [is_under, True]
