@@ -13,7 +13,7 @@ from typing import Any
 
 from armbridge.hardware.buses.links import byte_time
 from armbridge.hardware.family import CanFamily, Family, SerialFamily, Setup
-from armbridge.sim.devices.registry import DEVICES
+from armbridge.sim.devices.registry import device_of
 from armbridge.sim.emulation.adapter import Adapter
 from armbridge.sim.emulation.device import ROOM_TEMPERATURE, Rig
 from armbridge.sim.emulation.faults import InjectedFault, parse_fault
@@ -43,7 +43,7 @@ class Emulator:
         self.family = family
         self.setup = setup
         self.rig = rig or Rig(len(setup.motors))
-        self.device: Any = DEVICES[family.name](self.rig, setup)
+        self.device: Any = device_of(family, self.rig, setup)
         self.unplugged = False
         self._physics = physics
         self._adapter = Adapter() if isinstance(family, CanFamily) else None
