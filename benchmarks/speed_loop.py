@@ -28,7 +28,7 @@ from armbridge.bridge import attach
 from armbridge.clock import RealClock
 from armbridge.config.arm import Arm
 from armbridge.errors import BusError
-from armbridge.hardware.servo import open_hardware
+from armbridge.hardware.opening import open_hardware
 from armbridge.hardware.wiring import setup_of
 from armbridge.logs.pending import PendingLog
 from armbridge.logs.read import read_log

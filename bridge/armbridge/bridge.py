@@ -202,7 +202,7 @@ class Bridge:
         never sent to a simulation's pose.
         """
         choose_clock(backend, None)
-        if backend == "hardware" and not (port or self._port or self._arm.file.bus.port):
+        if backend == "hardware" and not (port or self._port or self._arm.has_ports):
             raise InputError("there is no port to switch to; give one, or set bus.port in the arm file")
         if isinstance(start, str) and start == "measured":
             if backend == "hardware":

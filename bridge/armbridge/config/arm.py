@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from armbridge.config.limits import resolve_limits, travel
 from armbridge.config.portable import portable
 from armbridge.config.poses import PoseLike, parse_pose
 from armbridge.config.scene_section import FLOOR
-from armbridge.config.schema import FORMAT, ArmFile, PlantSection
+from armbridge.config.schema import FORMAT, ArmFile, BusSection, PlantSection
 from armbridge.config.validation import validate
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.dynamics.drives import Drives
@@ -90,12 +91,32 @@ class Arm:
 
     @cached_property
     def joints(self) -> tuple[JointSection, ...]:
-        """Each driven joint's table. Ids that the file leaves out count from 1 in joint order."""
+        """Each driven joint's table. Ids that the file leaves out count from 1 along each bus."""
         sections = [self.file.joints.get(name, JointSection()) for name in self.joint_names]
+        numbers = {section.bus: count(1) for section in sections}
         return tuple(
             section.model_copy(update={"id": number}) if section.id is None else section
-            for number, section in enumerate(sections, start=1)
+            for section, number in ((each, next(numbers[each.bus])) for each in sections)
         )
+
+    @cached_property
+    def buses(self) -> tuple[BusSection, ...]:
+        """The bus of each driven joint."""
+        return tuple(self.file.buses[joint.bus] if joint.bus else self.file.bus for joint in self.joints)
+
+    @property
+    def drivers(self) -> str:
+        """The servo families, as messages name them."""
+        return " and ".join(dict.fromkeys(bus.driver for bus in self.buses))
+
+    @property
+    def has_ports(self) -> bool:
+        return all(bus.port for bus in self.buses)
+
+    @cached_property
+    def watchdog(self) -> float:
+        """The shortest of any bus, in seconds, or 0 if they are off."""
+        return min(bus.watchdog for bus in self.buses)
 
     @cached_property
     def gears(self) -> Array:
@@ -210,11 +231,12 @@ class Arm:
             raise InputError(
                 f"kick has {len(kick)} torques; give one for each of {', '.join(self.joint_names)}"
             )
-        owners: dict[int | None, str] = {}
+        self._check_buses()
+        owners: dict[tuple[str | None, int | None], str] = {}
         lower, upper = travel(self.description.independent, self.joints)
         for name, joint, low, high in zip(self.joint_names, self.joints, lower, upper, strict=True):
-            if owners.setdefault(joint.id, name) != name:
-                raise InputError(f"{owners[joint.id]} and {name} both have id = {joint.id}; ids must differ")
+            if (owner := owners.setdefault((joint.bus, joint.id), name)) != name:
+                raise InputError(f"{owner} and {name} both have id = {joint.id}; ids must differ")
             if low > high:
                 raise InputError(f"joints.{name}: lower = {low:g} is above upper = {high:g}; swap them")
             self.description.refuse_undriven(joint.coupling, f"joints.{name}.coupling")
@@ -224,6 +246,23 @@ class Arm:
             raise InputError(
                 "the couplings make the motors' positions ambiguous; check each `coupling` and `sign`"
             )
+
+    def _check_buses(self) -> None:
+        file = self.file
+        for name, joint in file.joints.items():
+            refuse_unknown("bus", [] if joint.bus is None else [joint.bus], file.buses, f"joints.{name}.bus")
+            for other in joint.coupling:
+                if file.joints.get(other, JointSection()).bus != joint.bus:
+                    raise InputError(f"{name} and {other} are coupled, so they must be on one bus")
+        if not file.buses:
+            return
+        loose = [name for name, joint in zip(self.joint_names, self.joints, strict=True) if not joint.bus]
+        if loose and "bus" not in file.model_fields_set:
+            raise InputError(f"joints.{loose[0]} is on no bus; give it bus = one of {', '.join(file.buses)}")
+        if loose and "bus" in file.buses:
+            raise InputError("[buses.bus] has the name that stands for [bus]; choose another")
+        if len({bus.watchdog > 0 for bus in self.buses}) > 1:
+            raise InputError("watchdog = 0 on only some buses; turn it off on all of them, or on none")
 
     def _check_objects(self) -> None:
         scene = self.file.scene

@@ -36,6 +36,7 @@ class ServoSection(Section):
 class JointSection(WiringSection, ServoSection, LimitsSection):
     locked: float | None = None
 
+    bus: str | None = None
     id: Annotated[int, Field(ge=0)] | None = None
     reply_id: Annotated[int, Field(ge=0)] | None = None
     motor: str | None = None

@@ -10,13 +10,20 @@ def portable(values: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in values.items() if key not in ("packages", "xacro")}
     places = (("emulator", "urdf"), ("import", "effort_file"), ("import", "calibration"), ("bus", "port"))
     for table, key in places:
-        if isinstance(keys := kept.get(table), Mapping):
-            # A device's name is worth keeping, but pyserial's URLs reach the network and write files.
-            is_device = key == "port" and "://" not in str(keys.get(key))
-            kept[table] = {name: value for name, value in keys.items() if name != key or is_device}
+        if table in kept:
+            kept[table] = _without(kept[table], key)
+    if isinstance(buses := kept.get("buses"), Mapping):
+        kept["buses"] = {name: _without(keys, "port") for name, keys in buses.items()}
     if isinstance(scene := kept.get("scene"), Mapping) and isinstance(scene.get("objects"), Mapping):
         kept["scene"] = {**scene, "objects": {name: _bare(keys) for name, keys in scene["objects"].items()}}
     return kept
+
+
+def _without(keys: Any, key: str) -> Any:
+    """A device's name is worth keeping, but pyserial's URLs reach the network and write files."""
+    if not isinstance(keys, Mapping) or (key == "port" and "://" not in str(keys.get(key))):
+        return keys
+    return {name: value for name, value in keys.items() if name != key}
 
 
 def _bare(keys: Any) -> Any:

@@ -1,6 +1,6 @@
 """The arm file as users write it. `docs/arm-file.md` explains each key."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,6 +15,7 @@ _LEAST_WATCHDOG = 0.02  # s
 
 StopPolicy = Literal["park", "hold", "damp", "release"]
 Trip = Literal["velocity", "tracking", "collision"]
+BusName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 Pose = str | tuple[float | str, ...] | dict[str, float | str]
 
 
@@ -101,6 +102,7 @@ class ArmFile(Section):
     mounting: MountingSection = MountingSection()
     payload: PayloadSection = PayloadSection()
     bus: BusSection = BusSection()
+    buses: dict[BusName, BusSection] = {}
     links: dict[str, LinkSection] = {}
     joints: dict[str, JointSection] = {}
     poses: dict[str, Pose] = {}
@@ -110,3 +112,11 @@ class ArmFile(Section):
     plant: PlantSection = PlantSection()
     emulator: EmulatorSection = EmulatorSection()
     imports: ImportSection = Field(default=ImportSection(), alias="import")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _two_arms_have_a_scene(cls, keys: Any) -> Any:
+        """Only an arm with a `[scene]` is kept clear of itself, which two that share a bench must be."""
+        if isinstance(keys, dict) and keys.get("buses") and keys.get("scene") is None:
+            return keys | {"scene": {}}
+        return keys

@@ -14,9 +14,9 @@ from armbridge_urdf.errors import InputError
 
 def motor_model(arm: Arm, index: int) -> MotorModel | None:
     """A joint's row of the motor table. An arm that is only analysed may name a motor that has none."""
-    if not registry.is_known(arm.file.bus.driver):
+    if not registry.is_known(arm.buses[index].driver):
         return None
-    family = registry.family(arm.file.bus.driver)
+    family = registry.family(arm.buses[index].driver)
     return family.motors.get(arm.joints[index].motor or family.default_motor)
 
 

@@ -1,6 +1,6 @@
 """The backend for real servos, over any family's driver."""
 
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import replace
 from math import inf
 from statistics import median
@@ -8,13 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from armbridge.clock import Clock
 from armbridge.config.arm import Arm
 from armbridge.errors import BusError, ServoFault
 from armbridge.hardware import readiness
-from armbridge.hardware.backend import Backend, Modes, StopMode
+from armbridge.hardware.backend import Modes, StopMode
 from armbridge.hardware.buses.links import Link
-from armbridge.hardware.family import CanFamily, Feedback, open_link
+from armbridge.hardware.family import CanFamily, Feedback
 from armbridge.hardware.motor_space import MotorSpace
 from armbridge.hardware.wiring import family_of, setup_of
 from armbridge.logs.ticks import AGE, KD, KP, POSITION, TORQUE, Q
@@ -34,39 +33,25 @@ _HIGHEST_FREQUENCY, _HIGHEST_DAMPING_RATE = 100.0, 200.0
 _LEAST_INERTIA = 1e-6
 
 
-def open_hardware(arm: Arm, clock: Clock, port: str | None = None) -> Backend:
-    bus = arm.file.bus
-    setup = setup_of(arm)
-    if not (port := port or bus.port):
-        raise InputError(f"{arm.label}: no port; give --port, or set bus.port (`armbridge scan` lists them)")
-    if not clock.real:
-        raise InputError("real servos need the real clock; leave out --clock, or use the emulated backend")
-    link = open_link(
-        family_of(arm),
-        port,
-        clock,
-        bitrate=setup.bitrate,
-        data_bitrate=bus.data_bitrate,
-        interface=bus.interface,
-    )
-    with ExitStack() as undo:
-        undo.callback(link.close)
-        backend = ServoBackend(arm, link)
-        undo.pop_all()
-    return backend
-
-
 class ServoBackend:
     """Connects over `link`, which it then owns, and only reads until it is enabled.
 
     An emulated arm passes `emulated_at`, the pose that it was put in. Nothing can break there, so it needs
-    neither calibration nor trustworthy effort limits.
+    neither calibration nor trustworthy effort limits. `holding_torque(q)` replaces the model's.
     """
 
     is_simulation = False
 
-    def __init__(self, arm: Arm, link: Link, *, emulated_at: Array | None = None) -> None:
-        setup = setup_of(arm)
+    def __init__(
+        self,
+        arm: Arm,
+        link: Link,
+        *,
+        emulated_at: Array | None = None,
+        holding_torque: Callable[[Array], Array] | None = None,
+    ) -> None:
+        setup, still = setup_of(arm), np.zeros(arm.model.n)
+        self._holding_torque = holding_torque or (lambda q: arm.model.expected_effort(q, still, still))
         self._arm, self._link, self._clock, self._motors = arm, link, link.clock, setup.motors
         self._is_emulated = emulated_at is not None
         self._driver = family_of(arm).driver(link, setup)
@@ -105,6 +90,11 @@ class ServoBackend:
         return 1 / (self._time_reads() + self._driver.write_time)
 
     def enable(self, rate: float) -> None:
+        self.check(rate)
+        self.power()
+
+    def check(self, rate: float) -> None:
+        """Refuses what `enable` does, with nothing but reads."""
         arm, driver = self._arm, self._driver
         if not self._is_emulated:
             readiness.check_file(arm)
@@ -115,6 +105,8 @@ class ServoBackend:
         if not self._is_emulated and (objections := readiness.choose_turns(arm, self._space, self._counted)):
             raise InputError(f"{arm.label}: {objections[0]}")
 
+    def power(self) -> None:
+        arm, driver = self._arm, self._driver
         kp, kd = _holding_gains(arm, self._space.joint_positions(self._counted))
         self._gains[:] = np.minimum(kp, driver.modes.max_kp), np.minimum(kd, driver.modes.max_kd)
         self._command.fill(np.nan)
@@ -214,11 +206,11 @@ class ServoBackend:
     def _hold(self) -> Array:
         """A position-only motor keeps its last goal, which already allows for its sag."""
         hold, q = np.zeros_like(self._command), self._space.joint_positions(self._counted)
-        goal, still = self._command[POSITION], np.zeros_like(q)
+        goal = self._command[POSITION]
         hold[POSITION] = np.where(self.modes.position_only & np.isfinite(goal), goal, self._counted)
         hold[[KP, KD]] = self._gains
         limit = self._arm.limits.effort
-        gravity = np.clip(self._arm.model.expected_effort(q, still, still), -limit, limit)
+        gravity = np.clip(self._holding_torque(q), -limit, limit)
         hold[TORQUE] = self._space.motor_torques(gravity)
         return hold
 

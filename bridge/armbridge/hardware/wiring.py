@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from armbridge.config.arm import Arm
+from armbridge.config.buses import branches
 from armbridge.hardware import registry
 from armbridge.hardware.family import CanFamily, Family, Motor, Setup
 from armbridge.hardware.loops import gain_ratio, supply_ratio
@@ -35,9 +36,15 @@ def setup_of(arm: Arm) -> Setup:
     return Setup(motors, bus.bitrate or family.bitrate, bus.data_bitrate, bus.watchdog)
 
 
+def motors_of(arm: Arm) -> list[Motor]:
+    """In joint order, whichever bus each is on. `family_of` and `setup_of` are for an arm with one bus."""
+    motors = {motor.joint: motor for part in branches(arm) for motor in setup_of(part.arm).motors}
+    return [motors[name] for name in arm.joint_names]
+
+
 def takes_torque(arm: Arm) -> bool:
     """Whether any of its servos does."""
-    return not all(motor.position_only for motor in setup_of(arm).motors)
+    return not all(motor.position_only for motor in motors_of(arm))
 
 
 def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:

@@ -30,6 +30,6 @@ def open_backend(name: str, arm: Arm, clock: Clock, *, port: str | None, start: 
         from armbridge.sim.emulated import open_emulated
 
         return open_emulated(arm, clock, start)
-    from armbridge.hardware.servo import open_hardware
+    from armbridge.hardware.opening import open_hardware
 
     return open_hardware(arm, clock, port)

@@ -137,7 +137,7 @@ class ClientSegment(Segment):
 def _expiry(loop: Loop) -> float:
     """Seconds for which the command in force may stand, well within the servos' watchdog."""
     seconds = _SPRING_EXPIRY if (loop.sent[KP] > 0).all() else _TORQUE_EXPIRY
-    return max(min(seconds, (loop.arm.file.bus.watchdog or inf) / 3), loop.dt)
+    return max(min(seconds, (loop.arm.watchdog or inf) / 3), loop.dt)
 
 
 def _rows_in(answer: Answer) -> Array:

@@ -11,7 +11,7 @@ from armbridge.config.arm import Arm
 from armbridge.config.limits import position_margins
 from armbridge.errors import Fault
 from armbridge.hardware.backend import Modes
-from armbridge.hardware.wiring import setup_of
+from armbridge.hardware.wiring import motors_of
 from armbridge.logs.ticks import AGE, COMMAND_ROWS, QD, TEMPERATURE, VOLTAGE, Q
 from armbridge.runtime import clamps
 from armbridge.runtime.refusals import unsafe_unattended
@@ -43,7 +43,7 @@ class Guard:
         self._bounds = self._full_bounds.copy()
         self.gains, self.walls = gains, Walls(arm, self._bounds, gains)
         self._collision_ahead = None if "collision" in arm.file.guard.off else collision_ahead
-        self._is_unattended, self._takes_torque = not arm.file.bus.watchdog, ~modes.position_only
+        self._is_unattended, self._takes_torque = not arm.watchdog, ~modes.position_only
         self._residual, self._instability = ResidualTrip(arm), InstabilityTrip(arm, self._takes_torque)
         self.runaway = RunawayTrip(arm)
         self._no_push, self._command = np.zeros(n), np.zeros((5, n))
@@ -228,7 +228,7 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     bounds[clamps.BRAKING] = np.minimum(
         affordable, np.maximum(limits.velocity / _SECONDS_TO_BRAKE, limits.acceleration)
     )
-    for j, motor in enumerate(setup_of(arm).motors):
+    for j, motor in enumerate(motors_of(arm)):
         squared_gear = arm.gears[j, j] ** 2
         bounds[clamps.SERVO_KP, j] = motor.stiffness * squared_gear if motor.stiffness else gains.kp[j]
         bounds[clamps.SERVO_KD, j] = gains.kd[j] if motor.damping is None else motor.damping * squared_gear

@@ -26,7 +26,7 @@ _MOST_SAG = {"rad": 0.5, "m": 0.1}
 
 def refuse_to_enable(arm: Arm, modes: Modes, gains: Gains, q: Array, *, on_bus: bool) -> None:
     """`gains` are those that the arm would be held with, at the pose `q`."""
-    _refuse_impossible(arm.file.stop.policy, modes, arm.file.bus.driver)
+    _refuse_impossible(arm.file.stop.policy, modes, arm.drivers)
     _refuse_too_heavy(arm, q)
     if on_bus:
         _refuse_slow(arm, modes, gains)
@@ -52,9 +52,9 @@ def _refuse_impossible(policy: StopPolicy, modes: Modes, driver: str) -> None:
 
 def _refuse_slow(arm: Arm, modes: Modes, gains: Gains) -> None:
     """Refuses a rate too low to feed the watchdog, or for the host to hold a joint with `gains`."""
-    if arm.rate < (least := _TICKS_PER_WATCHDOG / (arm.file.bus.watchdog or inf)):
+    if arm.rate < (least := _TICKS_PER_WATCHDOG / (arm.watchdog or inf)):
         raise InputError(
-            f"at {arm.rate:g} Hz the servos' watchdog of {arm.file.bus.watchdog:g} s would run out; "
+            f"at {arm.rate:g} Hz the servos' watchdog of {arm.watchdog:g} s would run out; "
             f"use a rate of {ceil(least)} or more, or a longer bus.watchdog"
         )
     needed = _MODEL_ERROR * survey(arm.model).gravity + arm.model.drives.coulomb
@@ -89,7 +89,7 @@ def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -
         needs_torque = getattr(controller, "needs_torque", None)
         if needs_torque or (needs_torque is None and not _tried(controller, state)[KP].any()):
             raise no_torque_mode(controller, arm)
-    elif not arm.file.bus.watchdog:
+    elif not arm.watchdog:
         request = _tried(controller, state)
         request[KP], request[KD] = (
             np.minimum(request[KP], modes.max_kp),
@@ -122,7 +122,7 @@ def _tried(controller: Controller, state: State) -> Array:
 
 def no_torque_mode(controller: Controller, arm: Arm) -> InputError:
     return InputError(
-        f"the {identity(controller)[0]} controller commands torque, but these {arm.file.bus.driver} "
+        f"the {identity(controller)[0]} controller commands torque, but these {arm.drivers} "
         "servos are position-only: they have no torque mode.\n"
         "Use impedance, which cancels sag by shifting the goal, or position."
     )

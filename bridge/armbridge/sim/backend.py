@@ -8,7 +8,7 @@ from armbridge.clock import Clock
 from armbridge.config.arm import Arm
 from armbridge.hardware.backend import BusHealth, Modes, StopMode
 from armbridge.hardware.motor_space import MotorSpace
-from armbridge.hardware.wiring import setup_of
+from armbridge.hardware.wiring import motors_of
 from armbridge.logs.ticks import (
     AGE,
     EFFORT,
@@ -44,7 +44,7 @@ class SimBackend:
         self._to_joints = np.linalg.inv(arm.gears) if differences.joints else None
         self.health = BusHealth()
         self.powered = True
-        motors = setup_of(arm).motors
+        motors, real_motors = motors_of(arm), motors_of(twin)
         position_only = np.array([motor.position_only for motor in motors])
         # A motor that serves two joints cannot run a PD loop on either.
         most = np.where(arm.coupled & ~position_only, 0.0, np.inf)
@@ -56,7 +56,7 @@ class SimBackend:
         self._command_gains = np.tile(self._to_motor_gain, (2, 1))
         self._limit = np.array([each.effort for each in motors])
         for j in np.flatnonzero(position_only):
-            told, real = motors[j], setup_of(twin).motors[j]
+            told, real = motors[j], real_motors[j]
             self._limit[j] *= real.supply
             pairs = ((real.stiffness, told.stiffness), (real.damping, told.damping))
             self._command_gains[:, j] *= [

@@ -245,8 +245,8 @@ def before_bullet(
     stiff drives and damping are stable here too. Dry friction is a motor that aims at rest with a bounded
     effort. `Rotors` describes `sources`, `places` and `from_rotors`, and `weight` (n,) is gravity's torque.
 
-    PyBullet works out each gear's force from nothing on every step. So the force that it `carried` (n,) in the
-    last is put on both of its ends, which changes no motion, and leaves the solver only the change to find.
+    PyBullet works out each gear's force from nothing on every step. So the force that it `carried` (n,)
+    in the last is put on both of its ends. That changes no motion, and leaves the solver only the change.
     """
     n, last = len(load), told.copy()
     told[:] = 0.0

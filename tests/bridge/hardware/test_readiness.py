@@ -9,8 +9,8 @@ import pytest
 from armbridge.clock import RealClock
 from armbridge.config.load import load_arm
 from armbridge.errors import BusError
+from armbridge.hardware.opening import open_hardware
 from armbridge.hardware.registry import DRIVERS
-from armbridge.hardware.servo import open_hardware
 from armbridge.hardware.wiring import setup_of
 from armbridge.logs.ticks import POSITION, QD, Q
 from armbridge_urdf.errors import InputError

@@ -10,7 +10,7 @@ import pytest
 from armbridge.clock import RealClock
 from armbridge.config.load import load_arm
 from armbridge.errors import Fault
-from armbridge.hardware.servo import open_hardware
+from armbridge.hardware.opening import open_hardware
 from armbridge.logs.ticks import EFFORT, POSITION, Q
 from armbridge_urdf.errors import InputError
 from tests.firmware_protocol.firmware.tools import HERE, build_sketch, need_compiler, run

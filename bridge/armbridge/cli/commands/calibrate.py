@@ -63,13 +63,13 @@ def command(
     motor_travel = {index: motor.travel for index, motor in enumerate(motors.values())}
 
     terminal, done = TerminalGuide(), {name: {"calibrated": True} for name in loaded.joint_names}
-    if motors and not (port or loaded.file.bus.port):
+    if motors and not (port or loaded.has_ports):
         wiring, done = guessed_wiring(loaded, motor_travel), {}
     else:
         from contextlib import closing
 
         from armbridge.clock import RealClock
-        from armbridge.hardware.servo import open_hardware
+        from armbridge.hardware.opening import open_hardware
 
         with closing(open_hardware(loaded, RealClock(), port)) as backend, closing(terminal):
             if view:

@@ -19,12 +19,12 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
     from armbridge.config.limits import written_efforts
     from armbridge.config.load import load_arm
     from armbridge.config.review import review
-    from armbridge.hardware.wiring import setup_of
+    from armbridge.hardware.wiring import motors_of
     from armbridge_controllers.control.survey import greatest_gravity
 
     loaded = load_arm(arm)
     if "bus" in loaded.file.model_fields_set:
-        setup_of(loaded)  # refuses a driver, motor or id that the family does not have
+        motors_of(loaded)  # refuses a driver, motor or id that the family does not have
     flaws, limits, gravity = review(loaded), loaded.limits, greatest_gravity(loaded.model).round(6)
     fit = all(flaw.severity != "error" for flaw in flaws)
     columns = {"lower": limits.lower, "upper": limits.upper, "velocity": limits.velocity}

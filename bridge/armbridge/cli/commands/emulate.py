@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _FAULT_HELP = (
     "KIND[=VALUE][@START[-END]], in seconds from the first byte received; may be repeated. "
     "corrupt=SHARE, loss=SHARE, delay=SECONDS, silent=ID, reboot=ID, overheat=ID, "
-    "cable (pulled at the servos), unplug (the port vanishes), jam (a CAN bus takes no frames)."
+    "cable (pulled at the servos), unplug (the port vanishes), jam (a CAN bus takes no frames). "
+    "BUS: in front keeps it to one of several buses."
 )
 
 
@@ -69,7 +70,7 @@ def command(
     leader = None if hand is None else read_hand(hand, loaded, mapping)
     pose = leader.start if leader and start is None else loaded.pose(start or "home")
     emulated = EmulatedArm(loaded, pose, fault or (), seed, leader)
-    server = PtyServer(emulated.emulator)
+    server = PtyServer(emulated.emulators)
     show = emit_json if as_json else lambda state: _say_state(loaded, state)
     next_report = inf if every is None else 0.0
 
@@ -82,10 +83,11 @@ def command(
 
     gc.freeze()  # a full collection would stall the servos for a tenth of a second
     with _caught_signals() as signals:
-        driver, bitrate = loaded.file.bus.driver, emulated.emulator.setup.bitrate
+        driver, bitrate = loaded.drivers, min(each.setup.bitrate for each in emulated.emulators.values())
         if as_json:
             emit_json(
                 {"port": server.port, "driver": driver, "bitrate": bitrate, "joints": loaded.joint_names}
+                | ({"ports": server.ports} if loaded.file.buses else {})
             )
         else:
             say(f"{loaded.name} is on {server.port} ({driver}, {bitrate} bit/s). Ctrl-C stops it.")

@@ -39,7 +39,7 @@ def switches_for(arm: Arm, port: str | None) -> str:
     """The keys that this arm would not refuse. A key ends the motion, so no other may be taken."""
     any_law = takes_torque(arm)
     laws = [key for key, name in CONTROLLER_KEYS.items() if any_law or not BUILT_IN[name].needs_torque]
-    backends = [key for key, name in BACKEND_KEYS.items() if name != "hardware" or port or arm.file.bus.port]
+    backends = [key for key, name in BACKEND_KEYS.items() if name != "hardware" or port or arm.has_ports]
     return "".join(laws + backends)
 
 

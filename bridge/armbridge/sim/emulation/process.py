@@ -16,7 +16,7 @@ _EXIT_SECONDS = 5.0
 
 
 class EmulatorProcess:
-    """`port` is ready when the constructor returns. This is also the way to the emulated arm's world."""
+    """`port` and `ports`, as `PtyServer` has them, are ready at once. This is also the way to its world."""
 
     def __init__(self, arm: Arm, start: Array, faults: Sequence[str] = ()) -> None:
         self._child = Child(__name__)
@@ -25,7 +25,7 @@ class EmulatorProcess:
             self._child.send((arm, start, tuple(faults)))
             if isinstance(answer := self._child.receive(), ArmbridgeError):
                 raise answer
-            self.port = str(answer)
+            self.port, self.ports = answer
         except Disconnected:
             status = self._child.end(_EXIT_SECONDS)
             raise BusError(f"the emulator ended with status {status} as it started") from None
@@ -70,12 +70,12 @@ def _emulate(parent: Channel) -> None:
 
     try:
         emulated = EmulatedArm(*parent.receive())
-        server = PtyServer(emulated.emulator)
+        server = PtyServer(emulated.emulators)
     except ArmbridgeError as error:
         parent.send(error)
         return
     gc.freeze()  # a full collection would stall the servos for a tenth of a second
-    parent.send(server.port)
+    parent.send((server.port, server.ports))
     next_check = 0.0
 
     def keep_going(now: float) -> bool:

@@ -1,12 +1,13 @@
-"""Serves an emulator on a pseudo-terminal, in real time. POSIX only."""
+"""Serves emulators on pseudo-terminals, in real time. POSIX only."""
 
 import os
 import select
 import struct
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from math import inf
 
 from armbridge.sim.emulation.emulator import LONGEST_STEP, Emulator
 from armbridge_urdf.errors import InputError
@@ -36,44 +37,74 @@ class _WakingClock:
 
 
 class PtyServer:
+    """A terminal for each emulator, by the name of its bus. `port` is what `--port` takes for them all."""
+
+    def __init__(self, emulators: Mapping[str, Emulator]) -> None:
+        if os.name != "posix":
+            raise InputError("this system has no pseudo-terminals; use the emulated backend, clock stepped")
+        self._terminals = [_Terminal(emulator) for emulator in emulators.values()]
+        self.ports = {name: each.port for name, each in zip(emulators, self._terminals, strict=True)}
+        named = ",".join(f"{name}={port}" for name, port in self.ports.items())
+        self.port = named if len(emulators) > 1 else self._terminals[0].port
+
+    def serve(self, keep_going: Callable[[float], bool]) -> None:
+        """Run until `keep_going(now)`, which is asked every few milliseconds, says no."""
+        terminals, clock = self._terminals, _WakingClock()
+        advanced_at = dict.fromkeys(terminals, clock.now())
+        for each, now in advanced_at.items():
+            each.emulator.advance(now)
+        while keep_going(now := clock.now()):
+            for each in terminals:
+                if each.emulator.unplugged:
+                    each.close()
+            plugged = [each for each in terminals if each.is_open]
+            due = min((each.emulator.next_reply_at for each in plugged), default=inf)
+            wait = max(0.0, min(due - now - _OVERSLEEP, LONGEST_STEP))
+            ready, now = select.select(plugged, (), (), wait)[0], clock.now()
+            for each in terminals:
+                if each in ready:
+                    each.take(now)
+                elif now - advanced_at[each] >= LONGEST_STEP:
+                    each.emulator.advance(now)
+                else:
+                    continue
+                advanced_at[each] = now
+            for each in plugged:
+                each.give(clock.now())
+
+    def close(self) -> None:
+        for each in self._terminals:
+            each.close()
+
+
+class _Terminal:
     """It keeps the client's end open too, so that clients may come and go."""
 
     def __init__(self, emulator: Emulator) -> None:
-        if os.name != "posix":
-            raise InputError("this system has no pseudo-terminals; use the emulated backend, clock stepped")
         import tty
 
-        self._emulator = emulator
+        self.emulator = emulator
         self._ours, self._theirs = os.openpty()
         tty.setraw(self._theirs)
         os.set_blocking(self._ours, False)
         self.port = os.ttyname(self._theirs)
-        self._is_open = True
+        self.is_open = True
 
-    def serve(self, keep_going: Callable[[float], bool]) -> None:
-        """Run until `keep_going(now)`, which is asked every few milliseconds, says no."""
-        emulator, clock = self._emulator, _WakingClock()
-        emulator.advance(clock.now())
-        while keep_going(now := clock.now()):
-            if emulator.unplugged:
-                self.close()
-                time.sleep(LONGEST_STEP)
-                emulator.advance(clock.now())
-                continue
-            wait = max(0.0, min(emulator.next_reply_at - now - _OVERSLEEP, LONGEST_STEP))
-            if select.select((self._ours,), (), (), wait)[0]:
-                now = clock.now()
-                with suppress(BlockingIOError):  # the client may have just discarded it
-                    emulator.send(os.read(self._ours, _CHUNK), self._client_bitrate(), now)
-            elif wait == LONGEST_STEP:
-                emulator.advance(clock.now())
-            if data := emulator.receive(clock.now()):
-                with suppress(BlockingIOError):  # nobody is reading, and a real port overruns too
-                    os.write(self._ours, data)
+    def fileno(self) -> int:
+        return self._ours
+
+    def take(self, now: float) -> None:
+        with suppress(BlockingIOError):  # the client may have just discarded it
+            self.emulator.send(os.read(self._ours, _CHUNK), self._client_bitrate(), now)
+
+    def give(self, now: float) -> None:
+        if data := self.emulator.receive(now):
+            with suppress(BlockingIOError):  # nobody is reading, and a real port overruns too
+                os.write(self._ours, data)
 
     def close(self) -> None:
-        if self._is_open:
-            self._is_open = False
+        if self.is_open:
+            self.is_open = False
             os.close(self._ours)
             os.close(self._theirs)
 

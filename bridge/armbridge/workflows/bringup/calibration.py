@@ -14,8 +14,8 @@ import numpy as np
 from armbridge.clock import Clock
 from armbridge.config.arm import Arm
 from armbridge.errors import BusError, Fault
+from armbridge.hardware import registry
 from armbridge.hardware.backend import Backend
-from armbridge.hardware.wiring import family_of
 from armbridge.logs.ticks import AGE, READING_ROWS, Q
 from armbridge.workflows.bringup.directions import describe_move, describe_shape
 from armbridge_controllers.arrays import Array
@@ -91,8 +91,8 @@ class Calibration:
         if unknown := [index for index in range(len(pose)) if index not in known]:
             least, most = self._sweep(unknown, gears, zeros, pose)
             travel |= {index: (least[index], most[index]) for index in unknown}
-        if family_of(arm).rotary:
-            zeros = (zeros + pi) % tau - pi
+        rotary = [registry.family(bus.driver).rotary for bus in arm.buses]
+        zeros = np.where(rotary, (zeros + pi) % tau - pi, zeros)
         return Wiring(gears, zeros, travel)
 
     def _signs(self, index: int, pose: Array, at_pose: Array) -> Array:

@@ -88,7 +88,7 @@ def servo_changes(
         elif described.shared_gain[j] and (model := motor_model(arm, j)) and model.p_gain:
             shown = fit.servos.stiffness[j] / before.stiffness[j] / _USUAL_SUPPLY
             ratio = _GAIN_RATIOS[np.argmin(np.abs(np.log(shown / np.array(_GAIN_RATIOS))))]
-            if gain := _SET_GAINS.get((first.recorded_by, arm.file.bus.driver)):
+            if gain := _SET_GAINS.get((first.recorded_by, arm.drivers)):
                 ratio = gain / model.p_gain
             keys["servo_p"] = round(ratio * model.p_gain)
             gains.setdefault(keys["servo_p"], []).append(arm.joint_names[j])

@@ -8,7 +8,7 @@ from armbridge.sim.emulation.pty_server import PtyServer
 
 @contextmanager
 def serving(emulator):
-    server, done = PtyServer(emulator), threading.Event()
+    server, done = PtyServer({"bus": emulator}), threading.Event()
     thread = threading.Thread(target=server.serve, args=(lambda now: not done.is_set(),), daemon=True)
     thread.start()
     try:

@@ -16,7 +16,7 @@ from armbridge.clock import RealClock
 from armbridge.config.load import load_arm
 from armbridge.errors import BusError
 from armbridge.hardware.family import open_link
-from armbridge.hardware.servo import open_hardware
+from armbridge.hardware.opening import open_hardware
 from armbridge.hardware.wiring import family_of, setup_of
 from armbridge.logs.ticks import Q
 from armbridge.sim.emulated import open_emulated
