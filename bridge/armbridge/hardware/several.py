@@ -37,7 +37,7 @@ class _BranchClock:
 class SeveralBuses:
     """`open_link(index, clock)` opens the bus of a branch. The rest is as for `ServoBackend`.
 
-    A bus whose port is lost falls silent, after one ServoFault, so that the others can still be parked.
+    A bus whose port is lost falls silent, after one ServoFault, so that the others can still be stopped.
     """
 
     is_simulation = False
@@ -186,7 +186,7 @@ class SeveralBuses:
         )
 
 
-def _attempt(act: Callable[..., object], *arguments: object) -> Exception | None:
+def _attempt(act: Callable[..., object], *arguments: object) -> BaseException | None:
     try:
         act(*arguments)
     except Exception as error:

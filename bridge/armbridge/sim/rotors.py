@@ -109,7 +109,7 @@ class Rotors:
     def _finish(self, dt: float) -> None:
         (arm, joints, _), (rotors, sliders, _) = self._bodies
         read = self._client.getJointStates
-        self._pack(self._said, 0, *sum(map(_SAID, read(arm, joints) + read(rotors, sliders)), ()))
+        self._pack(self._said.data, 0, *sum(map(_SAID, read(arm, joints) + read(rotors, sliders)), ()))
         self._after(dt)
 
     def _build(self, link_inertia: Array) -> None:

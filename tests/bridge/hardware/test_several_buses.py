@@ -49,7 +49,7 @@ def two(tmp_path_factory):
     def make(left=("damiao", "DM4340"), right=("damiao", "DM4340"), **keys):
         buses, joints = {}, {}
         for side, (driver, motor) in zip(SIDES, (left, right), strict=True):
-            one = on_servos("bench4", driver, [motor] * 4)
+            one = on_servos(load_arm("bench4").urdf_path, driver, [motor] * 4)
             buses[side] = {"driver": driver}
             for name, joint in zip(one.joint_names, one.joints, strict=True):
                 joints[f"{side}_{name}"] = joint.model_dump(exclude_unset=True) | {"bus": side}
@@ -64,7 +64,7 @@ def opened(arm, faults=()):
     return Bridge(arm, backend, clock=clock), backend
 
 
-@pytest.mark.parametrize("right", [("damiao", "DM4340"), ("native", None), ("dynamixel", "XM540-W270")])
+@pytest.mark.parametrize("right", [("damiao", "DM4340"), ("native", "generic"), ("dynamixel", "XM540-W270")])
 def test_both_arms_move_in_one_log_and_park_together(two, right, tmp_path):
     arm = two(right=right)
     assert [joint.id for joint in arm.joints] == [1, 2, 3, 4] * 2
@@ -100,14 +100,15 @@ def test_the_buses_are_read_at_the_same_time(two):
 @pytest.mark.parametrize(
     ("fault", "words"), [("right:unplug@2", "on the bus right, the port"), ("right:cable@2", "right_base")]
 )
-def test_when_one_bus_is_lost_the_other_arm_is_parked(two, fault, words):
-    bridge, _ = opened(two(), [fault])
-    kept = Kept(bridge)
+def test_when_one_bus_is_lost_the_other_arm_is_left_holding(two, fault, words):
+    bridge, backend = opened(two(), [fault])
     with bridge, pytest.raises(Fault, match=words) as caught:
         bridge.run(Impedance(bridge.model), 3.0, to=RAISED)
-    assert kept.run["q"][-1, :4] == pytest.approx(RAISED[:4], abs=0.03)
-    assert kept.ticks()["q"][-1, :4] == pytest.approx(np.zeros(4), abs=0.03)
-    assert "parked, but for right_base" in caught.value.__notes__[0]
+    backend._clock.sleep_until(backend._clock.now() + 1.0)
+    assert (
+        backend.plant.q[:4] == pytest.approx(RAISED[:4], abs=0.03) and backend.plant.drives[LIMIT, :4].all()
+    )
+    assert "support the arm" in caught.value.__notes__[0]
 
 
 def test_a_bus_that_is_too_slow_or_fails_to_enable_leaves_neither_arm_powered(two):

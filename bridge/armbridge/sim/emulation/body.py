@@ -19,7 +19,7 @@ from armbridge.sim.hand import Hand
 from armbridge.sim.plant import Plant
 from armbridge.sim.sensors import Sensors
 from armbridge.sim.world import PlantWorld
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Indices
 from armbridge_urdf.errors import refuse_unknown
 
 # Frames on a bus come closer together than is worth a step of the physics each.
@@ -45,8 +45,8 @@ class EmulatedArm:
         weakref.finalize(self, self.plant.close)
         # The rig has the motors bus by bus, so that each bus's own rig is a view of it.
         self._rig, order = Rig(len(start)), np.concatenate([part.joints for part in parts])
-        is_plain = len(parts) == 1
-        self._to_rig, self._to_plant = (slice(None),) * 2 if is_plain else (order, np.argsort(order))
+        self._to_rig: Indices | slice = order if len(parts) > 1 else slice(None)
+        self._to_plant: Indices | slice = np.argsort(order) if len(parts) > 1 else slice(None)
         self._delay = options.delay
         self._delayed: deque[tuple[float, Array]] = deque()
         self._time = self._plant_time = 0.0
