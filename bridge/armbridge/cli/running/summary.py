@@ -11,6 +11,8 @@ from armbridge.config.arm import Arm
 from armbridge.workflows.bench.monitor import RunMonitor
 from armbridge.workflows.bench.reference import KickResult
 from armbridge.workflows.bench.script import Check
+from armbridge_controllers.arrays import Array
+from armbridge_urdf.frames import rpy_of
 
 
 def summarise(arm: Arm, monitor: RunMonitor, *, kicked: bool) -> dict[str, Any]:
@@ -41,6 +43,15 @@ def summarise(arm: Arm, monitor: RunMonitor, *, kicked: bool) -> dict[str, Any]:
             inertia = np.diag(arm.model.mass_matrix(kick.measured[0]))
             summary["kick"] = {"moved": kick.moved, "off_prediction": kick.error, "inertia": inertia}
     return summary
+
+
+def tool_line(arm: Arm, q: Array) -> str:
+    """Where the tool is, in the form that `--to-point` and `--rpy` take."""
+    if not np.isfinite(q).all():
+        return ""
+    frame = arm.model.link_pose(q)
+    xyz, rpy = (",".join(cell(x, 3) for x in values) for values in (frame[:3, 3], rpy_of(frame)))
+    return f"{arm.model.tool} is at {xyz} m, turned by {rpy} rad"
 
 
 def show_summary(summary: dict[str, Any]) -> None:
