@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from copy import deepcopy
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from types import TracebackType
@@ -33,13 +34,16 @@ from armbridge.runtime.controllers import (
     is_built_in,
 )
 from armbridge.runtime.lifecycle import CLOSED
-from armbridge.runtime.messages import Opening, Run
+from armbridge.runtime.live_targets import LiveTargets, check_seconds
+from armbridge.runtime.messages import OWN_LOOP, Aim, Opening, Order, Run
 from armbridge.runtime.motions import MotionPlanner, check_run
 from armbridge.runtime.recorder import Sinks
 from armbridge.runtime.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge_controllers.arrays import Array
-from armbridge_controllers.control.signals import Controller, State
+from armbridge_controllers.control.laws import Impedance
+from armbridge_controllers.control.signals import Command, Controller, State
 from armbridge_controllers.dynamics.model import Model, warm_up
+from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.kick import Kick
 from armbridge_urdf.errors import ArmbridgeError, InputError
@@ -89,6 +93,7 @@ class Bridge:
         self._log: PendingLog | None = None
         self._log_path = None if log is None else Path(log).expanduser()
         self._approach: Array | None = None
+        self._in_charge: tuple[object, ...] = ()  # of the live target, if there is one
         self._instances: dict[int, tuple[int, Controller]] = {}
         self._sinks, self._cleanup = Sinks(), ExitStack()
         self._t, self._pid = 0.0, os.getpid()
@@ -97,7 +102,8 @@ class Bridge:
             loaded = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
             self._arm = runnable(loaded)
             self._start = None if start is None else self._arm.pose(start)
-            self._planner = MotionPlanner(self._arm)
+            self._planner, self._targets = MotionPlanner(self._arm), LiveTargets(self._arm)
+            self._usual = Impedance(self._arm.model)
             for note in repairs(loaded, self._arm):
                 _log.warning(note)
             try:
@@ -138,19 +144,58 @@ class Bridge:
 
     def pose(self, pose: PoseLike) -> Array:
         """The joint positions (n,) of a pose that is given as `to` takes it: by its name, for one."""
-        return self._arm.pose(pose)
+        return self._arm.pose(pose, self._here)
+
+    def step(
+        self,
+        to: PoseLike | ToolPose | Command | None = None,
+        seconds: float | None = None,
+        *,
+        controller: Controller | ControlFunction | None = None,
+    ) -> State:
+        """Sets the live target, and returns the state `seconds` after the last step returned.
+
+        That is one tick by default, and at once for 0. The arm goes there as fast as its limits allow,
+        stops short of them and of obstacles, and holds if no more comes. Joints that a pose does not name
+        keep their target, and None changes nothing. A `Command` goes to the guard as it is, and expires soon
+        after its step. The controller is `Impedance` unless given, and is reset only when it changes.
+        """
+        supervisor = self._opened()
+        check_seconds(seconds)
+        given: Aim | Order | None = None
+        if isinstance(to, Command):
+            if controller is not None:
+                raise InputError("a Command takes the place of a controller; give one or the other")
+            given = self._targets.order(to, seconds or 0.0, supervisor.modes, supervisor.state)
+            if not (supervisor.is_live and self._in_charge == (OWN_LOOP,)):
+                self._go_live(None, (OWN_LOOP,))
+        elif not (
+            to is None and controller is None and supervisor.is_live and self._in_charge == (OWN_LOOP,)
+        ):
+            controller = self._usual if controller is None else self._as_controller(controller)
+            which = (
+                (controller.model, *identity(controller)) if is_built_in(controller) else (id(controller),)
+            )
+            if not (supervisor.is_live and self._in_charge == which):
+                if to is not None:  # so that a bad target powers nothing
+                    self._targets.check(to)
+                self._go_live(controller, which)
+            given = None if to is None else self._targets.aim(to, self._here)
+        return supervisor.step(given, seconds)
 
     def run(
         self,
         controller: Controller | ControlFunction,
         seconds: float | None = None,
         *,
-        to: PoseLike | None = None,
+        to: PoseLike | ToolPose | None = None,
         motion: str | Path | Motion | None = None,
         until: Callable[[], bool] | None = None,
+        straight: bool = False,
     ) -> State:
         """Runs `controller` on a move `to` a pose, or on a `motion`, or else on holding still.
 
+        With `straight`, the tool goes there in a line.
         A function of `(state, target)`, or of `state` alone, is a controller too.
         A motion is "hold", "kick", "sweep", "excite" or a file; the arm goes slowly to its start first.
         The run lasts `seconds`, or as long as the motion and a moment to settle, or `until()` is true.
@@ -160,31 +205,27 @@ class Bridge:
         controller = self._as_controller(controller)
         check_controller(controller, arm)
         until = self._end_condition(until)
-        check_run(arm, inf if seconds is None and until else seconds, to, motion)
+        check_run(arm, inf if seconds is None and until else seconds, to, motion, straight)
         if self._log_path and isinstance(motion, str | Path):
             refuse_same(self._log_path, Path(motion), "the motion")
+        if supervisor.is_live:
+            supervisor.end_live()
         state, anchor = supervisor.anchor()
         refuse_unfit(controller, arm, supervisor.modes, state)
         here = anchor if self._approach is None else self._approach
-        plan = self._planner.plan(supervisor, here, to, motion, seconds)
+        goal = to if to is None or isinstance(to, ToolPose) else arm.pose(to, lambda: here)
+        plan = self._planner.plan(supervisor, here, goal, motion, seconds, straight)
         refuse_beyond_reach(plan.motion, arm, supervisor.modes)
         first = self._approach if plan.motion is None or to is not None else plan.motion.sample(0.0).q
-        self._approach = None
-        name, settings = identity(controller)
-        state = supervisor.prepare(first, name)
-        if not is_built_in(controller):
-            self._reset(controller, state)
-        # A controller that does not say is taken to follow a target that moves.
         moves = plan.motion is not None and plan.motion.duration > 0 and not isinstance(plan.motion, Kick)
-        run = Run(
-            *(plan.seconds, until, controller, plan.motion),
-            goal=None if to is None or seconds is None else arm.pose(to),
-            name=name,
-            instance=self._number_of(controller),
-            settings=settings,
-            reset_from=None if is_built_in(controller) else state,
-            tracking=bool(getattr(controller, "follows_target", moves)),
-            keeps_target=bool(getattr(controller, "follows_target", False)),
+        if isinstance(goal, ToolPose):
+            goal = np.array([*goal.xyz, *(goal.rpy or ())])  # it is only compared with the next run's
+        run = replace(
+            self._readied(controller, first, moves=moves),
+            seconds=plan.seconds,
+            until=until,
+            motion=plan.motion,
+            goal=None if seconds is None else goal,
             clear=plan.clear,
         )
         return supervisor.run(run)
@@ -226,6 +267,42 @@ class Bridge:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._shut(error)
+
+    def _here(self) -> Array:
+        return self._opened().anchor()[1] if self._approach is None else self._approach
+
+    def _readied(self, controller: Controller, first: Array | None, *, moves: bool) -> Run:
+        """Enables the arm, takes it to the pose `first`, and resets a user's own controller."""
+        self._approach = None
+        name, settings = identity(controller)
+        state = self._opened().prepare(first, name)
+        if not is_built_in(controller):
+            self._reset(controller, state)
+        return Run(
+            inf,
+            controller=controller,
+            name=name,
+            instance=self._number_of(controller),
+            settings=settings,
+            reset_from=None if is_built_in(controller) else state,
+            # A controller that does not say is taken to follow a target that moves.
+            tracking=bool(getattr(controller, "follows_target", moves)),
+            keeps_target=bool(getattr(controller, "follows_target", False)),
+        )
+
+    def _go_live(self, controller: Controller | None, which: tuple[object, ...]) -> None:
+        """With no controller, the user's own loop gives each command."""
+        supervisor = self._opened()
+        if controller is None:
+            first, self._approach = self._approach, None
+            supervisor.prepare(first, OWN_LOOP)
+            run = Run(inf, name=OWN_LOOP)
+        else:
+            check_controller(controller, self._arm)
+            refuse_unfit(controller, self._arm, supervisor.modes, supervisor.state())
+            run = self._readied(controller, self._approach, moves=True)
+        self._targets.restart(supervisor.go_live(run))
+        self._in_charge = which
 
     def _prepare(self, overwrite: bool) -> None:
         if self._log_path is not None:

@@ -1,6 +1,6 @@
 """Poses as users write them: values in joint order or by joint name, SI unless suffixed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -10,6 +10,19 @@ from armbridge_urdf.description import Description, Joint
 from armbridge_urdf.errors import InputError
 
 PoseLike = str | Iterable[float | str] | Mapping[str, float | str]
+HERE = "here"
+
+
+def split_base(written: PoseLike, names: Collection[str]) -> tuple[str | None, PoseLike]:
+    """The name that a pose begins with, if any, and the rest: "reach,elbow=1" gives "reach" and "elbow=1"."""
+    if not isinstance(written, str):
+        return None, written
+    if written in names:
+        return written, {}
+    first, comma, rest = (part.strip() for part in written.partition(","))
+    if "=" in first or not (first in names or first[:1].isalpha()) or (comma and "=" not in rest):
+        return None, written
+    return first, rest or {}
 
 
 def joint_value(written: float | str, joint: Joint) -> float:
@@ -25,6 +38,15 @@ def joint_value(written: float | str, joint: Joint) -> float:
 def parse_pose(written: PoseLike, description: Description, rest: Array) -> Array:
     """The pose (n,). Where joints are given by name, the others stay as in `rest`."""
     joints, names = description.independent, description.joint_names
+    is_numbers = isinstance(written, np.ndarray) and written.dtype.kind == "f"
+    if is_numbers or (isinstance(written, list | tuple) and all(isinstance(x, float) for x in written)):
+        pose = np.array(written, dtype=float)
+        if pose.shape == rest.shape and np.isfinite(pose).all():
+            return pose
+        if pose.ndim > 1:
+            raise InputError(
+                f"a pose needs {len(joints)} values in a row, but this has the shape {pose.shape}"
+            )
     if isinstance(written, str):
         words = written.strip("[]() ").split(",")
         pairs = [word.rpartition("=") for word in words]

@@ -1,6 +1,7 @@
 """A supervisor in another process, as the user's process sees it. `process.py` is the other end.
 
 Nothing here is needed for the arm's safety. The user's code is run by the thread that called `run`.
+A controller on a live target goes on between steps, so it has a thread of its own.
 """
 
 import logging
@@ -23,8 +24,10 @@ from armbridge.errors import Fault, told
 from armbridge.logs.ticks import Event, Sink, Ticks, state_in, target_in
 from armbridge.runtime.controllers import is_built_in
 from armbridge.runtime.lifecycle import CLOSED
+from armbridge.runtime.live_client import LiveClient
 from armbridge.runtime.messages import (
     HANG_SECONDS,
+    Aim,
     Answer,
     BuiltIn,
     Call,
@@ -32,9 +35,11 @@ from armbridge.runtime.messages import (
     InClient,
     Interrupt,
     Opening,
+    Order,
     Query,
     Reply,
     Run,
+    Shown,
     UserError,
 )
 from armbridge.runtime.recorder import Recorder
@@ -113,6 +118,10 @@ class SupervisorProcess:
         self._ended: Exception | None = None
         self._is_expected_to_end = True
         self._recorder = Recorder(sink, real_time=True)
+        self._live = LiveClient(self._child.send, self._dt)
+        self._live_call: _PendingCall | None = None
+        self._retiring: _PendingCall | None = None
+        self._live_error: BaseException | None = None
         self._child.listen(self._hear, self._note_end)
         try:
             self.modes: Modes = self._await(self._send("open", opening))
@@ -126,9 +135,11 @@ class SupervisorProcess:
         self._child.send(Call(0, "send_ticks", ()))
 
     def state(self) -> State:
-        for call in tuple(self._pending.values()):
-            if call.thread is threading.current_thread() and call.in_users_code and call.state:
+        for call in (*self._pending.values(), self._live_call):
+            if call and call.thread is threading.current_thread() and call.in_users_code and call.state:
                 return call.state
+        if shown := self._live.shown:
+            return state_in(np.frombuffer(shown.row), self._dt, self._max_kd)
         state: State = self._await(self._send("state"))
         return state
 
@@ -136,6 +147,8 @@ class SupervisorProcess:
         return self._await(self._send("world", method, *arguments))
 
     def anchor(self) -> tuple[State, Array]:
+        if shown := self._live.shown:
+            return self.state(), np.frombuffer(shown.anchor).copy()
         anchor: tuple[State, Array] = self._await(self._send("anchor"))
         return anchor
 
@@ -144,12 +157,51 @@ class SupervisorProcess:
         return route
 
     def prepare(self, first: Array | None, controller: str) -> State:
+        self._raise_live_error()
         state: State = self._drive(self._send("prepare", first, controller))
         return state
 
     def run(self, run: Run) -> State:
         state: State = self._drive(self._send("run", self._without_users_code(run), run=run))
         return state
+
+    @property
+    def is_live(self) -> bool:
+        return self._live.shown is not None
+
+    def go_live(self, run: Run) -> Array:
+        number = next(self._numbers)
+        before = self._retiring = self._live_call
+        self._live_call = None if run.reset_from is None else _PendingCall(number, run)
+        if call := self._live_call:
+            call.thread = threading.Thread(target=self._control, args=(call,), name="armbridge controller")
+            call.thread.daemon = True
+            call.thread.start()
+        try:
+            goal: Array = self._drive(self._send("go_live", self._without_users_code(run), number=number))
+        finally:
+            self._retiring = None
+            if before:
+                before.inbox.put(Reply(before.number, None, None))
+        return goal
+
+    def step(self, given: Aim | Order | None, seconds: float | None) -> State:
+        try:
+            row = self._live.step(given, seconds)
+        except (KeyboardInterrupt, SystemExit) as error:
+            if isinstance(error, KeyboardInterrupt):
+                self._child.send(Interrupt())
+            raise self.stop(error) from None
+        if row is not None:
+            return state_in(row, self._dt, self._max_kd)
+        self._raise_live_error()
+        if self._is_expected_to_end:  # another thread has closed the bridge
+            raise InputError(CLOSED)
+        self._drive(self._send("raise_fault"))
+        return self.state()
+
+    def end_live(self) -> None:
+        self._drive(self._send("end_live"))
 
     def watch(self, run: Run) -> State:
         state: State = self._drive(self._send("watch", self._without_users_code(run), run=run))
@@ -175,7 +227,32 @@ class SupervisorProcess:
         reply, interruption = self._sit_out(self._send("close", cause and _stand_in(cause), keep_log))
         self._finish()
         t, log, errors = reply.value or Ending(self._t, None, [])
-        return Ending(t, log, [error for error in (interruption, reply.error, *errors) if error is not None])
+        errors = [interruption, self._take_live_error(), reply.error, *errors]
+        return Ending(t, log, [error for error in errors if error is not None])
+
+    def _control(self, call: _PendingCall) -> None:
+        """Answers for a live controller. What it raises stops the arm, and the next call raises it."""
+        try:
+            while isinstance(query := call.inbox.get(), Query):
+                self._answer(call, query)
+        except BaseException as error:
+            self._live_error = error
+            self.stop(error)
+
+    def _take_live_error(self) -> BaseException | None:
+        error, self._live_error, call = self._live_error, None, self._live_call
+        if error is not None and call and call.thread is not threading.current_thread():
+            call.thread.join()
+        return error
+
+    def _raise_live_error(self) -> None:
+        if error := self._take_live_error():
+            raise error
+
+    def _end_live(self) -> None:
+        self._live.hear(None)
+        if call := self._live_call:
+            call.inbox.put(Reply(call.number, None, None))
 
     def _finish(self) -> None:
         self._ended = self._ended or InputError(CLOSED)
@@ -193,8 +270,8 @@ class SupervisorProcess:
         until: Any = None if run.until is None else InClient()
         return replace(run, controller=controller, motion=motion, until=until)
 
-    def _send(self, method: str, *arguments: object, run: Run | None = None) -> _PendingCall:
-        call = _PendingCall(next(self._numbers), run)
+    def _send(self, method: str, *arguments: object, run: Run | None = None, number: int = 0) -> _PendingCall:
+        call = _PendingCall(number or next(self._numbers), run)
         self._pending[call.number] = call
         if self._ended is None:
             self._child.send(Call(call.number, method, arguments))
@@ -287,8 +364,15 @@ class SupervisorProcess:
 
     def _hear(self, message: object) -> None:
         match message:
-            case Query(call=number) if call := self._pending.get(number):
-                call.inbox.put(message)
+            case Shown(row=b""):
+                self._end_live()
+            case Shown():
+                self._live.hear(message)
+            case Query(call=number):
+                for call in (self._live_call, self._retiring, self._pending.get(number)):
+                    if call and call.number == number:
+                        call.inbox.put(message)
+                        break
             case Reply(number=number) if call := self._pending.get(number):
                 call.finish(message)
             case Ticks():
@@ -309,6 +393,7 @@ class SupervisorProcess:
             cause="supervisor",
         )
         self._ended = self._ended or fault
+        self._end_live()
         if not self._is_expected_to_end:
             _log.error("%s", fault)
         for call in tuple(self._pending.values()):

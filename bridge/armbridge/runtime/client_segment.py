@@ -32,6 +32,7 @@ class ClientSegment(Segment):
     """
 
     client: "Client"
+    call_number: int
     _open_for: float | None = None  # seconds of ticks since the open query was sent
     _late_for = 0.0  # seconds for which the arm has been held
     _asked: tuple[State, Target | None] | None = None  # of a controller whose answer has expired
@@ -71,7 +72,7 @@ class ClientSegment(Segment):
         soon = loop.clock.now() + (_POLL_SECONDS if loop.clock.real else 0.0)
         while self.client.answer is None and not self.client.cancelled and loop.clock.now() < soon:
             self.client.hear(0.0)
-        if (answer := self._collect(loop, loop.clock.now() + _expiry(loop))) is None:
+        if (answer := self._collect(loop, loop.clock.now() + expiry(loop, loop.sent[KP]))) is None:
             if isinstance(self.controller, InClient) and not self._has_ended:
                 self._asked = loop.present_state(), target
             if not self._has_ended:
@@ -90,7 +91,7 @@ class ClientSegment(Segment):
     def _ask(self, loop: Loop, time: float, target: Target | None) -> None:
         self._open_for = 0.0
         self.client.channel.send(
-            Query(self.client.call_number, loop.row.tobytes(), time, target.push if target else None)
+            Query(self.call_number, loop.row.tobytes(), time, target.push if target else None)
         )
 
     def _collect(self, loop: Loop, deadline: float) -> Answer | None:
@@ -134,9 +135,9 @@ class ClientSegment(Segment):
         return self._stand_in.decide(loop)
 
 
-def _expiry(loop: Loop) -> float:
-    """Seconds for which the command in force may stand, well within the servos' watchdog."""
-    seconds = _SPRING_EXPIRY if (loop.sent[KP] > 0).all() else _TORQUE_EXPIRY
+def expiry(loop: Loop, kp: Array) -> float:
+    """Seconds for which a command with these gains may stand, well within the servos' watchdog."""
+    seconds = _SPRING_EXPIRY if (kp > 0).all() else _TORQUE_EXPIRY
     return max(min(seconds, (loop.arm.watchdog or inf) / 3), loop.dt)
 
 

@@ -28,12 +28,13 @@ _TRACKING = {"rad": 0.5, "m": 0.1}
 _SECONDS_TO_FULL_EFFORT = 0.02
 _HEAT_MARGIN = 5.0  # deg C short of a servo's own shutdown, which leaves time to park
 _SECONDS_TO_BRAKE = 0.2  # from full speed, if the effort allows
+_LAG_SECONDS = 0.1  # by which a position servo may trail its target
 
 CollisionAhead = Callable[[Array, Array, Target | None], tuple[str, str] | None]
 
 
 class Guard:
-    """`gains` are those that the arm is held with."""
+    """`gains` are those that the arm is held with. `usual_tracking` (n,) is finite even with no trip."""
 
     def __init__(
         self, arm: Arm, modes: Modes, gains: Gains, collision_ahead: CollisionAhead | None = None
@@ -48,6 +49,9 @@ class Guard:
         self.runaway = RunawayTrip(arm)
         self._no_push, self._command = np.zeros(n), np.zeros((5, n))
         self._is_standing_down = False
+        self.usual_tracking = np.minimum(
+            self._bounds[clamps.TRACKING], [_TRACKING[j.unit] for j in self._joints]
+        )
 
     def stand_down(self) -> None:
         """For a lesson in simulation: no trips and no walls. Only the limits on effort are kept."""
@@ -110,12 +114,19 @@ class Guard:
                 "Check for an obstacle, a wrong sign, and gains or an effort limit that are too low.",
             )
 
-    def check_surroundings(self, t: float, reading: Array, clear_target: Target | None) -> None:
+    def check_surroundings(
+        self, t: float, reading: Array, clear_target: Target | None, is_live: bool
+    ) -> None:
         """Trips before a known collision, and on a torque that the model cannot explain.
 
-        `clear_target` is this tick's target if its motion is known to keep clear of everything.
+        `clear_target` is this tick's target if its motion is known to keep clear of everything. One that
+        `is_live` slides along things, where any sag or lag would trip, so the arm must have left it first.
         """
-        if self._collision_ahead and (bodies := self._collision_ahead(reading[Q], reading[QD], clear_target)):
+        ahead = self._collision_ahead
+        if ahead and is_live and clear_target is not None:
+            allowed = self._full_bounds[clamps.MARGIN] + _LAG_SECONDS * np.abs(reading[QD])
+            ahead = ahead if (np.abs(reading[Q] - clear_target.q) > allowed).any() else None
+        if ahead and (bodies := ahead(reading[Q], reading[QD], clear_target)):
             raise Fault(
                 f"{bodies[0]} was about to hit {bodies[1]}. Plan a route round it.", cause="collision"
             )

@@ -12,7 +12,7 @@ class Stage(Enum):
     IDLE = auto()  # the port is open, and nothing is commanded
     WATCHING = auto()  # the loop only reads
     RAMPING = auto()  # the motors are on, and are taking up the arm's weight
-    HOLDING = auto()  # between runs
+    HOLDING = auto()  # between calls: at rest, or on a live target
     RUNNING = auto()  # a run, or the approach to its first pose
     STOPPING = auto()  # the stop policy
     FAULTED = auto()  # as IDLE, but each run raises the fault again

@@ -48,6 +48,9 @@ class Caller:
         """The segment of a run, with the caller's own code put in its place."""
         return segment
 
+    def show(self, loop: "Loop | None") -> None:
+        """Tells of a tick on a live target, or with None of its end."""
+
 
 @dataclass(eq=False)
 class Segment:
@@ -55,8 +58,9 @@ class Segment:
 
     With no controller the loop only reads. `tracking` has the guard watch the tracking error, and
     `keeps_target` starts the next motion from the last target. `clear` says that the motion is known to hit
-    nothing. While `stopping`, only stale readings and blocked joints trip. The motion begins at its time
-    `offset`, and `time` is how long it has been followed, or None before the first tick.
+    nothing, and `is_live` that it may slide along things. While `stopping`, only stale readings and blocked
+    joints trip. The motion begins at its time `offset`, and `time` is how long it has been followed, or None
+    before the first tick.
     """
 
     phase: Phase
@@ -68,6 +72,7 @@ class Segment:
     tracking: bool = False
     keeps_target: bool = False
     clear: bool = False
+    is_live: bool = False
     stopping: bool = False
     offset: float = 0.0
     time: float | None = field(default=None, init=False)
@@ -157,6 +162,9 @@ class Loop:
         """The last whole tick, which any thread may ask for."""
         return state_in(self._finished_row, self.dt, self.max_kd)
 
+    def last_row(self) -> Array:
+        return self._finished_row
+
     def present_state(self) -> State:
         """What the tick in the making has read."""
         return state_in(self.row, self.dt, self.max_kd)
@@ -192,7 +200,7 @@ class Loop:
             target = segment.decide(self)
             assert target is not None
             if not stopping and segment.phase != Phase.RAMP:
-                guard.check_surroundings(self.t, reading, target if segment.clear else None)
+                guard.check_surroundings(self.t, reading, target if segment.clear else None, segment.is_live)
             if segment.tracking:
                 guard.check_tracking(reading, self.target[0])
             self.anchor = (self.target[0] if segment.keeps_target else reading[Q]).copy()

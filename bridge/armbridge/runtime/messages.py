@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # The user's code has hung if it gives no answer in time for this many seconds. The arm is held meanwhile,
 # and a garbage collection of millions of objects is over in half of it.
 HANG_SECONDS = 1.0
+# The log's name for the controller when the user's own loop gives each command.
+OWN_LOOP = "step(Command)"
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,28 @@ class Answer(NamedTuple):
     call: int
     rows: bytes | None
     push: Array | None
+
+
+class Aim(NamedTuple):
+    """A live target (n,). With `turns_freely` it stands for a point, and any turn of the tool will do."""
+
+    goal: Array
+    turns_freely: bool
+
+
+class Order(NamedTuple):
+    """A user's own command (5, n), for a step that lasts `seconds`."""
+
+    rows: Array
+    has_position: bool
+    seconds: float
+
+
+class Shown(NamedTuple):
+    """The bytes of a tick on a live target, and of the anchor. With none, the live target has ended."""
+
+    row: bytes
+    anchor: bytes
 
 
 class Interrupt:

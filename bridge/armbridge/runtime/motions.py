@@ -15,6 +15,7 @@ from armbridge.config.poses import PoseLike
 from armbridge.runtime.controllers import accepts
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Target
+from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Glide
 from armbridge_controllers.trajectories.kick import Kick, gentle_kick
@@ -24,10 +25,12 @@ from armbridge_urdf.errors import InputError, unknown
 if TYPE_CHECKING:
     from armbridge.runtime.planning.open_bench import OpenBench
     from armbridge.runtime.planning.router import Router
+    from armbridge.runtime.planning.workspace import Workspace
 
 MOTIONS = ("hold", "kick", "sweep", "excite")
 _USUAL_SECONDS = {"sweep": 8.0, "excite": 20.0}
 _SETTLE_SECONDS = 0.5
+_OPEN_SPEED = 0.5  # of the limits, where no scene says what is in the way
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,23 @@ class MotionPlan:
 
 
 def check_run(
-    arm: Arm, seconds: float | None, to: PoseLike | None, motion: str | Path | Motion | None
+    arm: Arm,
+    seconds: float | None,
+    to: PoseLike | ToolPose | None,
+    motion: str | Path | Motion | None,
+    straight: bool = False,
 ) -> None:
     """Refuses a run that makes no sense. It is cheap, so it can come before a port or a log is opened."""
     if to is not None and motion is not None:
         raise InputError("give a pose to go to or a motion, not both")
     if seconds is not None and not (isinstance(seconds, Real) and seconds >= 0):
         raise InputError(f"seconds = {seconds!r}; it must be a number, 0 or more")
-    if to is not None:
-        arm.pose(to)
+    if straight and to is None:
+        raise InputError("a straight move needs somewhere to go; give `to`")
+    if isinstance(to, ToolPose):
+        arm.model.inverse_kinematics(to, arm.home)
+    elif to is not None:
+        arm.pose(to, lambda: arm.home)
     if isinstance(motion, str | Path):
         if ".py:" in str(motion):
             raise InputError(f"{motion}: a motion of your own runs from Python, as bridge.run(motion=...)")
@@ -99,15 +110,21 @@ class MotionPlanner:
         self,
         routes: Routes,
         here: Array,
-        to: PoseLike | None,
+        to: Array | ToolPose | None,
         motion: str | Path | Motion | None,
         seconds: float | None,
+        straight: bool = False,
     ) -> MotionPlan:
         """The plan from `here`. A run with no `seconds` lasts for the motion and a moment to settle."""
         arm, has_scene = self._arm, self._arm.file.scene is not None
         start = np.clip(here, arm.limits.lower, arm.limits.upper)
-        if to is not None:
-            motion = routes.route(start, arm.pose(to)) if has_scene else Glide(here, arm.pose(to), arm.limits)
+        if to is not None and (straight or (has_scene and isinstance(to, ToolPose))):
+            from armbridge.runtime.planning.jobs import reach
+
+            motion = reach(self._workspace, start, to, 1.0 if has_scene else _OPEN_SPEED, straight)
+        elif to is not None:
+            goal = arm.model.inverse_kinematics(to, start) if isinstance(to, ToolPose) else to
+            motion = routes.route(start, goal) if has_scene else Glide(here, goal, arm.limits, _OPEN_SPEED)
         elif isinstance(motion, str | Path):
             motion = self._make(motion, start, seconds, routes)
         if motion is None:
@@ -125,6 +142,12 @@ class MotionPlanner:
         from armbridge.runtime.planning.router import Router
 
         return self._resources.enter_context(closing(Router(self._arm)))
+
+    @cached_property
+    def _workspace(self) -> "Workspace":
+        from armbridge.runtime.planning.workspace import Workspace
+
+        return Workspace(self._arm)
 
     @cached_property
     def _bench(self) -> "OpenBench":

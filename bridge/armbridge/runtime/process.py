@@ -21,15 +21,18 @@ from armbridge.errors import Fault
 from armbridge.logs.ticks import Event, Ticks
 from armbridge.runtime.client_segment import ClientSegment
 from armbridge.runtime.lifecycle import Stage
-from armbridge.runtime.loop import Caller, Segment
+from armbridge.runtime.loop import Caller, Loop, Segment
 from armbridge.runtime.messages import (
+    Aim,
     Answer,
     BuiltIn,
     Call,
     InClient,
     Interrupt,
+    Order,
     Reply,
     Run,
+    Shown,
 )
 from armbridge.runtime.supervisor import Supervisor
 from armbridge_controllers.control.laws import BUILT_IN
@@ -51,7 +54,7 @@ class Client(Caller):
         self.supervisor: Supervisor | None = None
         self.calls: deque[Call] = deque()
         self.answer: Answer | None = None
-        self.call_number = 0
+        self.call_number = self._answering = 0
         self.models: list[Model] = []
         self._wants_ticks, self._dropped = False, 0
 
@@ -87,7 +90,14 @@ class Client(Caller):
             **{each.name: getattr(segment, each.name) for each in fields(segment) if each.init}
         )
         adopted.client = self
+        adopted.call_number = self._answering = self.call_number
         return adopted
+
+    def show(self, loop: Loop | None) -> None:
+        if loop is None:
+            self.channel.send(Shown(b"", b""))
+        elif not self.channel.backlog or self.supervisor is None or self.supervisor.stage is Stage.RUNNING:
+            self.channel.send(Shown(loop.last_row().tobytes(), loop.anchor.tobytes()))
 
     def hear(self, deadline: float) -> bool:
         """Deals with one message, if one comes by then."""
@@ -102,8 +112,10 @@ class Client(Caller):
         match message:
             case None:
                 return False
-            case Answer(call=self.call_number):
+            case Answer(call=self._answering):
                 self.answer = message
+            case Aim() | Order() if self.supervisor:
+                self.supervisor.aim(message)
             case Call(method="state" | "world"):
                 self.execute(message)
             case Call(method="send_ticks"):
@@ -187,6 +199,7 @@ def _supervise(channel: Channel) -> None:
         channel.send(Reply(call.number, None, _sendable(error)))
         return
     client.models.append(call.arguments[0].arm.model)
+    supervisor.load_live()
     # By default another thread keeps the interpreter for 5 ms, and a full collection takes 50.
     sys.setswitchinterval(2e-4)
     gc.freeze()

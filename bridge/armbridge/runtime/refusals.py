@@ -1,5 +1,6 @@
 """What these servos cannot do is refused before anything is powered."""
 
+from collections.abc import Callable
 from math import ceil, inf, sqrt
 
 import numpy as np
@@ -90,17 +91,31 @@ def refuse_unfit(controller: Controller, arm: Arm, modes: Modes, state: State) -
         if needs_torque or (needs_torque is None and not _tried(controller, state)[KP].any()):
             raise no_torque_mode(controller, arm)
     elif not arm.watchdog:
-        request = _tried(controller, state)
-        request[KP], request[KD] = (
-            np.minimum(request[KP], modes.max_kp),
-            np.minimum(request[KD], modes.max_kd),
+        _refuse_loose(
+            _tried(controller, state), f"the {identity(controller)[0]} controller", arm, modes, state
         )
-        if (loose := unsafe_unattended(arm, state.q, request) & ~modes.position_only).any():
+
+
+def refuse_unfit_command(request: Array, arm: Arm, modes: Modes, state: Callable[[], State]) -> None:
+    """As `refuse_unfit`, for a command (5, n) from the user's own loop."""
+    if modes.position_only.all():
+        if not request[KP].any():
             raise InputError(
-                f"bus.watchdog is 0, but under the {identity(controller)[0]} controller no spring in the "
-                f"motor would hold {arm.joint_names[int(np.argmax(loose))]} if the host died.\n"
-                "Use impedance or position, with enough kp, or turn the watchdog on."
+                f"this Command has no kp, so it is a torque, but these {arm.drivers} servos are "
+                "position-only: they have no torque mode. Give step a pose."
             )
+    elif not arm.watchdog:
+        _refuse_loose(request.copy(), "this Command", arm, modes, state())
+
+
+def _refuse_loose(request: Array, what: str, arm: Arm, modes: Modes, state: State) -> None:
+    request[KP], request[KD] = np.minimum(request[KP], modes.max_kp), np.minimum(request[KD], modes.max_kd)
+    if (loose := unsafe_unattended(arm, state.q, request) & ~modes.position_only).any():
+        raise InputError(
+            f"bus.watchdog is 0, but under {what} no spring in the "
+            f"motor would hold {arm.joint_names[int(np.argmax(loose))]} if the host died.\n"
+            "Use impedance or position, with enough kp, or turn the watchdog on."
+        )
 
 
 def unsafe_unattended(arm: Arm, q: Array, command: Array) -> Mask:

@@ -9,8 +9,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
+from functools import cached_property
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from armbridge.runtime.guard import Guard
 from armbridge.runtime.handover import Handover
 from armbridge.runtime.lifecycle import CLOSED, POWERED, Stage, Trigger, after
 from armbridge.runtime.loop import Caller, Cancelled, Loop, Segment, described
-from armbridge.runtime.messages import Ending, Opening, Run
+from armbridge.runtime.messages import Aim, Ending, Opening, Order, Run
 from armbridge.runtime.ramp import ramp_in
 from armbridge.runtime.recorder import Recorder, Sinks
 from armbridge.runtime.refusals import refuse_to_enable
@@ -35,6 +36,9 @@ from armbridge_controllers.dynamics.model import warm_up
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Hold
 from armbridge_urdf.errors import InputError
+
+if TYPE_CHECKING:
+    from armbridge.runtime.live import Live
 
 _log = logging.getLogger("armbridge")
 
@@ -51,6 +55,7 @@ class Supervisor:
         self._unreported: Exception | None = None
         self._rest: Array | None = None
         self._hold: Segment | None = None
+        self.is_live = False
         with ExitStack() as on_failure:
             if opening.log is not None:
                 opening.log.claim()
@@ -126,15 +131,55 @@ class Supervisor:
             state = self._handover.state_for(run.name)
             if continued is None:
                 controller.reset(state)
-        details = {"controller": run.name, "instance": run.instance, "settings": run.settings}
-        flags = {"continues": continued is not None, "restart": isinstance(state, Restart)}
         with self._driving():
-            loop.event("run", **details, state=described(state), **{key: True for key in flags if flags[key]})
+            self._note_run(run, state, continues=continued is not None)
             loop.follow(segment)
             q, limits = loop.reading[Q], self._arm.limits
             loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))
             self._handover.remember(run, segment)
         return loop.state()
+
+    def load_live(self) -> None:
+        """Loads what a live target needs, since that would stall a powered arm."""
+        assert self._live
+
+    def go_live(self, run: Run) -> Array:
+        """From now on `run`'s controller follows a live target, between calls too. Returns its goal."""
+        goal = self._loop.anchor
+        with self._driving():
+            if (state := run.reset_from) is None:
+                state = self._handover.state_for(run.name)
+                if run.controller is not None:
+                    run.controller.reset(state)
+            self._handover.forget()
+            self._note_run(run, state)
+            goal, self.is_live = self._live.begin(run), True
+            self._caller.show(self._loop)
+        return goal
+
+    def aim(self, given: Aim | Order) -> None:
+        if self.is_live:
+            self._live.take(given)
+
+    def step(self, given: Aim | Order | None, seconds: float | None) -> State:
+        """On a stepped clock, follows the live target for this long."""
+        with self._driving(settle=False):
+            if given is not None:
+                self.aim(given)
+            self._live.tick_for(seconds)
+        return self._loop.state()
+
+    def raise_fault(self) -> None:
+        if self._fault:
+            self._unreported = None
+            raise self._fault
+
+    def end_live(self) -> None:
+        """Brakes the live target, and holds the arm as between runs."""
+        with self._driving():
+            if self.is_live:
+                self._live.end()
+                self._forget_live()
 
     def watch(self, run: Run) -> State:
         loop = self._loop
@@ -152,10 +197,14 @@ class Supervisor:
         return loop.state()
 
     def hold(self) -> None:
-        """One tick between runs. The caller hears of a fault at its next call."""
+        """One tick between calls, on any live target. The caller hears of a fault at its next call."""
         try:
-            self._hold = self._hold or moves.holding(self._loop, Hold(self._loop.anchor))
-            self._loop.tick(self._hold)
+            if self.is_live:
+                self._live.tick()
+                self._caller.show(self._loop)
+            else:
+                self._hold = self._hold or moves.holding(self._loop, Hold(self._loop.anchor))
+                self._loop.tick(self._hold)
         except Cancelled:
             pass
         except Exception as error:
@@ -219,6 +268,24 @@ class Supervisor:
             guard.stand_down()
         return Loop(arm, backend, clock, guard, recorder, self._caller, opening.t)
 
+    @cached_property
+    def _live(self) -> "Live":
+        from armbridge.runtime.live import Live
+
+        return Live(self._loop, self.router)
+
+    def _forget_live(self) -> None:
+        if self.is_live:
+            self.is_live, self._live.segment = False, None
+            self._caller.show(None)
+
+    def _note_run(self, run: Run, state: State, *, continues: bool = False) -> None:
+        details = {"controller": run.name, "instance": run.instance, "settings": run.settings}
+        flags = {"continues": continues, "restart": isinstance(state, Restart)}
+        self._loop.event(
+            "run", **details, state=described(state), **{key: True for key in flags if flags[key]}
+        )
+
     def _fire(self, trigger: Trigger) -> None:
         self.stage, self._hold = after(self.stage, trigger), None
 
@@ -227,12 +294,10 @@ class Supervisor:
             self._fire(Trigger.LATCH if self._fault else Trigger.FINISH)
 
     @contextmanager
-    def _driving(self) -> Iterator[None]:
+    def _driving(self, *, settle: bool = True) -> Iterator[None]:
         """Inside, the caller has the loop of an enabled arm. If it raises, the arm is stopped first."""
         with self._lock:
-            if self._fault:
-                self._unreported = None
-                raise self._fault
+            self.raise_fault()
             if self.stage is Stage.CLOSED:
                 raise InputError(CLOSED)
             was_powered = self.stage in POWERED
@@ -247,7 +312,8 @@ class Supervisor:
                     yield
                 if self.stage in (Stage.RAMPING, Stage.RUNNING):
                     self._fire(Trigger.FINISH)
-                self._loop.recorder.settle()
+                if settle:
+                    self._loop.recorder.settle()
             except BaseException as error:
                 if self._loop.is_closed and isinstance(error, Exception):
                     return  # a signal handler closed the bridge under a tick
@@ -299,6 +365,7 @@ class Supervisor:
         loop, policy = self._loop, self._arm.file.stop.policy
         self._fire(Trigger.STOP)
         self._handover.forget()
+        self._forget_live()
         if isinstance(cause, Fault):
             self._fault, cause.ticks = cause, loop.recorder.recent()
             loop.event("fault", cause=cause.cause, joint=cause.joint, message=str(cause))

@@ -74,6 +74,7 @@ class InverseKinematics:
         low = np.where(np.isfinite(lower), lower, np.minimum(upper, _ENDLESS) - 2 * _ENDLESS)
         high = np.where(np.isfinite(upper), upper, low + 2 * _ENDLESS)
         self._seeds = np.random.default_rng(0).uniform(low, high, (_SEEDS[-1], n))
+        self._nudges = _NUDGE * np.sin(self._seeds[: _CLOSEST_SEEDS - 1] * 1e3)
         self._descend = descend()
 
     @property
@@ -102,9 +103,26 @@ class InverseKinematics:
         if exact:
             return rows[0, :ERROR]
         # From a singular pose, such as a straight elbow, no way is downhill until it has been left.
-        seeds = np.vstack([near, near + _NUDGE * np.sin(self._seeds[: _CLOSEST_SEEDS - 1] * 1e3)])
+        seeds = np.vstack([near, near + self._nudges])
         rows = _best(self._run(target, near, seeds, _CLOSEST_STEPS, 0)[1])
         return rows[0, :ERROR] if _is_near_enough(rows)[0] else None
+
+    def closest(self, pose: ToolPose, near: Array, *, search: bool) -> tuple[Array, float, float]:
+        """The pose that comes nearest, and the m and rad by which it misses.
+
+        Without `search` it is the one that `near` leads to, which is quick and keeps the arm's posture.
+        """
+        target = target_of(pose)
+        exact, rows = self._run(target, near, near[None], _STEPS, _PULLS)
+        if exact and (not search or rows[0, DISTANCE] < _SAME_BRANCH):
+            return rows[0, :ERROR], 0.0, 0.0
+        if search:
+            reach = self.reach(target, near)
+            return reach.closest, reach.miss, reach.angle_miss
+        more = self._run(target, near, near + self._nudges, 2 * _STEPS, 0)[1]
+        row = more[more[:, ERROR].argmin()]
+        row = rows[0] if rows[0, ERROR] <= row[ERROR] + MOST_MISS / 10 else row
+        return row[:ERROR], float(row[MISS]), float(_angle_misses(row[None])[0])
 
     def reach(self, target: Array, near: Array) -> Reach:
         """Each solution is the nearest of its branch."""

@@ -22,6 +22,13 @@ def route(workspace: Workspace, start: Array, goal: Array, speed: float, to_rest
     return joined([out, planner.plan(out.q[-1], back_in.q[0]).move, back_in])
 
 
+def reach(workspace: Workspace, start: Array, goal: Array | ToolPose, speed: float, line: bool) -> Trajectory:
+    """To a place for the tool, or with `line` in a straight one."""
+    out = workspace.planner(speed).backing_out(start)
+    plan = workspace.plan(out.q[-1], goal, speed=speed, straight=line)
+    return joined([out, plan.move])
+
+
 def steer(workspace: Workspace, state: Target, goal: str | Array, speed: float) -> Trajectory:
     """From any state to a named pose, or as near to a point (3,) as the tool can come."""
     planner, q, qd = workspace.planner(speed), state.q, state.qd

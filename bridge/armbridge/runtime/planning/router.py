@@ -27,11 +27,9 @@ class Router:
         collisions = CollisionModel(arm)
         for warning in collisions.warnings:
             logging.getLogger("armbridge").warning("%s", warning)
-        self._space = collisions.space
+        self.space = collisions.space
         reaction = _LEAST_REACTION + _REACTION_TICKS / arm.rate + arm.file.delay
-        self._monitor = CollisionMonitor(
-            self._space, arm.limits, reaction, collisions.finger_joints, arm.rate
-        )
+        self._monitor = CollisionMonitor(self.space, arm.limits, reaction, collisions.finger_joints, arm.rate)
         self._process = PlanningProcess(arm)
 
     def route(self, start: Array, goal: Array, *, speed: float, to_rest: bool = False) -> Future[Motion]:
@@ -44,7 +42,7 @@ class Router:
 
     def is_free(self, q: Array) -> Mask:
         """(N,): which poses (N, n) keep the clearance."""
-        return self._space.is_free(q)
+        return self.space.is_free(q)
 
     def keeps_clear(self, motion: Motion) -> bool:
         """Whether a motion from elsewhere, such as a file, keeps the clearance at every 5 ms."""

@@ -18,6 +18,7 @@ from armbridge.logs.read import own_log
 from armbridge.logs.samples import loss_note, measured_times
 from armbridge.logs.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge.runtime.controllers import GAINS, Changes, make_controller, parse_settings
+from armbridge.runtime.messages import OWN_LOOP
 from armbridge.runtime.requests import fill_request
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.control.laws import BUILT_IN, setting_names, whole_torque
@@ -27,6 +28,10 @@ from armbridge_urdf.errors import InputError, refuse_unknown
 
 # Of the larger of 1 and the logged value. Another processor rounds sums and sines differently.
 TOLERANCE = 1e-9
+_OWN_LOOP_NOTE = (
+    "a program gave its own Commands to step, and they are taken as logged; "
+    "to check them against its law, name that with --controller"
+)
 
 
 @dataclass(frozen=True)
@@ -75,8 +80,9 @@ def verify(
         raise InputError(f"{given.label}: must have the joints of the log: {', '.join(log.logged)}")
     chosen = _choose(log, controller)
     changes = parse_settings(settings, given)
-    if BUILT_IN.keys() >= set(chosen.values()):  # a user's own class refuses for itself
-        known = {key for name in chosen.values() for key in setting_names(BUILT_IN[name])}
+    names = set(chosen.values()) - {OWN_LOOP}
+    if BUILT_IN.keys() >= names:  # a user's own class refuses for itself
+        known = {key for name in names for key in setting_names(BUILT_IN[name])}
         refuse_unknown("setting", changes, sorted(known), "--set")
     origin = _first_sample(log)
     rerun = _Rerun(given, chosen, _edited_gains(log.arm, given), changes, tolerance, origin)
@@ -103,7 +109,7 @@ def _choose(log: OwnLog, controller: str | None) -> dict[str, str]:
     logged = list(dict.fromkeys(str(event.details.get("controller")) for event in events))
     if not logged:
         raise InputError(f"{log.path}: no controller ran in it, so there is nothing to verify")
-    chosen = {name: name for name in logged if name in BUILT_IN}
+    chosen = {name: name for name in logged if name in (*BUILT_IN, OWN_LOOP)}
     if controller is not None:
         name = controller.rpartition(":")[2]
         return chosen | {name: controller} if name in logged else dict.fromkeys(logged, controller)
@@ -145,6 +151,7 @@ class _Rerun:
         self._gains, self._changes, self._origin = gains, changes, origin
         self._made: dict[tuple[str, object], Controller] = {}
         self._controller: Controller | None = None
+        self._is_own_loop = False
         self._first = State(0.0, arm.home, arm.home)
         self._seen, self._t = 0, -np.inf
         self._command: Array | None = None
@@ -165,7 +172,9 @@ class _Rerun:
 
     def add_ticks(self, ticks: Ticks) -> None:
         rows = np.flatnonzero(ticks["phase"] == Phase.RUN)
-        if self._controller is not None and len(rows):
+        if self._is_own_loop:
+            self.verdict.ticks += len(rows)
+        elif self._controller is not None and len(rows):
             replayed = np.empty((len(rows), len(COMMAND_ROWS), len(self._arm.joint_names)))
             t, q, qd, effort, commands = (ticks[name] for name in ("t", "q", "qd", "effort", "command"))
             targets = ticks["target_q"], ticks["target_qd"], ticks["target_qdd"]
@@ -188,7 +197,12 @@ class _Rerun:
         logged = str(event.details["controller"])
         if event.details.get("continues"):  # the controller of the run before went on, with no reset
             return
-        self._controller = None
+        self._controller, self._is_own_loop = None, self._chosen.get(logged) == OWN_LOOP
+        if self._is_own_loop:
+            self.verdict.controllers.append(OWN_LOOP)
+            if _OWN_LOOP_NOTE not in self.verdict.notes:
+                self.verdict.notes.append(_OWN_LOOP_NOTE)
+            return
         if (name := self._chosen.get(logged)) is None:
             self.verdict.notes.append(
                 f"the run of {logged} at {event.t - self._origin:.2f} s is skipped; name it with --controller"
