@@ -149,7 +149,7 @@ class Loop:
         self._decisions = vectors[6:]
         self.row[_T] = t
         self.anchor: Array = np.zeros(n)
-        self._finished_row = self.row.copy()
+        self._finished_row: Array = self.row.copy()
 
     @property
     def t(self) -> float:

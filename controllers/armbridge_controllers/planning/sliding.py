@@ -41,7 +41,8 @@ class Slider:
         self._least = np.full(len(self._least), -np.inf)
         self._note(q)
         self._reach, self._last_step = _LONGEST_STEP, np.zeros(len(q))
-        self._last_start = self._last_goal = None
+        self._last_start: Array | None = None
+        self._last_goal: Array | None = None
 
     def is_clear(self, seconds: float, q: Array, qd: Array) -> bool:
         space = self._space
@@ -59,7 +60,7 @@ class Slider:
         terms[:, 0], terms[:-1, 1] = q, qd[:-1]
         terms[:-1, 2] = (3 * slope - 2 * qd[:-1] - qd[1:]) / seconds
         terms[:-1, 3] = (qd[:-1] + qd[1:] - 2 * slope) / seconds**2
-        move = Trajectory(seconds * np.arange(len(q)), terms)
+        move = Trajectory(np.linspace(0.0, seconds * (len(q) - 1), len(q)), terms)
         return space.keeping(np.where(tight, -1.0, least)).move_is_clear(move)
 
     def slide(self, start: Array, goal: Array, *, turns_freely: bool) -> Array | None:
@@ -105,7 +106,8 @@ class Slider:
     def _bounds(self, q: Array) -> Array:
         """The joints' limits, as `_planes` gives the obstacles."""
         room = np.maximum(np.concatenate([q - self._limits.lower, self._limits.upper - q]), 0.0)
-        return np.column_stack([np.vstack([np.eye(len(q)), -np.eye(len(q))]), -room])[np.isfinite(room)]
+        planes = np.column_stack([np.vstack([np.eye(len(q)), -np.eye(len(q))]), -room])
+        return np.asarray(planes[np.isfinite(room)])
 
     def _planes(self, q: Array, trial: Array, reach: float) -> Array:
         """(K, n + 1): `row[:n] @ x >= row[n]` for a step x from q, of pairs within `reach` at q + trial."""

@@ -216,7 +216,7 @@ def test_a_command_that_is_not_renewed_expires_and_the_arm_is_held(gains, stands
 
 @pytest.mark.parametrize(("driver", "words"), [("feetech", "position-only"), ("damiao", "watchdog is 0")])
 def test_a_command_that_the_servos_cannot_take_safely_is_refused(driver, words):
-    arm = servo_arm(driver).changed(bus={"watchdog": 0})
+    arm = servo_arm(driver).changed(bus={"watchdog": 0} if driver == "damiao" else {})
     with Bridge(arm, "emulated", clock="stepped") as bridge, pytest.raises(InputError, match=words):
         bridge.step(Command(0.1))
 
