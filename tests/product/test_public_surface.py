@@ -43,7 +43,8 @@ PARAMETERS = {
     "predict": "arm t target start",
     "Bridge": "arm backend log port rate start clock view overwrite trips",
     "Bridge.pose": "self pose",
-    "Bridge.run": "self controller seconds to motion until",
+    "Bridge.step": "self to seconds controller",
+    "Bridge.run": "self controller seconds to motion until straight",
     "Bridge.watch": "self seconds until",
     "Bridge.switch": "self backend port start",
     "Bridge.close": "self",
@@ -109,7 +110,7 @@ def test_the_exported_names_are_as_promised():
 def test_the_attributes_are_as_promised():
     with armbridge.Bridge("bench4") as bridge:
         members = {name for name in dir(bridge) if not name.startswith("_")}
-        assert members == {"model", "state", "pose", "run", "watch", "switch", "close", "world"}
+        assert members == {"model", "state", "pose", "step", "run", "watch", "switch", "close", "world"}
         members = {name for name in dir(bridge.world) if not name.startswith("_")}
         assert members == {"push", "set_payload", "position", "pose", "contacts", "camera", "client", "body"}
         model = bridge.model

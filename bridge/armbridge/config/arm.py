@@ -1,6 +1,6 @@
 """An arm file and its description, resolved into what the rest of the product reads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -14,7 +14,7 @@ from armbridge.config.drive_section import DriveSection
 from armbridge.config.joint_section import JointSection, UnmodelledSection
 from armbridge.config.limits import resolve_limits, travel
 from armbridge.config.portable import portable
-from armbridge.config.poses import PoseLike, parse_pose
+from armbridge.config.poses import HERE, PoseLike, parse_pose, split_base
 from armbridge.config.scene_section import FLOOR
 from armbridge.config.schema import FORMAT, ArmFile, BusSection, PlantSection
 from armbridge.config.validation import validate
@@ -156,17 +156,18 @@ class Arm:
         """The pose named home; without one, zero, moved a little inside any limit that it is at or past."""
         return self.pose("home") if "home" in self.file.poses else self._near_zero()
 
-    def pose(self, written: PoseLike) -> Array:
-        """A named pose, or values as `poses.py` reads them, which must lie within the limits."""
-        if isinstance(written, str) and written in self.file.poses:
-            written = self.file.poses[written]
-        elif isinstance(written, str) and written[:1].isalpha() and not {",", "="} & set(written):
-            if written == "home":
-                return self._near_zero()
-            raise InputError(unknown("pose", written, dict.fromkeys(("home", *self.pose_names))))
-        joints = self.description.independent
-        pose = parse_pose(written, self.description, self._near_zero())
+    def pose(self, written: PoseLike, here: Callable[[], Array] | None = None) -> Array:
+        """A pose as `poses.py` reads it, which must lie within the limits. `here()` is where the arm is."""
+        joints, rest = self.description.independent, self._near_zero()
         lower, upper = travel(joints, self.joints)
+        name, written = split_base(written, self.file.poses)
+        if name in self.file.poses:
+            rest = parse_pose(self.file.poses[name], self.description, rest)
+        elif name == HERE and here is not None:
+            rest = np.clip(here(), lower, upper)
+        elif name not in (None, "home"):
+            raise InputError(unknown("pose", str(name), dict.fromkeys(("home", *self.pose_names))))
+        pose = parse_pose(written, self.description, rest)
         for joint, value, low, high in zip(joints, pose, lower, upper, strict=True):
             if not low - _ROUNDING <= value <= high + _ROUNDING:
                 hint = f"; for degrees, write {value:g}deg" if joint.unit == "rad" and abs(value) > 7 else ""
