@@ -6,8 +6,9 @@ master id, and the two kinds of answer cannot always be told apart by their byte
 
 import struct
 from enum import IntEnum
-from math import isnan
 from typing import NamedTuple
+
+from armbridge_protocol.mit import Setpoint, from_code, to_code
 
 REGISTER_ID = 0x7FF
 IDS = range(1, 16)
@@ -59,6 +60,7 @@ class Register(IntEnum):
     MOTOR_ID = 8
     TIMEOUT = 9
     MODE = 10
+    HARDWARE = 13
     FIRMWARE = 14
     GEAR_RATIO = 20
     PMAX = 21
@@ -66,7 +68,6 @@ class Register(IntEnum):
     TMAX = 23
     OVERVOLTAGE = 29
     BITRATE = 35
-    MOTOR_POSITION = 80
     OUTPUT_POSITION = 81
 
 
@@ -76,16 +77,6 @@ class Ranges(NamedTuple):
     position: float
     velocity: float
     torque: float
-
-
-class Setpoint(NamedTuple):
-    """Asks for `torque + kp * (position - q) + kd * (velocity - qd)`."""
-
-    position: float = 0.0
-    velocity: float = 0.0
-    kp: float = 0.0
-    kd: float = 0.0
-    torque: float = 0.0
 
 
 class Feedback(NamedTuple):
@@ -115,38 +106,27 @@ def link_bitrates(code: int) -> tuple[int, int | None]:
     return (bitrate, None) if bitrate in CLASSIC_BITRATES else (CLASSIC_BITRATES[-1], bitrate)
 
 
-def _code(value: float, low: float, high: float, bits: int) -> int:
-    """Clamped first: a value past the range would otherwise wrap round to the opposite sign."""
-    if isnan(value):
-        raise ValueError("NaN has no code")
-    return int((min(max(value, low), high) - low) * ((1 << bits) - 1) / (high - low))
-
-
-def _value(word: int, low: float, high: float, bits: int) -> float:
-    """The value of the lowest `bits` of `word`."""
-    most = (1 << bits) - 1
-    return low + (word & most) * (high - low) / most
+def version_text(value: float) -> str:
+    """A version register holds four characters, such as 5017, and not a number."""
+    text = int(value).to_bytes(4, "little")
+    return text.decode() if text.isalnum() else str(int(value))
 
 
 def encode_special(command: Special) -> bytes:
     return _SPECIAL_PREFIX + bytes([command])
 
 
-def _as_special(data: bytes) -> Special | None:
-    is_special = data[:7] == _SPECIAL_PREFIX and Special.CLEAR_ERROR <= data[7] <= Special.SET_ZERO
-    return Special(data[7]) if is_special else None
-
-
 def encode_setpoint(setpoint: Setpoint, ranges: Ranges) -> bytes:
     """Never spells a special command: the four setpoints that would are sent with a little less torque."""
     data = (
-        _code(setpoint.position, -ranges.position, ranges.position, 16) << 48
-        | _code(setpoint.velocity, -ranges.velocity, ranges.velocity, 12) << 36
-        | _code(setpoint.kp, 0.0, MOST_KP, 12) << 24
-        | _code(setpoint.kd, 0.0, MOST_KD, 12) << 12
-        | _code(setpoint.torque, -ranges.torque, ranges.torque, 12)
+        to_code(setpoint.position, -ranges.position, ranges.position, 16) << 48
+        | to_code(setpoint.velocity, -ranges.velocity, ranges.velocity, 12) << 36
+        | to_code(setpoint.kp, 0.0, MOST_KP, 12) << 24
+        | to_code(setpoint.kd, 0.0, MOST_KD, 12) << 12
+        | to_code(setpoint.torque, -ranges.torque, ranges.torque, 12)
     ).to_bytes(8, "big")
-    return data if _as_special(data) is None else _SPECIAL_PREFIX + bytes([Special.CLEAR_ERROR - 1])
+    is_special = data[:7] == _SPECIAL_PREFIX and Special.CLEAR_ERROR <= data[7] <= Special.SET_ZERO
+    return _SPECIAL_PREFIX + bytes([Special.CLEAR_ERROR - 1]) if is_special else data
 
 
 def half_steps(ranges: Ranges) -> Setpoint:
@@ -154,32 +134,6 @@ def half_steps(ranges: Ranges) -> Setpoint:
     return Setpoint(
         ranges.position / 65535, ranges.velocity / 4095, MOST_KP / 8190, MOST_KD / 8190, ranges.torque / 4095
     )
-
-
-def decode_command(data: bytes, ranges: Ranges) -> Setpoint | Special | None:
-    """What a frame on a motor's own id asks; None unless it has 8 bytes."""
-    if len(data) != 8:
-        return None
-    word = int.from_bytes(data, "big")
-    return _as_special(data) or Setpoint(
-        _value(word >> 48, -ranges.position, ranges.position, 16),
-        _value(word >> 36, -ranges.velocity, ranges.velocity, 12),
-        _value(word >> 24, 0.0, MOST_KP, 12),
-        _value(word >> 12, 0.0, MOST_KD, 12),
-        _value(word, -ranges.torque, ranges.torque, 12),
-    )
-
-
-def encode_feedback(feedback: Feedback, ranges: Ranges) -> bytes:
-    return (
-        feedback.status << 60
-        | (feedback.motor & 0xF) << 56
-        | _code(feedback.position, -ranges.position, ranges.position, 16) << 40
-        | _code(feedback.velocity, -ranges.velocity, ranges.velocity, 12) << 28
-        | _code(feedback.torque, -ranges.torque, ranges.torque, 12) << 16
-        | feedback.driver_temperature << 8
-        | feedback.winding_temperature
-    ).to_bytes(8, "big")
 
 
 def decode_feedback(data: bytes, ranges: Ranges) -> Feedback | None:
@@ -190,9 +144,9 @@ def decode_feedback(data: bytes, ranges: Ranges) -> Feedback | None:
     return Feedback(
         data[0] & 0xF,
         data[0] >> 4,
-        _value(word >> 40, -ranges.position, ranges.position, 16),
-        _value(word >> 28, -ranges.velocity, ranges.velocity, 12),
-        _value(word >> 16, -ranges.torque, ranges.torque, 12),
+        from_code(word >> 40, -ranges.position, ranges.position, 16),
+        from_code(word >> 28, -ranges.velocity, ranges.velocity, 12),
+        from_code(word >> 16, -ranges.torque, ranges.torque, 12),
         data[6],
         data[7],
     )

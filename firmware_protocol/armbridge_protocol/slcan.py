@@ -9,7 +9,7 @@ import re
 from armbridge_protocol.can_frame import CanFrame
 
 END, BELL = b"\r", b"\a"
-OPEN, CLOSE = b"O", b"C"
+OPEN, CLOSE, VERSION = b"O", b"C", b"V"
 BITRATES = {
     10_000: b"S0",
     20_000: b"S1",

@@ -9,17 +9,20 @@ if TYPE_CHECKING:
     from armbridge.workflows.bringup.scan import Bitrates, Scan
 
 
-def scan_port(port: str, driver: str | None, bitrate: int | None, all_ids: bool) -> "Scan":
+def scan_port(
+    port: str, driver: str | None, bitrate: int | None, all_ids: bool, *, in_detail: bool = False
+) -> "Scan":
     from armbridge.clock import RealClock
     from armbridge.hardware.family import open_link
     from armbridge.workflows.bringup.scan import families_for, scan
 
     with progress(f"Scanning {port}") as report:
         return scan(
-            families_for(driver),
+            families_for(driver, port),
             lambda family: open_link(family, port, RealClock()),
             bitrate=bitrate,
             all_ids=all_ids,
+            in_detail=in_detail,
             progress=report,
         )
 
@@ -54,5 +57,9 @@ def show_servos(servos: "list[tuple[Bitrates, Found]]", title: str) -> None:
             None if s.return_delay is None else round(s.return_delay * 1e6) for _, s in servos
         ],
     }
-    shown = {header: cells for header, cells in columns.items() if None not in cells}
+    shown = {
+        header: ["" if cell is None else cell for cell in cells]
+        for header, cells in columns.items()
+        if any(cell is not None for cell in cells)
+    }
     table(list(shown), zip(*shown.values(), strict=True), title)

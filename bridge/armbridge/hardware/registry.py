@@ -18,6 +18,7 @@ _HOMES = {
     "dynamixel": ("dynamixel", "FAMILY"),
     "feetech": ("feetech", "FAMILY"),
     "damiao": ("damiao", "FAMILY"),
+    "robstride": ("robstride", "FAMILY"),
 }
 DRIVERS = tuple(_HOMES)
 
@@ -58,7 +59,7 @@ def _load_plugin(name: str) -> Family[Any]:
     except Exception as error:  # importing another package can raise anything
         raise InputError(f"{source} cannot be loaded ({told(error)})") from error
     if not isinstance(found, SerialFamily | CanFamily):
-        raise InputError(f"{source} is a {type(found).__name__}, and not a SerialFamily or a CanFamily")
+        raise InputError(f"{source} is of type {type(found).__name__}, and not a SerialFamily or a CanFamily")
     if found.name != name:
         raise InputError(f"{source} calls itself {found.name!r}; give it and its entry point one name")
     if found.default_motor not in found.motors:

@@ -6,45 +6,17 @@ import pytest
 from armbridge import Bridge, Position
 from armbridge.errors import BusError, Fault
 from armbridge.hardware.registry import DRIVERS
-from armbridge.logs.ticks import AGE, POSITION, Q
+from armbridge.logs.ticks import POSITION
 from armbridge.sim.stand import Stand
 from benchmarks import faults
 from tests.bridge.hardware.bench import Bench
 
 on_servos = pytest.mark.parametrize("driver", DRIVERS)
-on_can = pytest.mark.parametrize("driver", ["native-can", "damiao"])
+on_can = pytest.mark.parametrize("driver", ["native-can", "damiao", "robstride"])
 
 
 def bridge_on(bench):
     return Bridge(bench.arm, bench.backend, clock=bench.clock)
-
-
-@on_servos
-def test_corruption_is_counted_and_survived_and_a_silent_motor_then_stops_the_arm(driver):
-    bench = Bench(driver, faults=["corrupt=0.01"])
-    with bridge_on(bench) as bridge:
-        state = bridge.run(Position(bridge.model), to="raised")
-        np.testing.assert_allclose(state.q, bench.arm.pose("raised"), atol=0.05)
-        assert bench.backend.health.errors > 0
-
-        bench.backend.emulator.inject("silent=3@0.1")
-        with pytest.raises(Fault, match=r"elbow \(id 3\) has not answered") as caught:
-            bridge.run(Position(bridge.model), to="home")
-    assert (caught.value.cause, caught.value.joint) == ("stale", "elbow")
-
-
-@on_servos
-def test_a_motor_that_stops_answering_keeps_its_last_value_and_shows_its_age(driver):
-    bench = Bench(driver).raise_arm()
-    bench.backend.emulator.inject("silent=3")
-    bench.glide(bench.arm.home, 0.02)
-    frozen, since = bench.reading[Q].copy(), bench.clock.now()
-    bench.glide(bench.arm.home, 0.1)
-    reading = bench.read()
-    assert reading[Q, 2] == frozen[2]
-    assert reading[Q, 0] != frozen[0]
-    assert reading[AGE, 2] >= bench.clock.now() - since
-    assert (reading[AGE, [0, 1, 3]] < 0.04).all()
 
 
 @on_servos
@@ -83,7 +55,8 @@ def test_a_brief_jam_is_counted_and_a_long_one_is_a_latched_fault(driver):
 
 
 @on_can
-def test_commands_from_during_a_jam_are_not_delivered_when_it_clears(driver):
+@pytest.mark.parametrize("outage", ["jam", "cable"])
+def test_commands_from_during_an_outage_are_not_delivered_when_it_ends(driver, outage):
     bench = Bench(driver).raise_arm()
     emulator, raised = bench.backend.emulator, bench.arm.pose("raised")
     goals, receive = [], emulator.device.receive
@@ -94,7 +67,7 @@ def test_commands_from_during_a_jam_are_not_delivered_when_it_clears(driver):
         return replies
 
     emulator.device.receive = tapped
-    emulator.inject("jam@0-0.2")
+    emulator.inject(f"{outage}@0-0.2")
     began = bench.clock.now()
     while (elapsed := bench.clock.now() - began) < 0.3:
         bench.read()
@@ -118,6 +91,8 @@ def test_a_late_reply_with_four_temperatures_is_not_taken_for_two_positions():
         ("feetech", "overheat"),
         ("damiao", "unplug"),
         ("damiao", "stall"),
+        ("robstride", "cable"),
+        ("robstride", "reboot"),
         ("dynamixel", "kill"),
         ("native-can", "garbage"),
         (faults.UNATTENDED, "freeze"),

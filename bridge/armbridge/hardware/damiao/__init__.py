@@ -1,6 +1,6 @@
 """Damiao DM-J motors in MIT mode, as in the OpenArm and the YAM."""
 
-from armbridge.hardware.damiao.bringup import configure, find
+from armbridge.hardware.damiao.bringup import configure, find, registers
 from armbridge.hardware.damiao.driver import DamiaoDriver
 from armbridge.hardware.damiao.models import MODELS
 from armbridge.hardware.family import CanFamily
@@ -18,4 +18,5 @@ FAMILY = CanFamily(
     driver=DamiaoDriver,
     find=find,
     configure=configure,
+    registers=registers,
 )

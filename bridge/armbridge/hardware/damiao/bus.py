@@ -1,115 +1,121 @@
-"""Commands to Damiao motors, and the feedback that answers them."""
+"""The frames of Damiao motors.
 
+Answers about registers share a CAN id with feedback, and either can look like the other. So a frame counts
+as such an answer only if its first four bytes are those of a request that is still open.
+"""
+
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import add
 
-from armbridge.errors import BusError
 from armbridge.hardware.buses.links import CanLink
-from armbridge.hardware.damiao.registers import Registers
+from armbridge.hardware.mit.bus import MitBus, Sample
+from armbridge.hardware.mit.registers import Answer
 from armbridge_protocol import damiao
 from armbridge_protocol.can_frame import CanFrame
-from armbridge_protocol.damiao import Feedback, Operation, Ranges, Register, Setpoint, Special, Status
+from armbridge_protocol.damiao import Operation, Ranges, Register, RegisterMessage, Special, Status
+from armbridge_protocol.mit import Setpoint
 
-_SETUP_PATIENCE = 0.06
-_SETUP_TRIES = 4
-_GRACE = 0.002
+_ERRORS: dict[int, str | None] = {
+    Status.DISABLED: None,
+    Status.ENABLED: None,
+    Status.OVERVOLTAGE: "has too high a supply voltage",
+    Status.UNDERVOLTAGE: "has too low a supply voltage",
+    Status.OVERCURRENT: "drew too much current",
+    Status.HOT_DRIVER: "is overheated in its driver",
+    Status.HOT_WINDING: "is overheated in its winding",
+    Status.TIMED_OUT: "was stopped by its watchdog",
+    Status.OVERLOAD: "is overloaded",
+}
 
 
-class DamiaoBus:
-    """`ranges` and `reply_ids` are by motor id, as the motors themselves give them.
+class DamiaoBus(MitBus):
+    """Half a step is added to values both ways. Truncation would otherwise show as an offset and a drift."""
 
-    Half a step is added to values both ways. Truncation would otherwise show as a torque offset and a drift.
-    """
+    family = "damiao"
+    extended_ids = False
+    mode_register, mit_mode = Register.MODE, damiao.MIT_MODE
+    timeout_register, timeout_step = Register.TIMEOUT, damiao.TIMEOUT_STEP
 
-    def __init__(
-        self, link: CanLink, registers: Registers, ranges: Mapping[int, Ranges], reply_ids: Mapping[int, int]
-    ) -> None:
-        self.ranges = ranges
-        self._halves = {motor: damiao.half_steps(each) for motor, each in ranges.items()}
-        self._link = link
-        self._registers = registers
-        self._by_reply_id = {reply_id: motor for motor, reply_id in reply_ids.items()}
+    def __init__(self, link: CanLink, names: Mapping[int, str]) -> None:
+        super().__init__(link, names)
+        self.ranges: dict[int, Ranges] = {}
+        self.answer_in_fd: set[int] = set()
+        self._halves: dict[int, Setpoint] = {}
+        self._by_reply_id: dict[int, int] = {}
+        self._open: Counter[bytes] = Counter()
+
+    def read_ranges(self, ids: Sequence[int]) -> dict[int, Ranges]:
+        values = [self.get(register, ids) for register in (Register.PMAX, Register.VMAX, Register.TMAX)]
+        return {motor: Ranges(*(each[motor] for each in values)) for motor in ids}
+
+    def introduce(self, motor: int, reply_id: int, ranges: Ranges) -> None:
+        """Only then can it be commanded, and its feedback read."""
+        self.ranges[motor], self._halves[motor] = ranges, damiao.half_steps(ranges)
+        self._by_reply_id[reply_id] = motor
 
     def setpoint(self, motor: int, setpoint: Setpoint) -> CanFrame:
         nearest = Setpoint._make(map(add, setpoint, self._halves[motor]))
-        return self._registers.frame(motor, damiao.encode_setpoint(nearest, self.ranges[motor]))
+        return self._frame(motor, damiao.encode_setpoint(nearest, self.ranges[motor]))
 
-    def special(self, motor: int, command: Special) -> CanFrame:
-        return self._registers.frame(motor, damiao.encode_special(command))
+    def starting(self, motor: int) -> list[CanFrame]:
+        return [self._frame(motor, damiao.encode_special(x)) for x in (Special.CLEAR_ERROR, Special.ENABLE)]
 
-    def refresh(self, ids: Sequence[int]) -> None:
-        """Ask for feedback without commanding anything."""
-        self._link.send([self._registers.request(motor, Operation.REFRESH) for motor in ids])
+    def stopping(self, motor: int) -> CanFrame:
+        return self._frame(motor, damiao.encode_special(Special.DISABLE))
 
-    def drain(self) -> None:
-        for frame in self._link.receive(0.0):
-            self._registers.claim(frame)
+    def polling(self, motor: int) -> CanFrame:
+        return self._request(RegisterMessage(motor, Operation.REFRESH))
 
-    def collect(self, ids: Sequence[int], needed: set[int], patience: float) -> dict[int, Feedback]:
-        """The newest feedback of each. Those that are not `needed` are hardly waited for."""
-        link, heard = self._link, dict[int, Feedback]()
-        due = link.clock.now() + self._registers.round_trips(len(ids))
-        deadline = due + patience
-        while len(heard) < len(ids) and (frames := link.receive(deadline)):
-            for frame in frames:
-                motor = self._by_reply_id.get(frame.id)
-                if motor is None or motor not in ids or frame.extended or self._registers.claim(frame):
-                    continue
-                sample = damiao.decode_feedback(frame.data, self.ranges[motor])
-                if sample and sample.motor == motor:
-                    heard[motor] = self._centred(sample)
-                else:
-                    link.health.corrupt += 1
-            if link.clock.now() > deadline + _GRACE:
-                break
-            if heard.keys() >= needed:
-                deadline = min(deadline, max(link.clock.now(), due) + _GRACE)
-        link.health.timeouts += len(heard) < len(ids)
-        return heard
+    def saving(self, motor: int) -> CanFrame:
+        return self._request(RegisterMessage(motor, Operation.SAVE))
 
-    def sample(self, ids: Sequence[int]) -> dict[int, Feedback]:
-        """Fresh feedback from each. Raises BusError unless all answer. Not for the loop."""
-        heard: dict[int, Feedback] = {}
-        for _ in range(_SETUP_TRIES):
-            heard |= self._fresh([motor for motor in ids if motor not in heard])
-        self._registers.require(ids, heard)
-        return heard
+    def _reading(self, motor: int, register: int) -> CanFrame:
+        return self._request(RegisterMessage(motor, Operation.READ, register))
 
-    def insist(self, frames: Mapping[int, Sequence[CanFrame]], what: str, *, enabled: bool) -> None:
-        """Send each motor its frames until it is `enabled`, or not. Raises BusError after trying them all."""
-        link, pending = self._link, list(frames)
-        for _ in range(_SETUP_TRIES):
-            for motor in pending:
-                link.send(frames[motor])
-                link.clock.sleep_until(link.clock.now() + self._registers.round_trips(len(frames[motor])))
-            done = [
-                m
-                for m, sample in self._fresh(pending).items()
-                if (sample.status == Status.ENABLED) == enabled
-            ]
-            pending = [motor for motor in pending if motor not in done]
-        if pending:
-            raise BusError(
-                f"{self._registers.named(pending)} did not confirm {what}; check the cables and the supply"
-            )
+    def _writing(self, motor: int, register: int, value: float) -> CanFrame:
+        return self._request(RegisterMessage(motor, Operation.WRITE, register, value))
 
-    def _centred(self, sample: Feedback) -> Feedback:
-        motor, status, position, velocity, torque, driver, winding = sample
-        half = self._halves[motor]
-        return Feedback(
+    def _answer_in(self, frame: CanFrame) -> Answer | None:
+        message = self._claim(frame)
+        if message is None or message.operation != Operation.READ:
+            return None
+        if frame.fd:
+            self.answer_in_fd.add(message.motor)
+        return Answer(message.motor, message.register, message.value)
+
+    def _sample_in(self, frame: CanFrame) -> Sample | None:
+        motor = self._by_reply_id.get(frame.id)
+        if motor is None or frame.extended or self._claim(frame):
+            return None
+        heard, half = damiao.decode_feedback(frame.data, self.ranges[motor]), self._halves[motor]
+        if heard is None or heard.motor != motor:
+            self.link.health.corrupt += 1
+            return None
+        status = heard.status
+        return Sample(
             motor,
-            status,
-            position + half.position,
-            velocity + half.velocity,
-            torque + half.torque,
-            driver,
-            winding,
+            heard.position + half.position,
+            heard.velocity + half.velocity,
+            heard.torque + half.torque,
+            max(heard.driver_temperature, heard.winding_temperature),
+            status == Status.ENABLED,
+            _ERRORS.get(status, f"reports the unknown status {status:X}"),
+            status == Status.TIMED_OUT,
         )
 
-    def _fresh(self, ids: Sequence[int]) -> dict[int, Feedback]:
-        """A register is read first, so that the answers to earlier commands have passed."""
-        if not ids:
-            return {}
-        self._registers.sweep(Register.MOTOR_ID, ids)
-        self.refresh(ids)
-        return self.collect(ids, set(ids), _SETUP_PATIENCE)
+    def _frame(self, can_id: int, data: bytes) -> CanFrame:
+        return CanFrame(can_id, data, fd=self.link.data_bitrate is not None)
+
+    def _request(self, message: RegisterMessage) -> CanFrame:
+        """A request stays open however late its answer: an adapter may have kept it through an outage."""
+        data = damiao.encode_register(message)
+        if message.operation in (Operation.READ, Operation.WRITE):
+            self._open[data[:4]] += 1
+        return self._frame(damiao.REGISTER_ID, data)
+
+    def _claim(self, frame: CanFrame) -> RegisterMessage | None:
+        if frame.id == damiao.REGISTER_ID or frame.extended or not self._open.get(frame.data[:4]):
+            return None
+        self._open[frame.data[:4]] -= 1
+        return damiao.decode_register(frame.data)

@@ -1,18 +1,19 @@
 """The DM-J models.
 
 Gear, rated and peak torque and the usual ranges are published figures. Speed, rotor inertia and friction
-are estimates. Stiffness and damping are our choice of gains for a joint that is set to position mode.
+are estimates.
 """
 
 from dataclasses import dataclass
 
 from armbridge.hardware.family import MotorModel
+from armbridge.hardware.mit.driver import table_row
 from armbridge_protocol.damiao import MOST_KD, MOST_KP, Ranges
 
 
 @dataclass(frozen=True)
 class Model:
-    """`ranges` serve the emulator and tell models apart. The driver reads them from the motor."""
+    """`ranges` only tell models apart. The driver reads them from the motor."""
 
     gear: float
     rated_torque: float
@@ -25,16 +26,8 @@ class Model:
     has_fd: bool = True
 
     def as_motor(self) -> MotorModel:
-        """The effort limit lies halfway from rated to peak: an arm at full reach needs more than rated."""
-        return MotorModel(
-            effort=(self.rated_torque + self.peak_torque) / 2,
-            speed=self.speed,
-            rotor_inertia=self.rotor_inertia,
-            coulomb=self.coulomb,
-            viscous=self.viscous,
-            stiffness=min(10 * self.rated_torque, MOST_KP),
-            damping=min(self.rated_torque / 2, MOST_KD),
-        )
+        estimates = self.speed, self.rotor_inertia, self.coulomb, self.viscous
+        return table_row(self.rated_torque, self.peak_torque, MOST_KP, MOST_KD, *estimates)
 
 
 MODELS = {
@@ -42,6 +35,7 @@ MODELS = {
     "DM4310": Model(10, 3, 7, Ranges(12.5, 30, 10), 10.0, 0.0018, 0.06, 0.005),
     "DM4340": Model(40, 9, 27, Ranges(12.5, 8, 28), 3.8, 0.032, 0.3, 0.08),
     "DM6006": Model(6, 4, 11, Ranges(12.5, 45, 20), 10.0, 0.002, 0.08, 0.005, has_fd=False),
+    "DM6248": Model(48, 30, 97, Ranges(12.566, 20, 120), 4.2, 0.15, 1.0, 0.2),
     "DM8006": Model(6, 8, 20, Ranges(12.5, 45, 40), 10.0, 0.004, 0.12, 0.01, has_fd=False),
     "DM8009": Model(9, 20, 40, Ranges(12.5, 45, 54), 10.0, 0.016, 0.25, 0.03),
     "DM10010": Model(10, 40, 150, Ranges(12.5, 20, 200), 5.0, 0.06, 0.6, 0.08),

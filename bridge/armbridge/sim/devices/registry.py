@@ -8,6 +8,7 @@ from armbridge.sim.devices.damiao import DamiaoDevice
 from armbridge.sim.devices.dynamixel import DynamixelDevice
 from armbridge.sim.devices.feetech import FeetechDevice
 from armbridge.sim.devices.native import NativeCanDevice, NativeSerialDevice
+from armbridge.sim.devices.robstride import RobStrideDevice
 from armbridge.sim.emulation.device import CanDevice, Rig, SerialDevice
 from armbridge_urdf.errors import InputError
 
@@ -17,6 +18,7 @@ _DEVICES: dict[str, Callable[[Rig, Setup], SerialDevice | CanDevice]] = {
     "dynamixel": DynamixelDevice,
     "feetech": FeetechDevice,
     "damiao": DamiaoDevice,
+    "robstride": RobStrideDevice,
 }
 
 

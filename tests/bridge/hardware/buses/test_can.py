@@ -50,7 +50,7 @@ def test_our_slcan_and_python_can_s_write_and_read_the_same_lines(pty, no_boot_w
     far, name = pty
     lines = b"".join(map(slcan.encode, FRAMES))
     for port in (name, f"slcan:{name}"):
-        with closing(open_can(port, 500_000, CLOCK)) as link:
+        with closing(open_can(port, 500_000, CLOCK, interface="slcan")) as link:
             link.send(FRAMES)
             written = read_lines(far, slcan.encode(FRAMES[-1]))
             assert written.endswith(b"O\r" + lines)

@@ -1,13 +1,15 @@
 """Each decoder on split, truncated and random input."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from types import ModuleType
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from armbridge_protocol import damiao
+from armbridge_protocol import damiao, damiao_dongle, robstride
+from armbridge_protocol.can_frame import CanFrame
 from armbridge_protocol.dynamixel import packets as dynamixel
 from armbridge_protocol.feetech import packets as feetech
 
@@ -94,11 +96,23 @@ RANGES = damiao.Ranges(12.5, 30.0, 10.0)
 numbers = st.floats(allow_nan=False)
 
 
+def as_the_maker_reads(data):
+    digits = data.hex()
+    position, velocity, kp, kd, torque = (int(digits[a:b], 16) for a, b in pairwise((0, 4, 7, 10, 13, 16)))
+    return (
+        position * 25 / 65535 - 12.5,
+        velocity * 60 / 4095 - 30,
+        kp * 500 / 4095,
+        kd * 5 / 4095,
+        torque * 20 / 4095 - 10,
+    )
+
+
 @seeded
 @given(st.binary(max_size=12) | st.binary(min_size=8, max_size=8))
 def test_any_can_payload_decodes_within_range_or_is_refused_for_its_length(data):
     feedback = damiao.decode_feedback(data, RANGES)
-    for decoded in feedback, damiao.decode_command(data, RANGES), damiao.decode_register(data):
+    for decoded in feedback, damiao.decode_register(data):
         assert (decoded is None) == (len(data) != 8)
     if feedback:
         assert all(abs(value) <= most for value, most in zip(feedback[2:5], RANGES, strict=True))
@@ -107,7 +121,7 @@ def test_any_can_payload_decodes_within_range_or_is_refused_for_its_length(data)
 @seeded
 @given(st.builds(damiao.Setpoint, numbers, numbers, numbers, numbers, numbers))
 def test_a_damiao_setpoint_is_clamped_and_arrives_within_a_step(setpoint):
-    arrived = damiao.decode_command(damiao.encode_setpoint(setpoint, RANGES), RANGES)
+    arrived = as_the_maker_reads(damiao.encode_setpoint(setpoint, RANGES))
     bounds = [(-12.5, 12.5), (-30, 30), (0, 500), (0, 5), (-10, 10)]
     for sent, got, (low, high) in zip(setpoint, arrived, bounds, strict=True):
         assert got == pytest.approx(min(max(sent, low), high), abs=1.001 * (high - low) / 4095)
@@ -116,10 +130,33 @@ def test_a_damiao_setpoint_is_clamped_and_arrives_within_a_step(setpoint):
 @pytest.mark.parametrize("code", range(0xFFB, 0xFFF))
 def test_no_damiao_setpoint_spells_a_special_command(code):
     setpoint = damiao.Setpoint(12.5, 30, 500, 5, -10 + (code + 0.5) * 20 / 4095)
-    arrived = damiao.decode_command(damiao.encode_setpoint(setpoint, RANGES), RANGES)
-    assert arrived == pytest.approx(setpoint, abs=0.025)
+    data = damiao.encode_setpoint(setpoint, RANGES)
+    assert data[7] == 0xFA
+    assert as_the_maker_reads(data) == pytest.approx(setpoint, abs=0.025)
 
 
 def test_nan_is_never_packed():
     with pytest.raises(ValueError, match="NaN"):
         damiao.encode_setpoint(damiao.Setpoint(torque=float("nan")), RANGES)
+
+
+@seeded
+@given(st.integers(0, 2**29 - 1), st.binary(max_size=12) | st.binary(min_size=8, max_size=8))
+def test_any_can_frame_is_a_robstride_reply_within_range_or_none(can_id, data):
+    ranges = robstride.Ranges(12.57, 44, 500, 5, 17)
+    for kind in (0, 2, 17, 21, 24, can_id >> 24):
+        reply = robstride.decode(CanFrame(kind << 24 | can_id & 0xFFFFFF, data, extended=True), ranges)
+        assert reply is None or len(data) == 8
+        if isinstance(reply, robstride.Feedback):
+            assert all(abs(value) <= most for value, most in zip(reply[2:5], (12.57, 44, 17), strict=True))
+
+
+@seeded
+@given(
+    st.lists(st.binary(max_size=20) | st.sampled_from([b"\xaa", b"\xaa\x11", b"\x55"])), st.integers(0, 48)
+)
+def test_the_dongle_s_stream_is_in_step_again_soon_after_any_bytes(pieces, cut):
+    good = bytes.fromhex("AA 11 08 11000000 11 7F FF 7F F7 FF 1E 1E 55") * 3
+    decoder = damiao_dongle.Decoder()
+    found = [packet for piece in (*pieces, good[:cut], good[cut:]) for packet in decoder.feed(piece)]
+    assert [packet.frame for packet in found[-2:]] == [CanFrame(0x11, good[7:15])] * 2

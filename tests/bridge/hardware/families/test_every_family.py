@@ -1,4 +1,4 @@
-"""What the three makers' drivers must all do, each against its emulated servos."""
+"""What the makers' drivers must all do, each against its emulated servos."""
 
 import numpy as np
 import pytest
@@ -9,9 +9,14 @@ from armbridge_protocol.dynamixel import table as x_series
 from armbridge_urdf.errors import InputError
 from tests.bridge.hardware.families.bench import Bench, setup_for
 
-MODELS = {"dynamixel": "XM430-W350", "feetech": "STS3215", "damiao": "DM4310"}
-OTHER_MODELS = {"dynamixel": "XM540-W270", "feetech": "STS3250", "damiao": "DM4340"}
+MODELS = {"dynamixel": "XM430-W350", "feetech": "STS3215", "damiao": "DM4310", "robstride": "RS00"}
+OTHER_MODELS = {"dynamixel": "XM540-W270", "feetech": "STS3250", "damiao": "DM4340", "robstride": "RS03"}
 POSE = np.array([0.3, -1.2, 2.0, -0.1])
+
+
+def turned(bench):
+    """A RobStride motor wakes up between 0 and 2 pi."""
+    return 2 * np.pi * (POSE < 0) * (bench.family.name == "robstride")
 
 
 @pytest.fixture(params=MODELS)
@@ -27,7 +32,7 @@ def bench(driver):
 def test_motion_is_read_in_radians_without_powering_anything(bench):
     bench.rig.position[:], bench.rig.velocity[:] = -POSE, POSE
     values = bench.read()
-    assert values[Q] == pytest.approx(-POSE, abs=1e-3)
+    assert values[Q] == pytest.approx(-POSE + turned(bench), abs=1e-3)
     assert values[QD] == pytest.approx(POSE, abs=0.04)
     assert values[TEMPERATURE] == pytest.approx(30)
     assert bench.rig.on == bench.feedback.powered == [False] * 4
@@ -95,7 +100,7 @@ def test_a_reply_that_came_too_late_is_not_taken_for_the_next(bench):
     bench.read()
     bench.wait(0.04)
     bench.rig.position[:] = -POSE
-    assert bench.read()[Q] == pytest.approx(-POSE, abs=1e-3)
+    assert bench.read()[Q] == pytest.approx(-POSE + turned(bench), abs=1e-3)
 
 
 def test_a_noisy_bus_is_retried_and_counted_and_never_misread(driver):
@@ -103,7 +108,7 @@ def test_a_noisy_bus_is_retried_and_counted_and_never_misread(driver):
     bench.connect().enable()
     for _ in range(150):
         bench.run(0.01)
-        assert bench.feedback.values[Q] == pytest.approx(POSE, abs=1e-3)
+        assert bench.feedback.values[Q] == pytest.approx(POSE + turned(bench), abs=1e-3)
         assert (bench.clock.now() - bench.feedback.values[AGE]).max() < 0.1
     assert bench.feedback.errors == {}
     assert min(bench.link.health.corrupt, bench.link.health.retries) > 5
@@ -117,16 +122,16 @@ def test_a_rebooted_servo_is_found_off_and_left_off(bench):
 
 
 def test_a_servo_that_overheats_says_so(bench):
-    bench.enable().rig.temperature[2] = 105
+    bench.enable().rig.temperature[2] = 150
     bench.run(0.15)
     assert list(bench.feedback.errors) == [2]
     assert "is overheated" in bench.feedback.errors[2]
-    assert bench.feedback.values[TEMPERATURE, 2] == 105
+    assert bench.feedback.values[TEMPERATURE, 2] == 150
     assert not bench.feedback.powered[2]
 
 
 def test_if_one_servo_will_not_enable_the_others_are_switched_off_again(bench):
-    bench.rig.temperature[2] = 105
+    bench.rig.temperature[2] = 150
     bench.wait(0.01)
     with pytest.raises(BusError, match="joint3"):
         bench.enable()
@@ -158,6 +163,7 @@ def test_the_roll_call_finds_strangers_and_those_listed_after_a_missing_servo(dr
         ("feetech", {}, {}, 892),
         ("damiao", {"bitrate": 250_000}, {}, 154),
         ("damiao", {}, {}, 617),
+        ("robstride", {}, {}, 521),
         ("damiao", {"data_bitrate": 5_000_000}, {}, 1493),
     ],
 )

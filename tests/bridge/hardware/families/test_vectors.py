@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from armbridge_protocol import damiao
+from armbridge_protocol import damiao, robstride
+from armbridge_protocol.can_frame import CanFrame
 from armbridge_protocol.control_table import Item, span
 from armbridge_protocol.dynamixel import packets as dynamixel
 from armbridge_protocol.dynamixel import table as x_series
 from armbridge_protocol.feetech import packets as feetech
 from armbridge_protocol.feetech import table as sts
+from armbridge_protocol.mit import Setpoint
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
 
@@ -138,7 +140,6 @@ def test_damiao_requests_match_the_makers_bytes(name, fields, data):
         assert damiao.encode_setpoint(setpoint, ranges_of(fields)) == data
     elif name.upper() in damiao.Special.__members__:
         assert damiao.encode_special(damiao.Special[name.upper()]) == data
-        assert damiao.decode_command(data, damiao.Ranges(12.5, 30, 10)) is damiao.Special[name.upper()]
     else:
         operation = damiao.Operation[name.split("_")[0].upper()]
         message = damiao.RegisterMessage(1, operation, fields.get("register", 0), fields.get("value", 0))
@@ -154,3 +155,30 @@ def test_damiao_replies_mean_what_the_makers_decoder_says(name, fields, data):
     keys = ("motor_id", "status", "position", "velocity", "torque", "t_mos", "t_rotor")
     expected = [fields[key] for key in keys]
     assert damiao.decode_feedback(data, ranges_of(fields)) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("vector", VECTORS["robstride"], ids=lambda vector: vector["name"])
+def test_robstride_frames_match_the_makers(vector):
+    """The maker's sample code is a count off its manual's formula in one of them; we follow the manual."""
+    fields, written = vector["fields"], vector.get("manual_formula", vector)
+    frame = CanFrame(int(written["can_id"], 16), bytes.fromhex(written["hex"]), extended=True)
+    motor = fields["motor_id"]
+    ranges = robstride.Ranges(*(fields.get(key) for key in ("pmax", "vmax", "kp_max", "kd_max", "tmax")))
+    if vector["direction"] == "host_to_device":
+        build = {
+            1: lambda: robstride.setpoint(motor, Setpoint(*map(fields.get, Setpoint._fields)), ranges),
+            3: lambda: robstride.enable(motor),
+            4: lambda: robstride.stop(motor, clear_faults="clear" in fields),
+            17: lambda: robstride.read(motor, fields["index"]),
+            18: lambda: robstride.write(motor, fields["index"], fields["value"]),
+        }
+        assert build[fields["type"]]() == frame
+        return
+    keys = {
+        2: ("state", "fault_bits", "position", "velocity", "torque", "temperature"),
+        17: ("index", "value"),
+        21: ("fault", "warning"),
+    }
+    assert robstride.sender(frame) == motor
+    expected = [fields[key] for key in keys[fields["type"]]]
+    assert robstride.decode(frame, ranges) == pytest.approx(expected, abs=0.0015)  # a count of speed

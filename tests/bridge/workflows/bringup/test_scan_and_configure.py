@@ -21,6 +21,7 @@ MODELS = {
     "dynamixel": ["XM430-W350", "XL330-M288"],
     "feetech": ["STS3215-12V", "STS3250"],
     "damiao": ["DM4310", "DM10010"],
+    "robstride": ["RS00", "EL05"],
 }
 ONE_MEGABIT = Bitrates(1_000_000)
 
@@ -53,6 +54,8 @@ def settings_in(bench):
         ("feetech", [101, 253], ONE_MEGABIT),
         ("feetech", [1, 2], Bitrates(128_000)),
         ("damiao", [1, 15], Bitrates(250_000)),
+        ("robstride", [1, 127], ONE_MEGABIT),
+        ("robstride", [2, 3], Bitrates(250_000)),
         ("damiao", [2, 3], Bitrates(1_000_000, 5_000_000)),
     ],
 )
@@ -107,6 +110,7 @@ def test_servos_that_share_an_id_show_as_garbled_and_block_a_blind_write(driver)
     [
         ("dynamixel", 3_000_000, Bitrates(3_000_000)),
         ("feetech", 500_000, Bitrates(500_000)),
+        ("robstride", 125_000, Bitrates(125_000)),
         ("damiao", 5_000_000, Bitrates(1_000_000, 5_000_000)),
     ],
 )
