@@ -1,13 +1,13 @@
 """Seeded runs of the supervisor on every driver, each with one fault of the bus, a servo or the host.
 
-    python -m benchmarks.faults [RUNS [FIRST_SEED]]
+    python -m benchmarks.faults [RUNS [FIRST_SEED [DRIVER...]]]
 
 A program raises the arm, waits and closes. It is scripted on a stepped clock, and talks to the code that
 the supervisor's process runs; `host_faults.py` does the same to real processes. The judge is the emulated
 arm's own motion, until two seconds after the host has let go:
 
     recovered   the move was finished, and the arm lies parked with its motors off
-    parked      the run was stopped, and the arm lies parked with its motors off
+    parked      the run was stopped, and the arm lies parked with its motors off, but for any that is cut off
     held        every motor holds, and the arm stands where it was left
     fell        a motor went limp with the arm off its stand, whether or not friction then held the joint
 
@@ -44,7 +44,8 @@ from benchmarks.servo_arms import servo_arm
 
 RUNS = 2000
 OUTCOMES = ("recovered", "parked", "held", "fell")
-UNATTENDED = "damiao, no timeout"
+NO_TIMEOUT = ", no timeout"
+UNATTENDED = (f"damiao{NO_TIMEOUT}", f"robstride{NO_TIMEOUT}")
 # stall: the program does not run, as in a collection or at a breakpoint. freeze: nothing on the host runs.
 HOST_KINDS = ("stall", "kill", "exception", "ctrl-c", "garbage", "freeze")
 UNPREVENTABLE = (
@@ -188,7 +189,7 @@ class Program:
 
     def __init__(self, arm: Arm, case: Case, clock: Witness, backend: SteppedEmulation) -> None:
         self._arm, self._case, self._clock, self._backend = arm, case, clock, backend
-        takes_bare_torque = not backend.modes.position_only.any() and case.driver != UNATTENDED
+        takes_bare_torque = not backend.modes.position_only.any() and case.driver not in UNATTENDED
         self._controller = (ComputedTorque if case.own and takes_bare_torque else Impedance)(arm.model)
         self._random = np.random.default_rng(case.motor)
         self._outbox: deque[tuple[float, object]] = deque()
@@ -272,7 +273,7 @@ class Program:
 
 def run(case: Case, seed: int) -> Result:
     arm = servo_arm(case.driver.partition(",")[0]).changed(emulator={"seed": seed})
-    arm = arm.changed(bus={"watchdog": 0}) if case.driver == UNATTENDED else arm
+    arm = arm.changed(bus={"watchdog": 0}) if case.driver in UNATTENDED else arm
     clock = Witness(arm, case)
     backend = clock.backend = SteppedEmulation(arm, clock, arm.home)
     program = Program(arm, case, clock, backend)
@@ -336,9 +337,9 @@ def _cause_of_fall(case: Case, since: float, motor: int, watchdog: float) -> str
     return UNPREVENTABLE[2] if is_watchdogs and case.kind == "freeze" else None
 
 
-def main(runs: int = RUNS, first_seed: int = 0) -> int:
+def main(runs: int = RUNS, first_seed: int = 0, *only: str) -> int:
     logging.getLogger("armbridge").setLevel(logging.CRITICAL)
-    drivers = (*DRIVERS, UNATTENDED)
+    drivers = [each for each in (*DRIVERS, *UNATTENDED) if not only or each.removesuffix(NO_TIMEOUT) in only]
     pairs = [(driver, kind) for driver in drivers for kind in kinds_for(driver)]
     counts: Counter[tuple[str, str]] = Counter()
     for seed in range(first_seed, first_seed + runs):
@@ -355,9 +356,9 @@ def main(runs: int = RUNS, first_seed: int = 0) -> int:
                 flush=True,
             )
     columns = (*OUTCOMES, "FAILED")
-    print(f"{runs} runs".ljust(20) + "".join(f"{column:>11}" for column in columns))
+    print(f"{runs} runs".ljust(22) + "".join(f"{column:>11}" for column in columns))
     for driver in drivers:
-        print(driver.ljust(20) + "".join(f"{counts[driver, column]:>11}" for column in columns))
+        print(driver.ljust(22) + "".join(f"{counts[driver, column]:>11}" for column in columns))
     for cause in UNPREVENTABLE:
         falls = {driver: counts[driver, cause] for driver in drivers if counts[driver, cause]}
         print(f"{cause}: {sum(falls.values())} {falls}; over {_MOVED} rad in {counts['moved', cause]}")
@@ -365,4 +366,4 @@ def main(runs: int = RUNS, first_seed: int = 0) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:3])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))

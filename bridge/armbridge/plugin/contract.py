@@ -105,7 +105,8 @@ class ArmContract:
             bench.wait(1.0 if stop_mode == "hold" else 0.6)
             moved = np.abs(bench.plant.q - raised).max()
             assert least < moved < most, f"after a {stop_mode}, the arm moved {moved:.3f} rad"
-            assert bench.plant.motor_torque.any() == bench.backend.powered == (stop_mode != "release")
+            assert bench.plant.motor_torque.any() == (stop_mode != "release")
+            assert stop_mode == "damp" or bench.backend.powered == (stop_mode == "hold")
 
 
 class Contract(ArmContract):

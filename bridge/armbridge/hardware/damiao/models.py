@@ -7,7 +7,7 @@ are estimates.
 from dataclasses import dataclass
 
 from armbridge.hardware.family import MotorModel
-from armbridge.hardware.mit.driver import table_row
+from armbridge.hardware.mit.models import Estimates, table_row
 from armbridge_protocol.damiao import MOST_KD, MOST_KP, Ranges
 
 
@@ -19,27 +19,27 @@ class Model:
     rated_torque: float
     peak_torque: float
     ranges: Ranges
-    speed: float
-    rotor_inertia: float
-    coulomb: float
-    viscous: float
+    estimates: Estimates
     has_fd: bool = True
 
     def as_motor(self) -> MotorModel:
-        estimates = self.speed, self.rotor_inertia, self.coulomb, self.viscous
-        return table_row(self.rated_torque, self.peak_torque, MOST_KP, MOST_KD, *estimates)
+        return table_row(self.rated_torque, self.peak_torque, MOST_KP, MOST_KD, self.estimates)
 
 
 MODELS = {
-    "DM3507": Model(7, 0.8, 3, Ranges(12.566, 50, 5), 10.0, 0.0004, 0.02, 0.002),
-    "DM4310": Model(10, 3, 7, Ranges(12.5, 30, 10), 10.0, 0.0018, 0.06, 0.005),
-    "DM4340": Model(40, 9, 27, Ranges(12.5, 8, 28), 3.8, 0.032, 0.3, 0.08),
-    "DM6006": Model(6, 4, 11, Ranges(12.5, 45, 20), 10.0, 0.002, 0.08, 0.005, has_fd=False),
-    "DM6248": Model(48, 30, 97, Ranges(12.566, 20, 120), 4.2, 0.15, 1.0, 0.2),
-    "DM8006": Model(6, 8, 20, Ranges(12.5, 45, 40), 10.0, 0.004, 0.12, 0.01, has_fd=False),
-    "DM8009": Model(9, 20, 40, Ranges(12.5, 45, 54), 10.0, 0.016, 0.25, 0.03),
-    "DM10010": Model(10, 40, 150, Ranges(12.5, 20, 200), 5.0, 0.06, 0.6, 0.08),
-    "DM10010L": Model(10, 40, 120, Ranges(12.5, 25, 200), 5.0, 0.055, 0.6, 0.08),
+    "DM3507": Model(7, 0.8, 3, Ranges(12.566, 50, 5), estimates=Estimates(10.0, 0.0004, 0.02, 0.002)),
+    "DM4310": Model(10, 3, 7, Ranges(12.5, 30, 10), estimates=Estimates(10.0, 0.0018, 0.06, 0.005)),
+    "DM4340": Model(40, 9, 27, Ranges(12.5, 8, 28), estimates=Estimates(3.8, 0.032, 0.3, 0.08)),
+    "DM6006": Model(
+        6, 4, 11, Ranges(12.5, 45, 20), estimates=Estimates(10.0, 0.002, 0.08, 0.005), has_fd=False
+    ),
+    "DM6248": Model(48, 30, 97, Ranges(12.566, 20, 120), estimates=Estimates(4.2, 0.15, 1.0, 0.2)),
+    "DM8006": Model(
+        6, 8, 20, Ranges(12.5, 45, 40), estimates=Estimates(10.0, 0.004, 0.12, 0.01), has_fd=False
+    ),
+    "DM8009": Model(9, 20, 40, Ranges(12.5, 45, 54), estimates=Estimates(10.0, 0.016, 0.25, 0.03)),
+    "DM10010": Model(10, 40, 150, Ranges(12.5, 20, 200), estimates=Estimates(5.0, 0.06, 0.6, 0.08)),
+    "DM10010L": Model(10, 40, 120, Ranges(12.5, 25, 200), estimates=Estimates(5.0, 0.055, 0.6, 0.08)),
 }
 
 

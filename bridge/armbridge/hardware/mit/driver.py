@@ -15,7 +15,7 @@ import numpy as np
 from armbridge.errors import BusError
 from armbridge.hardware.backend import Modes, StopMode
 from armbridge.hardware.buses.links import CanLink
-from armbridge.hardware.family import Feedback, Motor, MotorModel, Setup
+from armbridge.hardware.family import Feedback, Motor, Setup
 from armbridge.hardware.mit.bus import MitBus, Sample
 from armbridge.logs.ticks import AGE, EFFORT, QD, TEMPERATURE, TORQUE, Q
 from armbridge_controllers.arrays import Array
@@ -34,19 +34,6 @@ class Bounds(NamedTuple):
     position: float
     kp: float
     kd: float
-
-
-def table_row(rated: float, peak: float, most_kp: float, most_kd: float, *estimates: float) -> MotorModel:
-    """`estimates` are the speed, rotor inertia, dry and viscous friction.
-
-    The effort limit lies halfway from rated to peak: an arm at full reach needs more than rated. Stiffness
-    and damping are our choice of gains for a joint that is set to position mode.
-    """
-    speed, inertia, coulomb, viscous = estimates
-    stiffness, damping = min(10 * rated, most_kp), min(rated / 2, most_kd)
-    return MotorModel(
-        (rated + peak) / 2, speed, inertia, coulomb, viscous, stiffness=stiffness, damping=damping
-    )
 
 
 class MitDriver(ABC, Generic[BusT]):

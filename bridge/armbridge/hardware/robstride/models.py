@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import pi
 
 from armbridge.hardware.family import MotorModel
-from armbridge.hardware.mit.driver import table_row
+from armbridge.hardware.mit.models import Estimates, table_row
 from armbridge_protocol.robstride import Ranges
 
 Version = tuple[int, ...]
@@ -28,16 +28,14 @@ class Model:
     line: Version
     rated_torque: float
     ranges: Ranges
-    speed: float
-    rotor_inertia: float
-    coulomb: float
-    viscous: float
+    estimates: Estimates
     narrow_until: Version = ()
     true_gains_from: Version = ()
 
     def as_motor(self) -> MotorModel:
-        estimates = self.speed, self.rotor_inertia, self.coulomb, self.viscous
-        return table_row(self.rated_torque, self.ranges.torque, self.ranges.kp, self.ranges.kd, *estimates)
+        return table_row(
+            self.rated_torque, self.ranges.torque, self.ranges.kp, self.ranges.kd, self.estimates
+        )
 
     def ranges_with(self, firmware: Version | None) -> Ranges:
         """What the codes really stand for. Unknown firmware is taken to be recent."""
@@ -54,14 +52,46 @@ def _ranges(velocity: float, torque: float, kp: float, kd: float) -> Ranges:
 
 
 MODELS = {
-    "RS00": Model((0, 0), 5, _ranges(33, 14, 500, 5), 10.0, 0.001, 0.1, 0.005, (0, 0, 2, 6)),
-    "RS01": Model((0, 1), 6, _ranges(44, 17, 500, 5), 10.0, 0.004, 0.12, 0.01, (0, 1, 2, 1), (0, 1, 3, 4)),
-    "RS02": Model((0, 2), 6, _ranges(44, 17, 500, 5), 10.0, 0.004, 0.12, 0.01, (0, 2, 2, 11), (0, 2, 3, 6)),
-    "RS03": Model((0, 3), 20, _ranges(20, 60, 5000, 100), 10.0, 0.02, 0.3, 0.03, (0, 3, 0, 5)),
-    "RS04": Model((0, 4), 40, _ranges(15, 120, 5000, 100), 7.5, 0.04, 0.5, 0.06, (0, 4, 0, 5)),
-    "RS05": Model((0, 5), 1.6, _ranges(50, 5.5, 500, 5), 10.0, 0.0007, 0.04, 0.003),
-    "RS06": Model((0, 6), 11, _ranges(50, 36, 5000, 100), 10.0, 0.012, 0.2, 0.02),
-    "EL05": Model((10, 5), 1.8, _ranges(50, 6, 500, 5), 10.0, 0.001, 0.05, 0.003),
+    "RS00": Model(
+        (0, 0),
+        5,
+        _ranges(33, 14, 500, 5),
+        estimates=Estimates(10.0, 0.001, 0.1, 0.005),
+        narrow_until=(0, 0, 2, 6),
+    ),
+    "RS01": Model(
+        (0, 1),
+        6,
+        _ranges(44, 17, 500, 5),
+        estimates=Estimates(10.0, 0.004, 0.12, 0.01),
+        narrow_until=(0, 1, 2, 1),
+        true_gains_from=(0, 1, 3, 4),
+    ),
+    "RS02": Model(
+        (0, 2),
+        6,
+        _ranges(44, 17, 500, 5),
+        estimates=Estimates(10.0, 0.004, 0.12, 0.01),
+        narrow_until=(0, 2, 2, 11),
+        true_gains_from=(0, 2, 3, 6),
+    ),
+    "RS03": Model(
+        (0, 3),
+        20,
+        _ranges(20, 60, 5000, 100),
+        estimates=Estimates(10.0, 0.02, 0.3, 0.03),
+        narrow_until=(0, 3, 0, 5),
+    ),
+    "RS04": Model(
+        (0, 4),
+        40,
+        _ranges(15, 120, 5000, 100),
+        estimates=Estimates(7.5, 0.04, 0.5, 0.06),
+        narrow_until=(0, 4, 0, 5),
+    ),
+    "RS05": Model((0, 5), 1.6, _ranges(50, 5.5, 500, 5), estimates=Estimates(10.0, 0.0007, 0.04, 0.003)),
+    "RS06": Model((0, 6), 11, _ranges(50, 36, 5000, 100), estimates=Estimates(10.0, 0.012, 0.2, 0.02)),
+    "EL05": Model((10, 5), 1.8, _ranges(50, 6, 500, 5), estimates=Estimates(10.0, 0.001, 0.05, 0.003)),
 }
 
 
