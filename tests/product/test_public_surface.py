@@ -15,7 +15,7 @@ FLAGS = {
     "demo": "out force json",
     "check": "json",
     "init": "driver out motor calibrated force json",
-    "scan": "port driver bitrate all-ids json",
+    "scan": "port driver bitrate all-ids report force json",
     "configure": "port driver id bitrate all-ids new-id new-bitrate return-delay new-reply-id yes json",
     "calibrate": "port pose lerobot view no-view out force json",
     "emulate": "start hand map fault seed every json",

@@ -54,7 +54,7 @@ EpisodeOption = Annotated[
 ]
 DriverOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="feetech, dynamixel, damiao, native or native-can. Default: try each."),
+    typer.Option(metavar="NAME", help="The servo family, as in `init`. Default: try each."),
 ]
 BitrateOption = Annotated[
     int | None,

@@ -12,6 +12,7 @@ from armbridge.config.section import NonNegative, Positive, Section, Triple
 FORMAT = 1
 MOST_RATE = 10_000.0
 _LEAST_WATCHDOG = 0.02  # s
+_KEEP_SETPOINT = ("damiao", "robstride")  # with their timeout off
 
 StopPolicy = Literal["park", "hold", "damp", "release"]
 Trip = Literal["velocity", "tracking", "collision"]
@@ -46,10 +47,10 @@ class BusSection(Section):
 
     @model_validator(mode="after")
     def _has_a_watchdog(self) -> Self:
-        if 0 < self.watchdog < _LEAST_WATCHDOG or (self.watchdog == 0 and self.driver != "damiao"):
+        if 0 < self.watchdog < _LEAST_WATCHDOG or (self.watchdog == 0 and self.driver not in _KEEP_SETPOINT):
             raise ValueError(
                 f"watchdog = {self.watchdog:g}; it must be {_LEAST_WATCHDOG:g} s or more. "
-                "Only damiao motors may run with 0, which turns their timeout off"
+                "Only damiao and robstride motors may run with 0, which turns their timeout off"
             )
         return self
 

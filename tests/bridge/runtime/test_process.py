@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def slow(driver, **keys):
     return servo_arm(driver).changed(rate=100, **keys)
 
 
-@pytest.mark.parametrize(("driver", "death"), list(zip(DRIVERS, host_faults.DEATHS, strict=True)))
+@pytest.mark.parametrize(("driver", "death"), list(zip(DRIVERS, cycle(host_faults.DEATHS))))
 def test_a_raised_arm_is_held_while_the_program_cannot_run_and_parked_when_it_dies(tmp_path, driver, death):
     arm = slow(driver)
     with emulated(arm, tmp_path) as served, closing(Program(served)) as program:

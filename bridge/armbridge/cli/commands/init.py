@@ -13,7 +13,10 @@ from armbridge.cli.output import say, warn
 def command(
     urdf: Annotated[str, typer.Argument(metavar="URDF", help="A .urdf or .xacro file.", show_default=False)],
     driver: Annotated[
-        str, typer.Option(metavar="NAME", help="native, native-can, dynamixel, feetech or damiao.")
+        str,
+        typer.Option(
+            metavar="NAME", help="native, native-can, dynamixel, feetech, damiao, robstride, or a plug-in's."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .toml arm file to write.")],
     motor: Annotated[

@@ -1,10 +1,12 @@
 """ROBOTIS Dynamixel X series, Protocol 2.0."""
 
 from armbridge.hardware.chain.driver import default_rate
-from armbridge.hardware.dynamixel.bus import configure, find
+from armbridge.hardware.chain.dump import dump
+from armbridge.hardware.dynamixel.bus import DynamixelChain, configure, find
 from armbridge.hardware.dynamixel.driver import DynamixelDriver
 from armbridge.hardware.dynamixel.models import MODELS
 from armbridge.hardware.family import SerialFamily
+from armbridge_protocol.dynamixel import table
 from armbridge_protocol.dynamixel.packets import IDS
 
 FAMILY = SerialFamily(
@@ -18,4 +20,5 @@ FAMILY = SerialFamily(
     driver=DynamixelDriver,
     find=find,
     configure=configure,
+    registers=lambda link, servo: dump(DynamixelChain(link, {}), servo.id, table),
 )

@@ -1,10 +1,12 @@
 """Feetech STS servos, as in the SO-100 and SO-101."""
 
 from armbridge.hardware.chain.driver import default_rate
+from armbridge.hardware.chain.dump import dump
 from armbridge.hardware.family import SerialFamily
-from armbridge.hardware.feetech.bus import configure, find
+from armbridge.hardware.feetech.bus import FeetechChain, configure, find
 from armbridge.hardware.feetech.driver import FeetechDriver
 from armbridge.hardware.feetech.models import MODELS
+from armbridge_protocol.feetech import table
 from armbridge_protocol.feetech.packets import IDS
 from armbridge_protocol.feetech.table import BITRATES
 
@@ -19,4 +21,5 @@ FAMILY = SerialFamily(
     driver=FeetechDriver,
     find=find,
     configure=configure,
+    registers=lambda link, servo: dump(FeetechChain(link, {}), servo.id, table),
 )

@@ -4,7 +4,7 @@ from armbridge.hardware.buses.links import byte_time
 from armbridge.hardware.family import CanFamily, MotorModel, SerialFamily
 from armbridge.hardware.native.channel import RECORD_BITS_ON_CAN, CanChannel, SerialChannel
 from armbridge.hardware.native.driver import NativeDriver
-from armbridge.hardware.native.requests import find
+from armbridge.hardware.native.requests import describe, find
 from armbridge_protocol.native import RECORD_SIZE
 
 _SERIAL_BITRATE = 2_000_000
@@ -31,6 +31,7 @@ FAMILY = SerialFamily(
     ids=range(1, 256),
     rotary=False,
     half_duplex=False,
+    registers=lambda link, joint: describe(SerialChannel(link), joint),
     default_rate=lambda joints: _default_rate(joints, byte_time(RECORD_SIZE + 1, _SERIAL_BITRATE)),
     driver=lambda link, setup: NativeDriver(SerialChannel(link), setup),
     find=lambda link, ids: find(SerialChannel(link)),
@@ -47,4 +48,5 @@ CAN_FAMILY = CanFamily(
     default_rate=lambda joints: _default_rate(joints, RECORD_BITS_ON_CAN / _CAN_BITRATE),
     driver=lambda link, setup: NativeDriver(CanChannel(link), setup),
     find=lambda link, ids: find(CanChannel(link)),
+    registers=lambda link, joint: describe(CanChannel(link), joint),
 )

@@ -49,6 +49,11 @@ def find(channel: Channel) -> list[Found]:
     return [Found(joint, "generic", f"protocol {infos[joint].version}") for joint in sorted(infos)]
 
 
+def describe(channel: Channel, joint: Found) -> dict[str, object]:
+    info = greet(channel, [joint.id], boot_time=0.0).get(joint.id)
+    return info._asdict() if info else {}
+
+
 def ask(
     channel: Channel, kind: Kind, sequence: int, tag: int, data: Mapping[int, Sequence[float]]
 ) -> dict[int, int]:

@@ -17,7 +17,6 @@ from armbridge.sim.devices.registry import device_of
 from armbridge.sim.emulation.adapter import Adapter
 from armbridge.sim.emulation.device import ROOM_TEMPERATURE, Rig
 from armbridge.sim.emulation.faults import InjectedFault, parse_fault
-from armbridge_protocol import slcan
 from armbridge_protocol.can_frame import CanFrame, frame_time
 
 LONGEST_STEP = 0.004
@@ -46,10 +45,10 @@ class Emulator:
         self.device: Any = device_of(family, self.rig, setup)
         self.unplugged = False
         self._physics = physics
-        self._adapter = Adapter() if isinstance(family, CanFamily) else None
+        self.adapter = Adapter() if isinstance(family, CanFamily) else None
         self._half_duplex = isinstance(family, CanFamily) or family.half_duplex
         self._random = random.Random(seed)
-        self._faults = [parse_fault(each, setup.motors, can=self._adapter is not None) for each in faults]
+        self._faults = [parse_fault(each, setup.motors, can=self.adapter is not None) for each in faults]
         self._active: dict[str, InjectedFault] = {}
         self._origin: float | None = None
         self._first_byte_at = inf
@@ -67,7 +66,7 @@ class Emulator:
 
     def inject(self, written: str) -> None:
         """Add a fault whose times count from the present."""
-        fault = parse_fault(written, self.setup.motors, can=self._adapter is not None)
+        fault = parse_fault(written, self.setup.motors, can=self.adapter is not None)
         self._faults.append(fault.later(max(0.0, self._time - self._first_byte_at)))
 
     def send(self, data: bytes, bitrate: int, now: float) -> None:
@@ -75,9 +74,9 @@ class Emulator:
         self._first_byte_at = min(self._first_byte_at, now)
         if self._faults:
             self.advance(now)
-        if self._adapter:
-            self._queue(now, self._adapter.take(data))
-            self._transmit_frames(self._adapter, now)
+        if self.adapter:
+            self._queue(now, self.adapter.take(data, bitrate))
+            self._transmit_frames(self.adapter, now)
         elif self._requests_end - now < _MOST_BACKLOG:
             self._transmit_bytes(data, bitrate, now)
 
@@ -91,8 +90,8 @@ class Emulator:
     def advance(self, now: float) -> None:
         """Let the arm move and the watchdogs run until `now`, and a jam that has ended clear."""
         self._run_to(now)
-        if self._adapter and self._adapter.queue:
-            self._transmit_frames(self._adapter, now)
+        if self.adapter and self.adapter.queue:
+            self._transmit_frames(self.adapter, now)
 
     def _run_to(self, now: float) -> None:
         if self._origin is None:
@@ -130,19 +129,25 @@ class Emulator:
         self._queue(self._replies_end, answer)
 
     def _transmit_frames(self, adapter: Adapter, now: float) -> None:
-        """A damaged frame fails its CRC and is never seen, so a damaged reply shows as a spoilt line."""
+        """A damaged frame fails its CRC and is never seen, so a damaged reply shows as a spoilt line.
+
+        With the cable pulled nobody acknowledges a frame, so it waits in the adapter, as in a jam.
+        """
         answer = b""
-        while adapter.queue and "jam" not in self._active and self._requests_end - now < _MOST_BACKLOG:
+        while (
+            adapter.can_transmit
+            and self._active.keys().isdisjoint(("jam", "cable"))
+            and self._requests_end - now < _MOST_BACKLOG
+        ):
             frame: CanFrame = adapter.queue.popleft()
-            rates = adapter.bitrate, adapter.data_bitrate
+            rates = adapter.bitrates
             arrival = self._carry_request(now, frame_time(frame, *rates))
             if self._is_lost() or self._happens("corrupt"):
                 continue
             for reply in self.device.receive(frame, *rates, arrival):
                 self._carry_reply(frame_time(reply, *rates))
                 if not self._is_lost():
-                    line = slcan.encode(reply)
-                    answer += line[:2] + b"\xff" + line[3:] if self._happens("corrupt") else line
+                    answer += adapter.pass_on(reply, spoilt=self._happens("corrupt"))
         self._queue(self._replies_end, answer)
 
     def _carry_request(self, now: float, seconds: float) -> float:
