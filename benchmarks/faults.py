@@ -45,7 +45,7 @@ from benchmarks.servo_arms import servo_arm
 RUNS = 2000
 OUTCOMES = ("recovered", "parked", "held", "fell")
 NO_TIMEOUT = ", no timeout"
-UNATTENDED = (f"damiao{NO_TIMEOUT}", f"robstride{NO_TIMEOUT}")
+UNATTENDED = f"damiao{NO_TIMEOUT}"
 # stall: the program does not run, as in a collection or at a breakpoint. freeze: nothing on the host runs.
 HOST_KINDS = ("stall", "kill", "exception", "ctrl-c", "garbage", "freeze")
 UNPREVENTABLE = (
@@ -189,7 +189,7 @@ class Program:
 
     def __init__(self, arm: Arm, case: Case, clock: Witness, backend: SteppedEmulation) -> None:
         self._arm, self._case, self._clock, self._backend = arm, case, clock, backend
-        takes_bare_torque = not backend.modes.position_only.any() and case.driver not in UNATTENDED
+        takes_bare_torque = not backend.modes.position_only.any() and NO_TIMEOUT not in case.driver
         self._controller = (ComputedTorque if case.own and takes_bare_torque else Impedance)(arm.model)
         self._random = np.random.default_rng(case.motor)
         self._outbox: deque[tuple[float, object]] = deque()
@@ -273,7 +273,7 @@ class Program:
 
 def run(case: Case, seed: int) -> Result:
     arm = servo_arm(case.driver.partition(",")[0]).changed(emulator={"seed": seed})
-    arm = arm.changed(bus={"watchdog": 0}) if case.driver in UNATTENDED else arm
+    arm = arm.changed(bus={"watchdog": 0}) if NO_TIMEOUT in case.driver else arm
     clock = Witness(arm, case)
     backend = clock.backend = SteppedEmulation(arm, clock, arm.home)
     program = Program(arm, case, clock, backend)
@@ -339,7 +339,11 @@ def _cause_of_fall(case: Case, since: float, motor: int, watchdog: float) -> str
 
 def main(runs: int = RUNS, first_seed: int = 0, *only: str) -> int:
     logging.getLogger("armbridge").setLevel(logging.CRITICAL)
-    drivers = [each for each in (*DRIVERS, *UNATTENDED) if not only or each.removesuffix(NO_TIMEOUT) in only]
+    drivers = [
+        each
+        for each in (*DRIVERS, UNATTENDED, f"robstride{NO_TIMEOUT}")
+        if not only or each.removesuffix(NO_TIMEOUT) in only
+    ]
     pairs = [(driver, kind) for driver in drivers for kind in kinds_for(driver)]
     counts: Counter[tuple[str, str]] = Counter()
     for seed in range(first_seed, first_seed + runs):

@@ -95,7 +95,7 @@ def test_a_late_reply_with_four_temperatures_is_not_taken_for_two_positions():
         ("robstride", "reboot"),
         ("dynamixel", "kill"),
         ("native-can", "garbage"),
-        (faults.UNATTENDED[0], "freeze"),
+        (faults.UNATTENDED, "freeze"),
     ],
 )
 def test_a_seeded_fault_run_ends_safely(driver, kind):
