@@ -1,51 +1,32 @@
-"""Text files as people save them: any byte-order mark, UTF-16 without one, Windows code pages, CRLF."""
+"""Text files as people save them: UTF-8, UTF-16 or UTF-32 with or without a mark, Windows-1252, CRLF."""
 
-import codecs
+from math import inf
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from armbridge_urdf.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Among all code pages, a file with one accent in it could be any. Latin-1 takes the bytes that others refuse.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
-def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a file's first bytes give away, or None if it is some 8-bit one."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[:200:2], head[1:200:2]
-    if odd and odd.count(0) > 0.7 * len(odd) and 0 not in even:
-        return "utf-16-le"
-    if even and even.count(0) > 0.7 * len(even) and 0 not in odd:
-        return "utf-16-be"
-    return None
-
-
-def decode(data: bytes) -> str:
-    """The text in `data`, with plain newlines and no byte-order mark."""
-    if encoding := marked_encoding(data):
-        text = data.decode(encoding, errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.lstrip("\ufeff").rstrip("\x1a\x00").replace("\r\n", "\n").replace("\r", "\n")
+def encoding_of(data: bytes) -> str:
+    """The codec for these bytes, which end on a whole character, and for the rest of their file."""
+    # Tags and numbers are no prose: none is too messy, no language is sought, and a declaration may be stale.
+    match = from_bytes(
+        data, threshold=inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False, language_threshold=inf
+    )[0]
+    return "utf_8_sig" if match.encoding in ("ascii", "utf_8") else match.encoding
 
 
 def read_text(path: Path, *, most_bytes: int) -> str:
-    """The text of a regular file of at most `most_bytes`."""
+    """The text of a regular file of at most `most_bytes`, with plain newlines and no byte-order mark."""
     try:
         if not path.is_file():
             raise InputError(f"{path}: {'is not a regular file' if path.exists() else 'no such file'}")
         if (size := path.stat().st_size) > most_bytes:
             raise InputError(f"{path}: is {size / 1e6:.1f} MB, over the limit of {most_bytes / 1e6:g} MB")
-        return decode(path.read_bytes())
+        return path.read_text(encoding_of(path.read_bytes())).lstrip("\ufeff").rstrip("\x1a\x00")
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from error

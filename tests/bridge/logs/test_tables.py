@@ -52,6 +52,12 @@ SAVED = {
     "aligned with blanks": "# " + text(delimiter=" ").replace(" ", "   "),
     "byte-order mark and CRLF": text().replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": text(delimiter="\t").encode("utf-16"),
+    "UTF-16 with no mark": text().encode("utf-16-be"),
+    "UTF-16 cut within a character": (text() + "0.6").encode("utf-16")[:-1],
+    "padded with zeros": (text().replace(",-", ",\u2212") + "\0" * 4096).encode(),
+    "a wide character at every place": text([*HEADER, "x"], [[*row, "肩" * 500] for row in ROWS]).replace(
+        ",-", ",\u2212"
+    ),
     "Windows code page": ("Prüfstand, 20 °C\n" + text()).encode("cp1252"),
     "title": "Run 7, time and effort\n2026-01-05\n\n" + text(),
     "blank rows": text().replace("\n", "\n\n,,,,,,,,\n"),

@@ -5,6 +5,7 @@ finds the row and column of whatever is wrong.
 """
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -19,13 +20,15 @@ from armbridge.logs.foreign.lists import spread
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
-from armbridge_urdf.text import marked_encoding
+from armbridge_urdf.text import encoding_of
 
 MOST_BYTES = 20 * 10**9
 MOST_LINE = 100_000
 
 _BLOCK = 2000
 _HEAD_LINES = 100
+# The start of a file that may be cut off anywhere, or padded with zeros.
+_WHOLE_CHARACTERS = re.compile(rb"\A(?:(?:....)*(?!\0{4})...[\0-\x7f])?", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +100,10 @@ def _open(path: Path) -> TextIO:
         head = file.read(2**16)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path}: is a spreadsheet or an archive; save or unpack it as CSV")
-    if (encoding := marked_encoding(head)) is None:
-        if head[:1024].rstrip(b"\x00").count(0) > 8 or head.startswith(b"\x00"):
-            raise InputError(f"{path}: is not a log: neither MCAP, a ROS bag, Parquet nor a text table")
-        encoding = "cp1252" if "\ufffd" in head.decode(errors="replace")[:-1] else "utf-8"
+    encoding = encoding_of(_WHOLE_CHARACTERS.findall(head)[0])
+    text = head[:1024].decode(encoding, errors="replace")
+    if text.rstrip("\x00").count("\x00") > 8 or text.startswith("\x00"):
+        raise InputError(f"{path}: is not a log: neither MCAP, a ROS bag, Parquet nor a text table")
     return path.open(encoding=encoding, errors="replace")
 
 
