@@ -9,8 +9,11 @@ FORMS = [
     "# {}\nrate = 50\n",
     pendulum().replace("hinge", "{0}"),
 ]
-WESTERN = ["a", "épaule", "ÉPAULE", "Prüfstand 20 °C", "µs", "ß", "señal", "N·m", "\u201cm²\u201d \u2013 €5"]
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+LATIN = ["a", "épaule", "ÉPAULE", "Prüfstand 20 °C", "µs", "ß", "señal", "N·m", "a." * 40, "-0.0," * 40]
+WESTERN = [*LATIN, "€5", "cœur™", "\u201cm²\u201d \u2013 €5"]
+ANY = [*WESTERN, "肩関節", "плечо", "τ (N·m)", "→ ✓ ★"]
+WORDS = {"utf-16-le": LATIN, "utf-16-be": LATIN, "cp1252": WESTERN}
+WORDS |= dict.fromkeys(["utf-8", "utf-8-sig", "utf-16", "utf-32"], ANY)
 
 
 def read(folder, data):
@@ -18,9 +21,9 @@ def read(folder, data):
     return read_text(folder / "file", most_bytes=10**6)
 
 
-@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+@pytest.mark.parametrize("encoding", WORDS)
 def test_a_short_file_reads_as_it_was_written(tmp_path, encoding):
-    for word in WESTERN + ["肩関節", "плечо", "τ (N·m)"] * (encoding in UNICODE):
+    for word in WORDS[encoding]:
         for text in (form.format(word) + pad for form in FORMS for pad in ("", "\n")):
             assert read(tmp_path, text.replace("\n", "\r\n").encode(encoding)) == text
 

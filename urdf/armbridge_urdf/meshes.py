@@ -30,6 +30,17 @@ def package_folders(package: str, folder: Path, packages: Mapping[str, Path]) ->
             yield Path(prefix, inner, package)
 
 
+def in_packages(name: str, packages: Mapping[str, Path]) -> list[Path]:
+    """Where a path may lead that passes through a folder with the name of one of `packages`."""
+    parts = PurePosixPath(name.replace("\\", "/")).parts
+    return [
+        folder.joinpath(*parts[place + 1 :])
+        for place, part in reversed(list(enumerate(parts[:-1])))
+        if part in packages
+        for folder in (packages[part], packages[part] / part)
+    ]
+
+
 def with_meshes(description: Description, folder: Path, packages: Mapping[str, Path]) -> Description:
     """The robot with each mesh's `path` set, and one flaw for each link that lacks some."""
     links, flaws = {}, list(description.flaws)
@@ -50,7 +61,8 @@ def with_meshes(description: Description, folder: Path, packages: Mapping[str, P
             problem = f"has a mesh that was not found: {', '.join(dict.fromkeys(lost))} (tried {tried})"
             mend = (
                 "Dynamics are unaffected. To see it and check its collisions, put the mesh there (a Git LFS "
-                "pointer will not do), or name its package's folder under [packages] in an arm file."
+                "pointer will not do), or in an arm file, under [packages], set the name of its package, or "
+                "of any folder in its path, to where that is on this machine."
             )
             flaws.append(Flaw("warning", "missing_mesh", name, problem, mend))
     return replace(description, links=links, flaws=tuple(flaws))
@@ -98,8 +110,10 @@ def _places(filename: str, folder: Path, packages: Mapping[str, Path]) -> list[P
     else:
         places = [folder / rest, folder / unquote(rest), Path(os.path.expanduser(rest))]  # noqa: PTH111
         places = [place for place in places if place.is_absolute()]
+    places += in_packages(unquote(rest), packages)
     # A path into its author's own workspace: look for its tail beside the file.
-    parts = PurePosixPath(rest).parts[1:] if scheme == "file" or rest.startswith("/") else ()
+    is_absolute = scheme == "file" or rest.startswith("/") or rest[1:3] == ":/"
+    parts = PurePosixPath(rest).parts[1:] if is_absolute else ()
     places += [above.joinpath(*parts[start:]) for start in range(len(parts)) for above in _nearby(folder)[:2]]
     return list(dict.fromkeys(places))
 

@@ -10,8 +10,9 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from armbridge.config.arm import Arm
-from armbridge.config.load import beside
+from armbridge.config.load import BUILT_IN, beside
 from armbridge.config.validation import MOST_BYTES
+from armbridge_urdf.read import BUILT_IN_FOLDER
 from armbridge_urdf.text import read_text
 
 
@@ -76,6 +77,8 @@ class ArmDocument:
 
 def path_from(folder: Path, target: Path) -> str:
     """`target` as an arm file in `folder` should name it: relative if it is near, else absolute."""
+    if target.resolve().parent == BUILT_IN_FOLDER.resolve():
+        return BUILT_IN + target.name
     try:
         relative = Path(os.path.relpath(target.resolve(), folder.resolve()))
     except ValueError:  # on another drive

@@ -16,11 +16,14 @@ from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError, unknown
 from armbridge_urdf.parse import parse_urdf
-from armbridge_urdf.read import built_in_arms, read_description
+from armbridge_urdf.read import BUILT_IN_FOLDER, built_in_arms, read_description
 from armbridge_urdf.rewrite import without_places
 from armbridge_urdf.text import read_text
 
 ARM_SUFFIXES = (".toml", ".urdf", ".xacro", ".xml")
+DESCRIBING = ("urdf", "packages", "xacro")
+# How an arm file names a built-in description, wherever armbridge is installed.
+BUILT_IN = "package://armbridge/"
 
 
 def load_model(arm: str | Path | Arm) -> Model:
@@ -73,7 +76,7 @@ def _opened(arm: str | Path | Arm) -> Arm:
         return arm_from_text(read_text(path, most_bytes=MOST_BYTES), path)
     if suffix in ARM_SUFFIXES:
         name = path.stem.removesuffix(".urdf")
-        return Arm(name, ArmFile(urdf=path.name), read_description(path), urdf_path=path.absolute())
+        return Arm(name, ArmFile(urdf=path.name), _jointed(read_description(path)), urdf_path=path.absolute())
     if suffix or path.exists():
         raise InputError(
             f"{path}: an arm is a .urdf, .xacro or .toml file, or one of {', '.join(built_in_arms())}"
@@ -85,7 +88,25 @@ def _opened(arm: str | Path | Arm) -> Arm:
 
 def arm_from_text(text: str, path: Path) -> Arm:
     """The arm in an arm file that is, or will be, at `path`."""
-    file = _checked(parse_toml(text, str(path)), str(path))
+    return _arm_of(_checked(parse_toml(text, str(path)), str(path)), path)
+
+
+def description_only(arm: str, **keys: Any) -> Arm:
+    """An arm with none of its file's keys but those that its description is read by, and these on top."""
+    path = built_in_arms().get(arm) or Path(arm).expanduser()
+    if path.suffix.lower() == ".toml":
+        values = parse_toml(read_text(path, most_bytes=MOST_BYTES), str(path))
+        values = _checked(values, str(path)).model_dump(include=set(DESCRIBING), exclude_unset=True)
+    elif path.suffix.lower() in ARM_SUFFIXES and path.exists():
+        values = {"urdf": path.name}
+    else:
+        return load_arm(arm)
+    keys = {key: value for key, value in keys.items() if value is not None}
+    keys["xacro"] = values.get("xacro", {}) | keys.get("xacro", {})
+    return _arm_of(validate(ArmFile, values | keys, str(path)), path)
+
+
+def _arm_of(file: ArmFile, path: Path) -> Arm:
     arguments = {
         key: str(value).lower() if isinstance(value, bool) else str(value)
         for key, value in file.xacro.items()
@@ -99,7 +120,16 @@ def arm_from_text(text: str, path: Path) -> Arm:
 
     twin = None if file.emulator.urdf is None else described("emulator.urdf", file.emulator.urdf)
     objects = {name: described(f"scene.objects.{name}.urdf", at) for name, at in _object_paths(file).items()}
-    return Arm(path.stem, file, described("urdf", file.urdf), path, beside(path, file.urdf), twin, objects)
+    return Arm(
+        path.stem, file, _jointed(described("urdf", file.urdf)), path, beside(path, file.urdf), twin, objects
+    )
+
+
+def _jointed(description: Description) -> Description:
+    for flaw in description.flaws:
+        if flaw.code == "empty_argument":
+            raise InputError(f"{flaw.subject}: {flaw.problem}.\n{flaw.mend}")
+    return description
 
 
 def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:
@@ -116,12 +146,15 @@ def arm_from_snapshot(urdf_xml: str, arm_toml: str) -> Arm:
 def beside(arm_file: Path, written: str) -> Path:
     """The file that an arm file means by the path `written`."""
     path = Path(written.replace("\\", "/"))
+    is_lost = path.parent.parts[-2:] == BUILT_IN_FOLDER.parts[-2:] and not (arm_file.parent / path).exists()
+    if written.startswith(BUILT_IN) or is_lost:  # the latter names an installation that has gone
+        return BUILT_IN_FOLDER / path.name
     return arm_file.absolute().parent / (path.expanduser() if path.parts[:1] == ("~",) else path)
 
 
 def _checked(values: dict[str, Any], source: str) -> ArmFile:
-    if values.get("format", FORMAT) != FORMAT:
-        raise InputError(
-            f"{source}: format = {values['format']!r}, but this armbridge reads {FORMAT}; upgrade it"
-        )
+    written = validate(ArmFile, {"urdf": "", "format": values.get("format", FORMAT)}, source).format
+    if written != FORMAT:
+        mend = "upgrade it" if written > FORMAT else "there was no such format, so correct it"
+        raise InputError(f"{source}: format = {written}, but this armbridge reads {FORMAT}; {mend}")
     return validate(ArmFile, values, source)

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
 MOST_BYTES = 1_000_000
+MOST_KEY_PARTS = 32
+
+# The time to parse a dotted key grows as the square of its parts.
+_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:^|[{{,\[])[ \t]*+(?:{_PART}[ \t]*+\.[ \t]*+){{{MOST_KEY_PARTS}}}", re.MULTILINE)
 
 # What a word processor, a web page or Windows leaves in a line that TOML then refuses.
 _TYPED = {
@@ -37,6 +42,9 @@ Checked = TypeVar("Checked", bound=BaseModel)
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     if len(text) > MOST_BYTES:
         raise InputError(f"{source}: is over the limit of {MOST_BYTES / 1e6:g} MB")
+    if deep := _DEEP_KEY.search(text):
+        row = text.count("\n", 0, deep.end()) + 1
+        raise InputError(f"{source}: line {row}: a dotted key has over {MOST_KEY_PARTS} parts; shorten it")
     try:
         return tomllib.loads(text)
     except RecursionError as error:

@@ -137,7 +137,7 @@ def offered(message):
     ("position", "effort", "options"),
     [
         ("ur_{joint}.position", "ur_{joint}.effort", ["name=ur_{joint}"]),
-        ("actual_q_{i}", "actual_current_{i}", ["position=actual_q_{i}", "effort=actual_current_{i}"]),
+        ("actual_q_{i}", "current_torque_{i}", ["position=actual_q_{i}", "effort=current_torque_{i}"]),
         ("Joint {n}", "tau{n}", ["position=Joint {n}", "effort=tau{n}"]),
         ("{joint}.position", "{joint}.torque", ["effort={joint}.torque"]),
     ],

@@ -11,7 +11,12 @@ from armbridge.cli.output import say, warn
 
 
 def command(
-    urdf: Annotated[str, typer.Argument(metavar="URDF", help="A .urdf or .xacro file.", show_default=False)],
+    urdf: Annotated[
+        str,
+        typer.Argument(
+            metavar="URDF", help="A .urdf or .xacro file, or an arm file that names one.", show_default=False
+        ),
+    ],
     driver: Annotated[
         str,
         typer.Option(
@@ -26,11 +31,15 @@ def command(
     calibrated: Annotated[
         bool, typer.Option("--calibrated", help="The motors' signs and zeros already match the URDF.")
     ] = False,
+    xacro: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="An argument of the xacro. May be repeated."),
+    ] = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write a commented arm file for a URDF and a family of servos."""
-    from armbridge.config.load import arm_from_text, load_arm
+    from armbridge.config.load import arm_from_text, description_only
     from armbridge.config.review import review
     from armbridge.hardware.registry import family
     from armbridge.outputs import refuse_overwrite, write_text
@@ -41,7 +50,10 @@ def command(
     if out.suffix.lower() != ".toml":
         raise InputError(f"--out {out}: an arm file's name ends in .toml")
     refuse_overwrite(out, force)
-    source = load_arm(load_arm(urdf).urdf_path or urdf)
+    if odd := [each for each in xacro or () if "=" not in each]:
+        raise InputError(f"--xacro {odd[0]}: write NAME=VALUE")
+    pairs = (each.replace(":=", "=", 1).split("=", 1) for each in xacro or ())  # ROS writes NAME:=VALUE
+    source = description_only(urdf, xacro=dict(pairs))
     motors = [name.strip() for name in motor.split(",")] if motor else []
     text = arm_file_text(source, family(driver), motors, out.parent, calibrated=calibrated)
     write_text(out, text, force=force)
@@ -54,8 +66,8 @@ def command(
     if guessed := [name for name, joint in zip(arm.joint_names, arm.joints, strict=True) if joint.gear != 1]:
         warn(f"note: the gear of {', '.join(guessed)} is a guess; measure it, or set `locked`")
     if as_json:
-        pairs = zip(arm.joint_names, arm.joints, strict=True)
-        joints = {name: {"id": joint.id, "motor": joint.motor} for name, joint in pairs}
+        named = zip(arm.joint_names, arm.joints, strict=True)
+        joints = {name: {"id": joint.id, "motor": joint.motor} for name, joint in named}
         emit_json(
             {"arm_file": out, "driver": driver, "calibrated": calibrated, "joints": joints, "flaws": flaws}
         )

@@ -6,10 +6,9 @@ inside a recording are never given to it.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from shlex import quote
 from typing import Any
 
 import numpy as np
@@ -21,29 +20,23 @@ from rosbags.typesys import Stores, get_typestore
 
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
-from armbridge.logs.foreign.hints import patterns
-from armbridge.logs.foreign.mapping import filled, logged_names
-from armbridge.logs.foreign.series import Column, Series
+from armbridge.logs.foreign.joint_states import FIELDS, JointState, matches, to_series
+from armbridge.logs.foreign.mapping import logged_names
+from armbridge.logs.foreign.series import Series
 from armbridge.logs.mcap.input import Damage, Pairs, read_mcap
 from armbridge.logs.messages import JOINT_STATE_TYPE, JOINT_STATES_TOPIC
-from armbridge.logs.samples import nothing_between, within
 from armbridge_controllers.arrays import Array
-from armbridge_urdf.errors import InputError, some_of, unknown
-
-_FIELDS = ("position", "velocity", "effort")
+from armbridge_urdf.errors import InputError, unknown
 
 # Topic, encoding, time received in ns, and payload.
 _Raw = tuple[str, str, int, bytes | memoryview]
-# Time stamped and time received in ns, and the values of _FIELDS.
-_State = tuple[int, int, list[Array]]
-# One topic's messages by the names in them, which differ between the nodes that publish there.
-_Groups = dict[tuple[str, ...], list[_State]]
 _store = cache(get_typestore)
 
 
 def read_bag(path: Path, arm: Arm, mapping: ImportSection, start: float, end: float) -> Series:
     notes: list[str] = []
-    topics: defaultdict[str, _Groups] = defaultdict(dict)
+    topics: defaultdict[str, list[JointState]] = defaultdict(list)
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # one copy of the names that every message repeats
     undecoded = 0
     for topic, encoding, received_ns, payload in _raw_messages(path, notes):
         try:
@@ -51,27 +44,14 @@ def read_bag(path: Path, arm: Arm, mapping: ImportSection, start: float, end: fl
         except (SerdeError, ValueError, KeyError, TypeError):
             undecoded += 1
         else:
-            topics[topic].setdefault(names, []).append((stamp_ns, received_ns, values))
+            topics[topic].append(JointState(stamp_ns, received_ns, shared.setdefault(names, names), values))
     if undecoded:
         notes.append(f"{undecoded} messages cannot be decoded and are left out")
     if not topics:
         raise InputError("; ".join([f"{path}: holds no sensor_msgs/JointState message", *notes]))
-    aliases = logged_names(arm, mapping)
-    topic = _choose(path, topics, mapping.topic, aliases)
-    t, columns = _merge(path, topic, topics[topic], aliases, notes)
-    for signal in _FIELDS[1:]:
-        keys = [key for key in columns if key[1] == signal and not np.isnan(columns[key].values).all()]
-        if getattr(mapping, signal) == "":
-            columns = {key: column for key, column in columns.items() if key not in keys}
-        elif keys and not any(np.nan_to_num(columns[key].values).any() for key in keys):
-            # Many drivers fill in zeros for what they do not measure.
-            columns = {key: column for key, column in columns.items() if key not in keys}
-            notes.append(f"every {signal} is exactly 0, so it is taken as not measured")
-    t = t - t[0]
-    if not (rows := within(t, start, end)).any():
-        raise nothing_between(path, start, end, t[-1])
-    columns = {key: Column(column.values[rows], column.label) for key, column in columns.items()}
-    return Series(path, mapping, t[rows], columns, notes=notes)
+    topic = _choose(path, topics, mapping.topic, logged_names(arm, mapping))
+    signals = {signal: (f"the {signal}", None) for signal in FIELDS}
+    return to_series(path, topic, topics[topic], signals, arm, mapping, (start, end), notes)
 
 
 def _raw_messages(path: Path, notes: list[str]) -> Iterator[_Raw]:
@@ -138,7 +118,7 @@ def _decode(encoding: str, payload: bytes | memoryview) -> tuple[int, tuple[str,
         return (
             stamp_ns,
             tuple(map(str, names)),
-            [np.array(fields.get(key, ()), float).ravel() for key in _FIELDS],
+            [np.array(fields.get(key, ()), float).ravel() for key in FIELDS],
         )
     message: Any
     if encoding == "ros1":
@@ -147,79 +127,20 @@ def _decode(encoding: str, payload: bytes | memoryview) -> tuple[int, tuple[str,
         message = _store(Stores.ROS2_HUMBLE).deserialize_cdr(payload, JOINT_STATE_TYPE)
     stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
     # Copies, since a view would keep alive the whole chunk, camera images and all.
-    return stamp_ns, tuple(message.name), [np.array(getattr(message, key), float) for key in _FIELDS]
+    return stamp_ns, tuple(message.name), [np.array(getattr(message, key), float) for key in FIELDS]
 
 
-def _matches(names: Sequence[str], aliases: dict[str, str]) -> dict[str, int]:
-    """Where each of the arm's joints is among a message's names; by exact name first, then in any case."""
-    loose = {name.casefold(): index for index, name in enumerate(names) if name not in aliases}
-    places = {
-        joint: names.index(alias) if alias in names else loose.get(alias.casefold())
-        for alias, joint in aliases.items()
-    }
-    return {joint: index for joint, index in places.items() if index is not None}
-
-
-def _choose(path: Path, topics: dict[str, _Groups], asked: str | None, aliases: dict[str, str]) -> str:
+def _choose(
+    path: Path, topics: dict[str, list[JointState]], asked: str | None, aliases: dict[str, str]
+) -> str:
     if asked is not None:
         if not (fits := [topic for topic in topics if topic.lstrip("/") == asked.lstrip("/")]):
             raise InputError(f"{path}: {unknown('JointState topic', asked, topics)}")
         return fits[0]
-    fits = [topic for topic, groups in topics.items() if any(_matches(names, aliases) for names in groups)]
+    named = {topic: {state.names for state in states} for topic, states in topics.items()}
+    fits = [topic for topic in topics if any(matches(names, aliases) for names in named[topic])]
     if len(fits) > 1 and JOINT_STATES_TOPIC not in fits:
         raise InputError(
             f"{path}: the arm's joints are on {', '.join(fits)}; choose one with --map topic={fits[0]}"
         )
     return JOINT_STATES_TOPIC if len(fits) > 1 else next(iter(fits or topics))
-
-
-def _merge(
-    path: Path, topic: str, groups: _Groups, aliases: dict[str, str], notes: list[str]
-) -> tuple[Array, dict[tuple[str, str], Column]]:
-    """All joints at the times of the messages that name the most of them."""
-    states = [state for group in groups.values() for state in group]
-    stamped = all(state[0] for state in states) and 2 * len({state[0] for state in states}) * len(
-        groups
-    ) > len(states)
-    if not stamped:
-        notes.append("the messages' stamps are unset or stand still, so the times of arrival are used")
-    clock = 0 if stamped else 1
-    origin = min(state[0] if stamped else state[1] for state in states)
-
-    tracks: defaultdict[str, list[Array]] = defaultdict(list)
-    for names, group in groups.items():
-        block = np.full((len(group), 1 + len(_FIELDS), len(names)), np.nan)
-        for row, state in zip(block, group, strict=True):
-            row[0] = ((state[0], state[1])[clock] - origin) * 1e-9
-            for order, values in enumerate(state[2], 1):
-                if len(values) == len(names):
-                    row[order] = values
-        for joint, index in _matches(names, aliases).items():
-            tracks[joint].append(block[:, :, index])
-    if not tracks:
-        raise _no_joint(path, topic, [name for names in groups for name in names], aliases)
-
-    whole = {joint: np.concatenate(parts) for joint, parts in tracks.items()}
-    whole = {joint: track[np.argsort(track[:, 0], kind="stable")] for joint, track in whole.items()}
-    times = [track[:, 0] for track in whole.values()]
-    t = max(times, key=lambda each: (sum(np.array_equal(each, other) for other in times), len(each)))
-    columns = {}
-    for joint, track in whole.items():
-        if not (same := np.array_equal(track[:, 0], t)):
-            notes.append(
-                f"{joint} is published apart from the other joints, and was interpolated to their times"
-            )
-        for order, signal in enumerate(_FIELDS, 1):
-            values = track[:, order] if same else np.interp(t, track[:, 0], track[:, order])
-            columns[joint, signal] = Column(values, f"the {signal} of {joint} on {topic}")
-    return t, columns
-
-
-def _no_joint(path: Path, topic: str, logged: list[str], aliases: dict[str, str]) -> InputError:
-    joints = list(aliases.values())
-    advice = f"Say what the log calls each joint, as in --map {quote(f'{joints[0]}.name=NAME')}"
-    for pattern in patterns(logged, joints)[:1]:
-        advice = f"If {filled(pattern, 0, joints[0])!r} is {joints[0]}, add --map {quote(f'name={pattern}')}"
-    return InputError(
-        f"{path}: {topic} has no joint {next(iter(aliases))!r}; it has {some_of(logged)}\n{advice}"
-    )

@@ -10,6 +10,7 @@ _ABSENT = frozenset(("", "-", "--", "na", "n/a", "#n/a", "null", "none", "nan", 
 _TIDY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", **dict.fromkeys("'\u2019\u00a0\u202f\u2009\u200b\x00\x1a")}
 )
+_PLAIN = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d*)?)")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark} ]\d{{3}})+(?:[^\d{mark}]\d*)?") for mark in ".,"
@@ -34,6 +35,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def number(cell: str, decimal: str) -> float:
     """NaN for a cell that is marked as having no value. Raises ValueError for any other text."""
+    if decimal == "." and _PLAIN.fullmatch(cell):
+        return float(cell)
     text, other = tidy(cell), _OTHER[decimal]
     if text.casefold() in _ABSENT:
         return nan
@@ -42,6 +45,11 @@ def number(cell: str, decimal: str) -> float:
     if other in text or "_" in text:
         raise ValueError(cell)
     return float(text.replace(decimal, "."))
+
+
+def time(cell: str, decimal: str) -> float:
+    """A number, or a clock's time in seconds. Raises ValueError."""
+    return clock_seconds(cell) if ":" in cell else number(cell, decimal)
 
 
 def clock_seconds(cell: str) -> float:

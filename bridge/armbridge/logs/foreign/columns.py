@@ -8,10 +8,10 @@ from shlex import quote
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign.header import Header, find_header
-from armbridge.logs.foreign.hints import likely_pattern
+from armbridge.logs.foreign.hints import likely_pattern, stand_in_for_torque
 from armbridge.logs.foreign.lists import with_lists
 from armbridge.logs.foreign.mapping import filled, for_joint, logged_names
-from armbridge.logs.foreign.rows import first_lines
+from armbridge.logs.foreign.text_rows import first_lines
 from armbridge_urdf.errors import InputError, some_of, suggestion
 
 _TIME_NAMES = ("time", "timestamp", "t")
@@ -23,11 +23,20 @@ _Place = tuple[int, str | None]
 def text_header(path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> Header:
     """The line of a text table that names the most of these signals."""
     sought = [*_names(arm, mapping, signals).values(), *_time_names(mapping)]
-    lines = first_lines(path)
-    header = find_header(path, lines, lambda way: sum(map(way.has, sought)))
-    # Lists are slow to read, so those beside plain columns of positions are passed over unless named.
-    is_plain = any(map(header.has, _names(arm, mapping, signals[:1]).values()))
-    return header if is_plain and not any("[" in name for name in sought) else with_lists(header, lines)
+    return find_header(path, first_lines(path), lambda way: sum(map(way.has, sought)))
+
+
+def has_columns(header: Header, arm: Arm, mapping: ImportSection, signal: str) -> bool:
+    """Whether any joint's signal is in a column of the name that the mapping gives, or of the usual one."""
+    return any(map(header.has, _names(arm, mapping, [signal]).values()))
+
+
+def with_lists_sought(header: Header, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> Header:
+    """Lists are slow to read, so those beside plain columns of positions are passed over unless named."""
+    sought = [*_names(arm, mapping, signals).values(), *_time_names(mapping)]
+    if has_columns(header, arm, mapping, signals[0]) and not any("[" in name for name in sought):
+        return header
+    return with_lists(header, first_lines(header.path))
 
 
 def locate(
@@ -113,7 +122,9 @@ def _offer(spare: list[str], arm: Arm, mapping: ImportSection, signal: str) -> s
     renamed = signal == "position" and pattern.endswith(".position") and mapping.name is None
     option = f"name={pattern.removesuffix('.position')}" if renamed else f"{signal}={pattern}"
     example = filled(pattern, 0, joints[0])
-    return f"If {example!r} is the {signal} of {arm.joint_names[0]}, add --map {quote(option)}"
+    offer = f"If {example!r} is the {signal} of {arm.joint_names[0]}, add --map {quote(option)}"
+    stand_in = signal == "effort" and mapping.effort_unit is None and stand_in_for_torque(pattern)
+    return f"{example!r} is named as {stand_in[0]}, so it needs {stand_in[1]}. {offer}" if stand_in else offer
 
 
 def _near_misses(lacking: list[str], spare: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -17,6 +18,8 @@ _BRACKETED_UNIT = re.compile(r"(.+?)\s*[\[(]([^\[(]*)[\])]")
 _SUFFIXED_UNIT = re.compile(r"(.+?)[._ ]+([^._ ]+(?:_s)?)")
 _LIST = re.compile(r"\[[^][]*\]")
 _NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d")
+_LABELLED = re.compile(r"(?![#%])[^,;\s|]*[,;\s|](?=.*\d)(?:[-+\d.,;|\s\[\]\"]|(?<=\d)[eE])*")
+_TITLE = re.compile(r"(?![#%]).*\w")
 
 
 def split(lines: Iterable[str], delimiter: str) -> Iterable[list[str]]:
@@ -30,8 +33,9 @@ def split(lines: Iterable[str], delimiter: str) -> Iterable[list[str]]:
 class Header:
     """`lines` is how many lines of the file come before the data.
 
-    A table that is `numbered` has no header, and its columns go by their numbers from 1. Where cells hold
-    lists, `widths` says how many of the `names` each of the file's own columns stands for.
+    A table that is `numbered` has no header, and its columns go by their numbers from 1; `titles` are the
+    rows of words above it. Where cells hold lists, `widths` says how many of the `names` each of the file's
+    own columns stands for.
     """
 
     path: Path
@@ -41,6 +45,7 @@ class Header:
     lines: int
     numbered: bool = False
     widths: tuple[int, ...] = ()
+    titles: tuple[int, ...] = ()
 
     @property
     def place(self) -> str:
@@ -95,7 +100,7 @@ def find_header(path: Path, lines: Sequence[str], wanted: Callable[[Header], int
         ways = [way for way in ways if way.names and not _mostly_numbers(way.names)]
         if any(way.delimiter != " " and len(way.names) > 2 for way in ways):  # then blanks lie within names
             ways = [way for way in ways if way.delimiter != " "]
-        if ways and not (_NUMBER.match(line) and not any(map(wanted, ways))):
+        if ways and not (_is_data(line) and not any(map(wanted, ways))):
             candidates += ways
     header = max(
         candidates,
@@ -124,14 +129,24 @@ def element_names(name: str, width: int) -> list[str]:
 
 
 def _numbered(path: Path, lines: Sequence[str]) -> Header | None:
-    """Numbers for the columns of the first line of data. A comma comes late, as it may be a decimal mark."""
+    """Numbers for the columns of most lines of data. A comma comes late, as it may be a decimal mark."""
+    forms = {}
     for number, line in enumerate(lines):
-        if _NUMBER.match(line.lstrip('"[')):
+        if _is_data(line):
             delimiter = next((each for each in ";\t|," if each in line), " ")
-            count = len(_as_header(path, quoted_lists(line), delimiter, 0).names)
-            names = tuple(str(column + 1) for column in range(count))
-            return Header(path, delimiter, names, ("",) * count, number, numbered=True)
-    return None
+            forms[number] = delimiter, len(_as_header(path, quoted_lists(line), delimiter, 0).names)
+    if not forms:
+        return None
+    ((form, _),) = Counter(forms.values()).most_common(1)
+    first = next(number for number in forms if forms[number] == form)
+    names = tuple(str(column + 1) for column in range(form[1]))
+    titles = tuple(number + 1 for number, line in enumerate(lines[:first]) if _TITLE.match(line))
+    return Header(path, form[0], names, ("",) * len(names), first, numbered=True, titles=titles)
+
+
+def _is_data(line: str) -> bool:
+    """It begins with a number; or with a label, and goes on with numbers alone."""
+    return bool(_NUMBER.match(line.lstrip('"[')) or _LABELLED.fullmatch(line))
 
 
 def quoted_lists(line: str) -> str:

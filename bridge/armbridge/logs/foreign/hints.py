@@ -2,18 +2,35 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from armbridge.logs.foreign.mapping import filled
 
 _WORDS = {
     "position": re.compile(r"pos|angle|\bq\b"),
     "velocity": re.compile(r"vel|speed|\b(qd|dq)\b"),
-    "effort": re.compile(r"effort|torq|trq|force|current|\btau"),
+    "effort": re.compile(r"effort|torq|trq|force|current|volt|amps|\btau"),
 }
 _NOT_MEASURED = re.compile(
     r"target|action|goal|command|cmd|request|sent\b|\b(des|ref|set|con\b|ctrl|control)"
 )
 _MOST_NAMES = 1000
+
+# What is logged in place of a torque: its words, what it is, and the keys that turn it into one.
+_STAND_INS = (
+    (
+        r"currents?|curr?|amps?|amperes?|iq",
+        "a current",
+        "effort_unit=A (or mA) and a torque_constant (N m per A)",
+    ),
+    (r"volts?|voltage", "a voltage", "effort_unit=V and the motor and its gearing"),
+    (
+        r"pwm|duty|load|percent",
+        "a share of the most",
+        "effort_unit=A and, as torque_constant, the N m per unit",
+    ),
+)
+_TORQUE = re.compile(r"effort|torq|trq|force|\btau|moment")
 
 
 def patterns(names: Sequence[str], joints: Sequence[str]) -> list[str]:
@@ -31,7 +48,32 @@ def patterns(names: Sequence[str], joints: Sequence[str]) -> list[str]:
         for pattern in candidates
         if pattern not in names
     }
-    return sorted((each for each in counts if 2 * counts[each] > len(joints)), key=lambda each: -counts[each])
+    fits = (each for each in counts if 2 * counts[each] > len(joints) and not contradicts(each, joints))
+    return sorted(fits, key=lambda each: -counts[each])
+
+
+def contradicts(pattern: str, joints: Sequence[str]) -> bool:
+    """Whether a pattern of numbers gives a joint another's name, or goes against the joints' own numbers."""
+    if "{joint}" in pattern:
+        return False
+    own = [words_of(joint) for joint in joints]
+    made = [words_of(filled(pattern, index, joint)) for index, joint in enumerate(joints)]
+    if any(f" {other} " in f" {name} " for i, name in enumerate(made) for other in {*own} - {own[i]}):
+        return True
+    numbered = [(re.sub(r"\d+", "", name), int(n[1])) for name in own if (n := re.search(r"(\d{1,9})", name))]
+    return any(one[0] == other[0] and one[1] > other[1] for one, other in pairwise(numbered))
+
+
+def words_of(name: str) -> str:
+    """In lower case with blanks between, be they parted by marks, digits or capitals."""
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+", name)).casefold()
+
+
+def stand_in_for_torque(name: str) -> tuple[str, str] | None:
+    """What a column of this name holds, if that is no torque, and the keys that it needs."""
+    words = words_of(name)
+    meant = ((what, keys) for form, what, keys in _STAND_INS if re.search(rf"\b({form})\b", words))
+    return None if _TORQUE.search(words) else next(meant, None)
 
 
 def likely_pattern(names: Sequence[str], joints: Sequence[str], signal: str) -> str | None:

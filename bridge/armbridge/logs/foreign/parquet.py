@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from armbridge.logs.foreign.header import Header, element_names
-from armbridge.logs.foreign.rows import Block, refuse_oversize
+from armbridge.logs.foreign.rows import Block
+from armbridge.logs.foreign.text_rows import TextRow, refuse_oversize
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
@@ -20,7 +21,7 @@ MOST_ROWS = 50_000_000
 
 _MAGIC, _LFS_POINTER = b"PAR1", b"version https://git-lfs"
 _LONGEST_LIST = 1000  # a longer one is an image or an embedding
-_BATCH = 8192
+_BATCH, _TEXT_BATCH = 8192, 256
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -101,6 +102,18 @@ class ParquetTable:
             values = np.column_stack([batch[name][:, place] for name, place in chosen])
             yield Block(values, done + 1 + np.arange(len(values)), clock)
             progress(done := done + len(values), self.rows)
+
+    @property
+    def stored_header(self) -> Header:
+        """With a column of lists as one column, as in `text_rows`."""
+        return Header(self.path, "", tuple(self.columns), ("",) * len(self.columns), 0)
+
+    def text_rows(self) -> Iterator[TextRow]:
+        """The cells as a CSV file would have them."""
+        with self._opened() as parquet:
+            rows = (row for batch in parquet.iter_batches(_TEXT_BATCH) for row in batch.to_pylist())
+            for number, row in enumerate(rows, 1):
+                yield number, ["" if cell is None else str(cell) for cell in row.values()]
 
     @cached_property
     def _widths(self) -> dict[str, int]:

@@ -5,30 +5,21 @@ finds the row and column of whatever is wrong.
 """
 
 import csv
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from armbridge.logs.foreign import cells
 from armbridge.logs.foreign.header import Header, split
 from armbridge.logs.foreign.lists import spread
+from armbridge.logs.foreign.text_rows import lines_of, open_table
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
-from armbridge_urdf.text import encoding_of
-
-MOST_BYTES = 20 * 10**9
-MOST_LINE = 100_000
 
 _BLOCK = 2000
-_HEAD_LINES = 100
-# The start of a file that may be cut off anywhere, or padded with zeros.
-_WHOLE_CHARACTERS = re.compile(rb"\A(?:(?:....)*(?!\0{4})...[\0-\x7f])?", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +29,6 @@ class Block:
     values: Array
     rows: Indices
     clock: bool
-
-
-def first_lines(path: Path) -> list[str]:
-    with _open(path) as file:
-        return list(islice(_lines(path, file), _HEAD_LINES))
 
 
 def read_blocks(
@@ -57,8 +43,8 @@ def read_blocks(
     """If `timed`, the first of `columns` is the time. At the end, `notes` gets what was left out."""
     parser = _Parser(header, list(columns), timed, decimal)
     count, size = 0, header.path.stat().st_size
-    with _open(header.path) as file:
-        lines, row = islice(_lines(header.path, file), header.lines, None), header.lines + 1
+    with open_table(header.path) as file:
+        lines, row = islice(lines_of(header.path, file), header.lines, None), header.lines + 1
         body = _spread(header, lines) if header.widths else lines
         while block := list(islice(body, _BLOCK)):
             # A quoted cell may run over several lines.
@@ -87,33 +73,6 @@ def _spread(header: Header, lines: Iterable[str]) -> Iterator[str]:
         raise InputError(f"{header.path}: {error}; look for an open quote") from error
 
 
-def refuse_oversize(path: Path) -> None:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    if (size := path.stat().st_size) > MOST_BYTES:
-        raise InputError(f"{path}: is {size / 1e9:.1f} GB; the limit is {MOST_BYTES / 1e9:g} GB")
-
-
-def _open(path: Path) -> TextIO:
-    refuse_oversize(path)
-    with path.open("rb") as file:
-        head = file.read(2**16)
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError(f"{path}: is a spreadsheet or an archive; save or unpack it as CSV")
-    encoding = encoding_of(_WHOLE_CHARACTERS.findall(head)[0])
-    text = head[:1024].decode(encoding, errors="replace")
-    if text.rstrip("\x00").count("\x00") > 8 or text.startswith("\x00"):
-        raise InputError(f"{path}: is not a log: neither MCAP, a ROS bag, Parquet nor a text table")
-    return path.open(encoding=encoding, errors="replace")
-
-
-def _lines(path: Path, file: TextIO) -> Iterator[str]:
-    for row, line in enumerate(iter(lambda: file.readline(MOST_LINE), ""), 1):
-        if len(line) == MOST_LINE and line.strip("\x00"):
-            raise InputError(f"{path}: row {row} is over the limit of {MOST_LINE} characters")
-        yield line
-
-
 @dataclass
 class _Parser:
     """`problem` is the error for a row of words, raised only if data follows; else that was a footer."""
@@ -126,6 +85,7 @@ class _Parser:
     problem: InputError | None = None
     footer: int = 0
     cut: list[int] = field(default_factory=list)
+    titles: list[int] = field(default_factory=list)
 
     def parse(self, lines: list[str], first_row: int) -> tuple[Array, Indices]:
         if self.decimal is None:
@@ -143,6 +103,9 @@ class _Parser:
 
     def notes(self) -> list[str]:
         notes = [f"the rows from {self.footer} on hold no data and are left out"] if self.footer else []
+        if self.header.numbered and (titles := [*self.header.titles, *self.titles]):
+            which = f"row {titles[0]} is" if len(titles) == 1 else f"rows {titles[0]} to {titles[-1]} are"
+            notes.append(f"{which} taken for a title, and left out")
         if self.cut:
             more = f", as are {len(self.cut) - 1} more" if len(self.cut) > 1 else ""
             notes.append(f"row {min(self.cut)} is cut short and left out{more}")
@@ -221,6 +184,9 @@ class _Parser:
         try:
             numbers = [self._first_cell(texts[first] if first < len(texts) else texts[0])]
         except ValueError:
+            if self.header.numbered and row == self.header.lines + len(self.titles) + 1:
+                self.titles.append(row)
+                return None
             self.footer = self.footer or row
             text = texts[first] if first < len(texts) else texts[0]
             self.problem = self.problem or self._error(

@@ -10,6 +10,7 @@ import numpy as np
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign import units
+from armbridge.logs.foreign.hints import stand_in_for_torque
 from armbridge.logs.foreign.mapping import for_joint
 from armbridge.logs.log import Log
 from armbridge.logs.samples import is_powered, missing_notes, present
@@ -30,6 +31,8 @@ _CLOSE_SECONDS = 0.1
 _MOST_SHARING = 0.7  # of the rows: beyond it, a spreadsheet has rounded the times
 # Efforts this many times what the arm could need are in some other unit.
 _IMPLAUSIBLE = 30.0
+# By unit: a real arm on its stops, or with a rough zero, is no further past its limits.
+_OVERSHOOT = {"rad": 0.35, "m": 0.04}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,7 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
         breaks = tuple(int(row) + 1 for row in np.flatnonzero(np.diff(segments) > 0))
         for first, last in pairwise((0, *breaks, len(t))):
             _unwrap(arm, t[first:last], q[first:last], None if first else before, notes)
-        _refuse_impossible_positions(series, arm, t, q)
+        _question_positions(series, arm, t, q, notes)
         if before is None:
             implausible = _efforts_are_implausible(series, arm, signals["effort"], notes)
         if implausible:
@@ -136,6 +139,15 @@ def _in_si(series: Series, arm: Arm, signal: str, notes: list[str]) -> Array | N
             continue
         if signal in TORQUES and unit is None and keys.torque_constant is not None:
             raise InputError(f"{series.path}: torque_constant is given, so say if effort_unit is A or mA")
+        named = (
+            signal in TORQUES and unit is None and stand_in_for_torque(column.label.replace(joint.name, ""))
+        )
+        if named:
+            notes.append(
+                f"{signal}s are left out where the column is named as {named[0]}: give {named[1]}; "
+                "or effort_unit=Nm if it is a torque after all"
+            )
+            continue
         try:
             scale = 1.0 if unit is None else units.factor(signal, unit, keys)
         except ValueError as error:
@@ -197,20 +209,28 @@ def _unwrap(arm: Arm, t: Array, q: Array, before: Recording | None, notes: list[
             angle -= _TURN * np.round((angle.mean() - (joint.lower + joint.upper) / 2) / _TURN)
 
 
-def _refuse_impossible_positions(series: Series, arm: Arm, t: Array, q: Array) -> None:
+def _question_positions(series: Series, arm: Arm, t: Array, q: Array, notes: list[str]) -> None:
+    """Those with no stated unit: refused if they cannot be in SI units, and noted if they hardly can."""
+    doubts = []
     for index, joint in enumerate(arm.description.independent):
-        slack = _TURN if joint.kind != "prismatic" else 1.0 + joint.upper - joint.lower
-        beyond = np.maximum(joint.lower - q[:, index], q[:, index] - joint.upper)
-        if beyond.max() > slack:
-            beyond[spikes(t, q[:, [index]], np.zeros(1))[:, 0]] = 0.0
         column = series.columns.get((joint.name, "position"))
-        if column and beyond.max() > slack and _unit(series, joint, "position") is None:
-            other = "or check its gear and zero" if series.mapping.motor_side else "or motor_side=true"
-            raise InputError(
-                f"{series.path}: {column.label} reaches {q[beyond.argmax(), index]:g}, but {joint.name} goes "
-                f"from {joint.lower:.3g} to {joint.upper:.3g} {joint.unit}.\nState the unit, such as "
-                f"--map position_unit={'mm' if joint.kind == 'prismatic' else 'deg'}, {other}"
-            )
+        keys = arm.joints[index]
+        lower = joint.lower if keys.lower is None else min(joint.lower, keys.lower)
+        upper = joint.upper if keys.upper is None else max(joint.upper, keys.upper)
+        beyond = np.maximum(lower - q[:, index], q[:, index] - upper)
+        if not column or _unit(series, joint, "position") or beyond.max() <= _OVERSHOOT[joint.unit]:
+            continue
+        beyond[spikes(t, q[:, [index]], np.zeros(1))[:, 0]] = 0.0
+        other = "or check its gear and zero" if series.mapping.motor_side else "or motor_side=true"
+        doubt = (
+            f"{column.label} reaches {q[beyond.argmax(), index]:g}, but {joint.name} goes from {lower:.3g} "
+            f"to {upper:.3g} {joint.unit}.\nState the unit, such as "
+            f"--map position_unit={'mm' if joint.kind == 'prismatic' else 'deg'}, {other}"
+        )
+        if beyond.max() > (_TURN if joint.kind != "prismatic" else 1.0 + upper - lower):
+            raise InputError(f"{series.path}: {doubt}")
+        doubts += [doubt] if beyond.max() > _OVERSHOOT[joint.unit] else []
+    notes += [f"positions may not be in SI units: {' '.join(doubt.splitlines())}" for doubt in doubts[:1]]
 
 
 def _efforts_are_implausible(series: Series, arm: Arm, effort: Array | None, notes: list[str]) -> bool:

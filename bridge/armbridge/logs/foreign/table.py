@@ -7,11 +7,13 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
-from armbridge.logs.foreign.columns import locate, text_header, time_column
+from armbridge.logs.foreign.columns import has_columns, locate, text_header, time_column, with_lists_sought
 from armbridge.logs.foreign.header import Header
+from armbridge.logs.foreign.named_rows import find_layout, is_read_by_name, read_named_rows
 from armbridge.logs.foreign.parquet import ParquetTable, is_parquet
 from armbridge.logs.foreign.rows import Block, read_blocks
 from armbridge.logs.foreign.series import SIGNALS, Column, Series
+from armbridge.logs.foreign.text_rows import TextRow, text_rows
 from armbridge.logs.foreign.timeline import Timeline
 from armbridge.logs.samples import nothing_between, within
 from armbridge.logs.sent import LATENCY, SENT
@@ -29,11 +31,15 @@ _Body = Callable[[list[int], bool], Iterator[Block]]
 def read_table(
     path: Path, arm: Arm, mapping: ImportSection, start: float, end: float, rows: float, progress: Progress
 ) -> Iterator[Series]:
-    """The rows from `start` to `end`, in consecutive pieces of about `rows`."""
+    """The rows from `start` to `end`, in consecutive pieces of about `rows` where the layout allows."""
     apart = ("effort",) if mapping.effort_file else ()
     notes: list[str] = []
     wanted = [each for each in SIGNALS + SENT if each not in apart]
-    header, body = _open(path, arm, mapping, wanted, notes, progress)
+    table = _Table(path, arm, mapping, wanted)
+    if series := _read_whole(table, arm, mapping, (start, end), progress):
+        yield series
+        return
+    header, body = table.numbers(notes, progress)
     places = locate(header, arm, mapping, wanted, notes)
     labels = {key: (header.label(index), unit) for key, (index, unit) in places.items()}
     indexes = [index for index, _ in places.values()]
@@ -43,28 +49,49 @@ def read_table(
     indexes = [*map(header.names.index, own.values()), *indexes]
     blocks = _timed_blocks(header, body, indexes, mapping, notes)
     if mapping.effort_file:
-        other, beside = _open(path.parent / mapping.effort_file, arm, mapping, apart, [], unreported)
+        other, beside = _Table(path.parent / mapping.effort_file, arm, mapping, apart).numbers([], unreported)
         places = locate(other, arm, mapping, apart, notes)
         labels |= {key: (other.label(index), unit) for key, (index, unit) in places.items()}
         blocks = _widened(blocks, other, beside([index for index, _ in places.values()], False))
-    for table in _pieces(path, blocks, start, end, rows):
-        signals = table[:, -len(labels) :].T
+    for piece in _pieces(path, blocks, start, end, rows):
+        signals = piece[:, -len(labels) :].T
         columns = {key: Column(values, *labels[key]) for key, values in zip(labels, signals, strict=True)}
-        of_rows = dict(zip(own, table[:, 1:].T, strict=False))
-        yield Series(path, mapping, table[:, 0], columns, **of_rows, notes=notes.copy())
+        of_rows = dict(zip(own, piece[:, 1:].T, strict=False))
+        yield Series(path, mapping, piece[:, 0], columns, **of_rows, notes=notes.copy())
         notes.clear()
 
 
-def _open(
-    path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str], notes: list[str], progress: Progress
-) -> tuple[Header, _Body]:
-    if is_parquet(path):
-        table = ParquetTable(path)
-        return table.header, lambda indexes, timed: table.blocks(indexes, timed, progress)
-    header = text_header(path, arm, mapping, signals)
-    return header, lambda indexes, timed: read_blocks(
-        header, indexes, notes, timed=timed, decimal=mapping.decimal, progress=progress
-    )
+class _Table:
+    """A text or Parquet file, which can be read as numbers or as cells. `header` has the names as stored."""
+
+    def __init__(self, path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> None:
+        self._sought = arm, mapping, signals
+        self._parquet = ParquetTable(path) if is_parquet(path) else None
+        self.header = self._parquet.stored_header if self._parquet else text_header(path, *self._sought)
+
+    def cells(self, progress: Progress = unreported) -> Iterator[TextRow]:
+        return self._parquet.text_rows() if self._parquet else text_rows(self.header, progress)
+
+    def numbers(self, notes: list[str], progress: Progress) -> tuple[Header, _Body]:
+        if parquet := self._parquet:
+            return parquet.header, lambda indexes, timed: parquet.blocks(indexes, timed, progress)
+        header, decimal = with_lists_sought(self.header, *self._sought), self._sought[1].decimal
+        return header, lambda indexes, timed: read_blocks(
+            header, indexes, notes, timed=timed, decimal=decimal, progress=progress
+        )
+
+
+def _read_whole(
+    table: _Table, arm: Arm, mapping: ImportSection, span: tuple[float, float], progress: Progress
+) -> Series | None:
+    """None for the usual layout, with a column for each signal of each joint and a row for each sample."""
+    header = table.header
+    is_mapped = any(keys.position for keys in (mapping, *mapping.joints.values()))
+    if mapping.effort_file or (not is_mapped and has_columns(header, arm, mapping, "position")):
+        return None
+    if (layout := find_layout(header, table.cells(), mapping)) and is_read_by_name(layout, arm, mapping):
+        return read_named_rows(layout, table.cells(progress), arm, mapping, span, [])
+    return None
 
 
 def _timed_blocks(

@@ -16,6 +16,7 @@ class Timeline:
     """Takes the blocks of a table in order. `unit` is the one stated, by the mapping or else the header."""
 
     def __init__(self, header: Header, column: int, unit: str | None) -> None:
+        self._header, self._column = header, column
         self._path, self._label = header.path, header.label(column)
         self._unit = unit and (units.spelled(unit) or unit)
         self._first: float | None = None
@@ -39,7 +40,8 @@ class Timeline:
                 )
             if self._first is None:
                 self._first = float(times[0])
-                self._unit = "s" if block.clock else self._unit or self._presumed_unit(times, int(rows[0]))
+                self._unit = "s" if block.clock else self._unit
+                self._unit = self._unit or presumed_unit(self._header, self._column, times, int(rows[0]))
             self._last = float(times[-1])
         if (scale := units.TIME.get(self._unit or "s")) is None:
             raise InputError(
@@ -47,10 +49,12 @@ class Timeline:
             )
         return np.where(known, (logged - (self._first or 0.0)) * scale, np.nan)
 
-    def _presumed_unit(self, times: Array, row: int) -> str:
-        if len(times) > _MOST_WAYPOINTS and (step := np.median(np.diff(times))) >= 0.9:
-            raise InputError(
-                f"{self._path}: row {row} on, {self._label}: rows are {step:g} apart, which is slow for "
-                "seconds; state the unit with --map time_unit=ms (or s, us, ns)"
-            )
-        return "s"
+
+def presumed_unit(header: Header, column: int, times: Array, row: int) -> str:
+    """Of a time column that states none, whose `times` begin at `row`."""
+    if len(times) > _MOST_WAYPOINTS and (step := np.median(np.diff(times))) >= 0.9:
+        raise InputError(
+            f"{header.path}: row {row} on, {header.label(column)}: rows are {step:g} apart, which is slow "
+            "for seconds; state the unit with --map time_unit=ms (or s, us, ns)"
+        )
+    return "s"

@@ -11,6 +11,7 @@ import tomlkit
 from armbridge.config.arm import Arm
 from armbridge.config.document import path_from
 from armbridge.config.limits import written_efforts
+from armbridge.config.load import beside
 from armbridge.config.schema import FORMAT
 from armbridge.hardware.family import Family, MotorModel
 from armbridge_controllers.words import significant
@@ -80,6 +81,7 @@ def arm_file_text(
             round(family.default_rate(len(joints))),
             "Hz; `armbridge scan` measures what the bus can do",
         ),
+        *_describing_lines(arm, folder),
         "\n[bus]",
         _line("driver", family.name),
         _line("bitrate", family.bitrate),
@@ -97,6 +99,14 @@ def arm_file_text(
             *_drive_lines(arm, index, family.motors[name], _gear(joint) if family.rotary else 1.0),
         ]
     return "\n".join([*lines, "", _TAIL.format(home=[round(float(value), 3) for value in arm.home])])
+
+
+def _describing_lines(arm: Arm, folder: Path) -> list[str]:
+    """The keys without which the description would not read the same."""
+    file = arm.file
+    packages = {name: path_from(folder, beside(arm.path or Path(), at)) for name, at in file.packages.items()}
+    tables = {key: value for key, value in (("packages", packages), ("xacro", file.xacro)) if value}
+    return ["", tomlkit.dumps(tables).strip()] if tables else []
 
 
 def _gear(joint: Joint) -> float:

@@ -119,8 +119,9 @@ def _match(
     if state[0].name is None:
         listed = f"it has {len(state)} values, numbered from 0, and no meta/info.json gives their names"
     advice = f"Say what it calls each joint, as in --map {quote(f'{joint}.name={state[0].stem or 0}')}"
-    if len(state) >= len(aliases):
-        pattern = next(iter(patterns([each.stem for each in state], list(aliases))), "{i}")
+    in_order = all(each.place == list(aliases).index(joint) for joint, each in (matched | prefixed).items())
+    pattern = next(iter(patterns([each.stem for each in state], list(aliases))), "{i}")
+    if len(state) >= len(aliases) and (in_order or "{joint}" in pattern):
         advice += f"; or, if they are in the order {', '.join(aliases)}, add --map {quote(f'name={pattern}')}"
     raise InputError(f"{path}: {STATE} has no joint {aliases[joint]!r}; {listed}\n{advice}")
 

@@ -1,0 +1,107 @@
+"""Several nodes on one topic: their clocks, their placeholders and their malformed messages."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from armbridge.logs.read import read_log
+from armbridge_urdf.errors import InputError
+from tests.bridge.logs.test_bags import JOINTS, states, write_bag
+from tests.commands import cli
+
+INPUTS = Path(__file__).parent / "inputs"
+ARM = INPUTS / "arm.urdf"
+T = np.arange(200) / 100
+Q = 0.5 + 0.3 * np.sin(T[:, None] * [1, 2, 3, 4])
+NONE = Q[:, :0]
+
+
+def compared(log, *options):
+    return cli("compare", INPUTS / log, "--arm", ARM, "--json", *options).json
+
+
+def read(folder, arm, *publishers):
+    messages = sorted((message for each in publishers for message in each), key=lambda message: message[3])
+    return read_log(write_bag(folder, messages), arm).recording
+
+
+def test_a_second_publishers_zeros_are_named_and_left_out():
+    recording = read_log(INPUTS / "second_publisher.mcap", ARM).recording
+    assert len(recording.t) == 600
+    assert "60 messages (all zero, with no velocity or effort) contradict the other 600" in recording.notes[0]
+    result = compared("second_publisher.mcap")
+    assert max(joint["torque_rms"] for joint in result["joints"].values()) < 0.001
+
+
+@pytest.mark.parametrize("pose", [0.0, -0.7])
+@pytest.mark.parametrize("every", [1, 10])
+@pytest.mark.parametrize("effort", [NONE, Q])
+def test_a_placeholder_is_left_out_whatever_its_pose_rate_and_fields(tmp_path, arm, pose, every, effort):
+    still = [each[::every] for each in (T + 0.004, 0 * Q + pose, NONE, NONE)]
+    recording = read(tmp_path, arm, states(JOINTS, T, Q, NONE, effort), states(JOINTS[::-1], *still))
+    np.testing.assert_array_equal(recording.q, Q)
+    assert f"{200 // every} messages (all " in recording.notes[0]
+
+
+def test_zeros_before_a_drivers_first_reading_are_left_out(tmp_path, arm):
+    q = Q * (T[:, None] >= 0.05)
+    np.testing.assert_array_equal(read(tmp_path, arm, states(JOINTS, T, q, NONE, NONE)).q, Q[5:])
+
+
+@pytest.mark.parametrize(
+    "q",
+    [
+        np.maximum(Q - Q[20], 0) * (T[:, None] > 0.2),
+        0.5 + 0.0015 * np.random.default_rng(0).integers(0, 2, Q.shape),
+        0.0015 * np.random.default_rng(0).integers(0, 2, (200, 1)) * [1, 0, 0, 0],
+    ],
+    ids=["resting at zero", "flickering", "flickering at zero"],
+)
+def test_an_arm_at_rest_is_no_placeholder(tmp_path, arm, q):
+    recording = read(tmp_path, arm, states(JOINTS, T, q, NONE, Q))
+    np.testing.assert_array_equal(recording.q, q)
+    assert recording.notes == ()
+
+
+def test_a_relay_that_agrees_leaves_no_holes_in_the_efforts(tmp_path, arm):
+    relay = states(JOINTS, T[:-1:10] + 0.002, Q[:-1:10], NONE[::10], NONE[::10])
+    recording = read(tmp_path, arm, states(JOINTS, T, Q, Q, Q), relay)
+    np.testing.assert_array_equal(recording.effort, Q)
+
+
+def test_two_moving_arms_under_one_name_are_pointed_out(tmp_path, arm):
+    recording = read(tmp_path, arm, states(JOINTS, T, Q, Q, Q), states(JOINTS, T + 0.004, -Q, Q, Q))
+    assert "as if two nodes published it" in recording.notes[0]
+
+
+def test_a_gripper_on_another_clock_goes_by_its_times_of_arrival():
+    recording = read_log(INPUTS / "other_clock.mcap", INPUTS / "gripper.urdf").recording
+    assert (recording.q[:, 3].min(), recording.q[:, 3].max()) == pytest.approx((0.005, 0.035), abs=2e-4)
+    assert "grip is stamped by another clock" in recording.notes[0]
+
+
+def test_a_stranger_with_no_stamps_does_not_spoil_the_arms():
+    recording = read_log(INPUTS / "unstamped_stranger.mcap", ARM).recording
+    np.testing.assert_allclose(np.diff(recording.t), recording.t[1], atol=1e-9)
+    assert (len(recording.t), recording.notes) == (600, ())
+
+
+def test_a_joint_with_no_stamps_is_set_beside_those_that_have_them(tmp_path, arm):
+    arm_only = states(JOINTS[:3], T, Q[:, :3], NONE, NONE)
+    recording = read(tmp_path, arm, arm_only, states(["wrist"], T, Q[:, 3:], NONE, NONE, stamped=False))
+    np.testing.assert_allclose(recording.t, T, atol=1e-9)
+    np.testing.assert_allclose(recording.q, Q, atol=0.005)
+
+
+def test_a_joint_that_is_published_only_at_first_is_said_to_be_held(tmp_path, arm):
+    wrist = states(["wrist"], T[:20], Q[:20, 3:], NONE[:20], NONE[:20])
+    recording = read(tmp_path, arm, states(JOINTS[:3], T, Q[:, :3], NONE, NONE), wrist)
+    assert "only from 0 to 0.19 s" in recording.notes[0]
+
+
+def test_arrays_of_another_length_than_the_names_are_named_as_the_cause():
+    notes = read_log(INPUTS / "short_effort.mcap", ARM).recording.notes
+    assert notes[0].startswith("200 messages have 4 names and 3 efforts")
+    with pytest.raises(InputError, match="200 messages have 3 names and 4 positions"):
+        read_log(INPUTS / "long_position.mcap", ARM)
