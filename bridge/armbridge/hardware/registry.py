@@ -1,5 +1,6 @@
 """The servo families by the name that an arm file gives as its `bus.driver`: ours, and those of plug-ins."""
 
+import sys
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -41,8 +42,13 @@ def family(name: str) -> Family[Any]:
     return found
 
 
-@cache
 def _plugins() -> tuple[EntryPoint, ...]:
+    return _plugins_on(tuple(sys.path))
+
+
+@cache
+def _plugins_on(path: tuple[str, ...]) -> tuple[EntryPoint, ...]:
+    """To look takes some milliseconds, so that is done once for each import path."""
     return tuple(entry_points(group=ENTRY_POINTS))
 
 

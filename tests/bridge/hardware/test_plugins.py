@@ -29,10 +29,8 @@ def install(tmp_path, monkeypatch):
         (tmp_path / f"{package}.py").write_text(source)
         monkeypatch.delitem(sys.modules, package, raising=False)
         monkeypatch.syspath_prepend(tmp_path)
-        registry._plugins.cache_clear()
 
-    yield lay_out
-    registry._plugins.cache_clear()
+    return lay_out
 
 
 @pytest.mark.realtime

@@ -30,7 +30,7 @@ def open_can(
 
     `interface` applies to a port that does not name one.
     """
-    is_serial = _SERIAL_PORT.fullmatch(port) is not None
+    is_serial = _SERIAL_PORT.fullmatch(port) is not None or (not is_can_channel(port) and Path(port).exists())
     if ":" in port and not is_serial:
         interface, port = port.split(":", 1)
     if interface == DONGLE or (is_serial and interface in (None, "slcan", "socketcan")):

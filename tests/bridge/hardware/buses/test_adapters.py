@@ -125,3 +125,11 @@ def test_the_scan_command_finds_motors_behind_the_dongle(prefix):
     assert result.status == 0, result.err
     assert "2 damiao servos" in result.out
     assert "Damiao's USB-CAN dongle" in result.out
+
+
+@pytest.mark.realtime
+def test_a_port_may_be_named_by_a_link_in_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with serving(behind("slcan").emulator) as port:
+        (tmp_path / "arm").symlink_to(port)
+        assert cli("scan", "--port", "arm", "--driver", "damiao", "--json").json["rate"] > 0

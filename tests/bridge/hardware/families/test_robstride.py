@@ -1,15 +1,21 @@
 """The RobStride driver against each awkward habit of its motors, and that the emulator has the habit."""
 
+import shutil
 from dataclasses import replace
 from math import tau
+from pathlib import Path
 
 import pytest
 
+from armbridge import load_arm
 from armbridge.errors import BusError
+from armbridge.hardware.robstride import FAMILY
 from armbridge.logs.ticks import Q
 from armbridge_protocol.can_frame import CanFrame
 from armbridge_urdf.errors import InputError
 from tests.bridge.hardware.families.bench import Bench, setup_for
+from tests.bridge.hardware.families.emulate_command import emulate
+from tests.commands import cli
 
 MODE, TORQUE_LIMIT, TIMEOUT = 0x7005, 0x700B, 0x7028
 
@@ -119,3 +125,41 @@ def test_the_lower_limit_that_a_held_motor_was_left_with_does_not_bar_a_higher_e
     gentle = replace(bench.setup, motors=(replace(bench.setup.motors[0], effort=2.0),))
     bench.connect(gentle).enable().driver.stop("hold", bench.command())
     assert bench.connect().enable().servos[0].registers[TORQUE_LIMIT] == 11.5
+
+
+@pytest.mark.realtime
+def test_an_arm_goes_through_init_emulate_scan_run_and_compare(tmp_path):
+    arm, log = tmp_path / "arm.toml", tmp_path / "run.mcap"
+    models = ["RS00", "RS06", "RS02", "EL05"]
+    options = ("--driver", "robstride", "--motor", ",".join(models).lower(), "--calibrated")
+    assert cli("init", "bench4", *options, "--out", arm).status == 0
+    with emulate(arm) as served:
+        found = cli("scan", "--port", served.port, "--driver", "robstride", "--json").json
+        options = ("--controller", "impedance", "--to=-0.4,0.3,0.3,-0.2", "--log", log, "--rate", 100)
+        run = cli("run", arm, "--backend", "hardware", "--port", served.port, *options)
+    assert [servo["model"] for servo in found["servos"]] == models
+    assert run.status == 0, run.err
+    assert served.state["q"] == pytest.approx(load_arm(arm).home, abs=0.05)
+    assert not any(served.state["powered"])
+    scores = cli("compare", log, "--json").json["joints"]
+    assert max(score["position_rms"] for score in scores.values()) < 0.03
+
+
+def test_the_example_arm_file_is_uncalibrated_and_agrees_with_the_motor_table(tmp_path):
+    """The maker's URDF is not ours to keep, so a chain with its joints' names stands in for it."""
+    inertial = '<inertial><mass value="0.3"/><inertia ixx="1e-3" iyy="1e-3" izz="1e-3"/></inertial>'
+    link = f'<link name="l{{}}">{inertial}</link>'
+    joint = (
+        '<joint name="L{0}_joint" type="revolute"><parent link="l{1}"/><child link="l{0}"/>'
+        '<limit lower="-1" upper="1" effort="14" velocity="33"/></joint>'
+    )
+    chain = link.format(0) + "".join(link.format(n) + joint.format(n, n - 1) for n in range(1, 7))
+    (tmp_path / "el_a3.urdf").write_text(f'<robot name="stand-in">{chain}</robot>')
+    arm = load_arm(shutil.copy(Path(__file__).parents[4] / "examples/arms/edulite_a3.toml", tmp_path))
+    assert [(joint.id, joint.motor) for joint in arm.joints] == list(
+        enumerate(["RS00"] * 3 + ["EL05"] * 3, 1)
+    )
+    for joint in arm.joints:
+        row, keys = FAMILY.motors[joint.motor], ("effort", "rotor_inertia", "coulomb", "viscous")
+        assert [getattr(joint, key) for key in keys] == [getattr(row, key) for key in keys]
+        assert joint.velocity <= row.speed and not joint.calibrated
