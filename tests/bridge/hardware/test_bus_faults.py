@@ -69,9 +69,10 @@ def test_commands_from_during_an_outage_are_not_delivered_when_it_ends(driver, o
     emulator.device.receive = tapped
     emulator.inject(f"{outage}@0-0.2")
     began = bench.clock.now()
-    while (elapsed := bench.clock.now() - began) < 0.3:
+    while bench.clock.now() - began < 0.3:
         bench.read()
-        bench.backend.write(bench.command(raised + 0.2 * (0.01 < elapsed < 0.15)))
+        elapsed = bench.clock.now() - began
+        bench.backend.write(bench.command(raised + 0.2 * (0.002 < elapsed < 0.15)))
         bench.wait(0.005)
     assert len(goals) > 50
     np.testing.assert_allclose(goals, raised[0], atol=0.001)

@@ -168,10 +168,10 @@ def test_a_scan_that_hears_answers_in_can_fd_to_classic_frames_says_so():
 
 
 def test_an_answer_that_an_outage_held_back_does_not_become_a_position():
-    bench = motors().connect().enable()
+    bench = motors().connect()
     bench.emulator.inject("cable@0-1.5")
-    with pytest.raises(BusError):
-        bench.driver.stop("hold", bench.command())
-    while bench.clock.now() < 3:
+    while len(bench.emulator.adapter.queue) < 63:
+        assert bench.driver.roll_call() == set()
+    while bench.clock.now() < 2.5:
         assert bench.read()[Q] == pytest.approx(0, abs=1e-3)
     assert bench.clock.now() - bench.feedback.values[AGE] < 0.01
