@@ -154,7 +154,10 @@ class ServoBackend:
         self._is_dead = False
         if self.health.timeouts != timeouts:
             self._note_timeout()
-        elif self._patience > self._usual_patience:
+            return
+        if self._queues_frames:
+            self._last_heard = max(self._feedback.values[AGE].tolist())
+        if self._patience > self._usual_patience:
             ample = 2.5 * (self._clock.now() - began)
             self._patience = max(self._usual_patience, min(self._patience, ample))
 
