@@ -4,6 +4,7 @@ Each command is answered with feedback, so while the motors are commanded a read
 answers to the last write. They are stamped with the time of that write. Nothing is saved to flash.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,8 @@ from armbridge.logs.ticks import AGE, EFFORT, QD, TEMPERATURE, TORQUE, Q
 from armbridge_controllers.arrays import Array
 from armbridge_protocol.mit import Setpoint
 from armbridge_urdf.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 _FRESH_FOR = 0.05
 _END_OF_RANGE = 0.3
@@ -161,6 +164,8 @@ class MitDriver(ABC, Generic[BusT]):
             bus.put(bus.timeout_register, dict.fromkeys(self._ids, 0), "its timeout", meanwhile)
         finally:
             bus.require_confirmed(bus.insist(frames, powered=True), f"that it will {stop_mode}")
+        if self._link.clock.real:
+            _log.warning("the motors are left with no timeout; `armbridge release` puts their settings back")
 
     def _as_taken(self, motor: int, row: Sequence[float]) -> Setpoint:
         settings = self._motors[motor]
