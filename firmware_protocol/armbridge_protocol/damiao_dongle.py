@@ -3,7 +3,6 @@
 Neither kind has a checksum that is looked at. USB has its own.
 """
 
-import struct
 from typing import NamedTuple
 
 from armbridge_protocol.can_frame import CanFrame
@@ -14,8 +13,7 @@ START = b"\xaa"
 
 # Forward with no report, once, with an interval (unused) of ten steps.
 _SEND_HEAD = bytes.fromhex("55 AA 1E 03 01000000 0A000000")
-_SEND_REST = struct.Struct("<?IxB2x8sx")
-_PACKET = struct.Struct("<xBBI8sx")
+_PACKET_SIZE = 16
 _END = 0x55
 _RECEIVED = 0x11
 _FAILURES = (0x01, 0x02, 0x03, 0xEE)
@@ -31,7 +29,9 @@ class Packet(NamedTuple):
 
 
 def encode(frame: CanFrame) -> bytes:
-    return _SEND_HEAD + _SEND_REST.pack(frame.extended, frame.id, len(frame.data), frame.data)
+    """After the length come two switches that would count the id and the data up, and last the checksum."""
+    address = bytes([frame.extended]) + frame.id.to_bytes(4, "little")
+    return _SEND_HEAD + address + bytes([0, len(frame.data), 0, 0]) + frame.data.ljust(9, b"\0")
 
 
 def encode_bitrate(bitrate: int) -> bytes:
@@ -49,11 +49,11 @@ class Decoder:
     def feed(self, data: bytes) -> list[Packet]:
         data, packets = self.rest + data, []
         while data:
-            if data.startswith(START) and len(data) < _PACKET.size:
+            if data.startswith(START) and len(data) < _PACKET_SIZE:
                 break
-            if data.startswith(START) and data[_PACKET.size - 1] == _END and data[1] in _KINDS:
-                packets.append(_packet(*_PACKET.unpack_from(data)))
-                data, self._is_in_step = data[_PACKET.size :], True
+            if data.startswith(START) and data[_PACKET_SIZE - 1] == _END and data[1] in _KINDS:
+                packets.append(_packet(data[1], data[2], int.from_bytes(data[3:7], "little"), data[7:15]))
+                data, self._is_in_step = data[_PACKET_SIZE:], True
             else:
                 self.breaks += self._is_in_step
                 data, self._is_in_step = data[1:], False

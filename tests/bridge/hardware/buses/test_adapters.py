@@ -34,10 +34,9 @@ def test_the_dongle_s_packets_are_those_of_the_makers_library():
         f"55 AA 1E 03 01 00 00 00 0A 00 00 00 00 FF 07 00 00 00 08 00 00 {ENABLE.hex()} 00"
     )
     assert damiao_dongle.encode(CanFrame(0x0300FD01, b"", extended=True))[12:19].hex() == "0101fd00030000"
-    codes = {
-        bitrate // 1000: damiao_dongle.encode_bitrate(bitrate).hex() for bitrate in damiao_dongle.BITRATES
-    }
-    assert codes == {k: f"55050{code}aa55" for k, code in ((1000, 0), (500, 3), (250, 5), (200, 6), (125, 7))}
+    codes = {bitrate: damiao_dongle.encode_bitrate(bitrate).hex() for bitrate in damiao_dongle.BITRATES}
+    kilobits = {0: 1000, 3: 500, 5: 250, 6: 200, 7: 125}
+    assert codes == {1000 * k: f"55050{code}aa55" for code, k in kilobits.items()}
 
 
 @pytest.mark.parametrize(
@@ -45,6 +44,7 @@ def test_the_dongle_s_packets_are_those_of_the_makers_library():
     [
         ("11 08", CanFrame(0x211, ENABLE), False),
         ("11 43", CanFrame(0x211, ENABLE[:3], extended=True), False),
+        ("11 07", CanFrame(0x211, ENABLE[:7]), False),
         ("11 88", None, False),
         *((f"{kind} 08", None, False) for kind in ("00", "12", "13")),
         *((f"{kind} 08", None, True) for kind in ("01", "02", "03", "EE")),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from armbridge.hardware.damiao.bus import DamiaoBus
 from armbridge.hardware.damiao.models import MODELS
 from armbridge_protocol import damiao
 from armbridge_protocol.damiao import Register
@@ -65,6 +66,13 @@ def test_the_numbers_are_those_of_the_makers_lists():
         "TMAX": 23,
         "OUTPUT_POSITION": 81,
     }
+    assert (damiao.Status.DISABLED, damiao.Status.ENABLED) == (0, 1)
+    bus = DamiaoBus(motors().link, {})
+    assert [(frame.id, frame.data.hex(" ")) for frame in (bus.polling(1), bus.saving(1))] == [
+        (0x7FF, "01 00 cc 00 00 00 00 00"),
+        (0x7FF, "01 00 aa 00 00 00 00 00"),
+    ]
+    assert damiao.decode_register(bytes.fromhex("ff ff 33 ff 00 00 00 00")) == (0xFFFF, 0x33, 0xFF, 0)
     kilobits = [125, 200, 250, 500, 1000, 2000, 2500, 3200, 4000, 5000, 8000, 10_000]
     assert [max(filter(None, damiao.link_bitrates(code))) / 1000 for code in range(12)] == kilobits
     assert (range(1, 16), 0x10) == (damiao.IDS, damiao.MASTER_ID_OFFSET)

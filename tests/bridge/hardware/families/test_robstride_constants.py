@@ -65,6 +65,9 @@ def test_the_other_frames_are_the_manuals():
         "POWER_UP_RANGE": 0x7029,
         "ZERO_OFFSET": 0x702B,
     }
+    assert list(robstride.State) == [0, 1, 2]
+    lines = {f"RS0{number}": (0, number) for number in range(7)} | {"EL05": (10, 5)}
+    assert {name: model.line for name, model in MODELS.items()} == lines
     assert range(1, 128) == robstride.IDS
     assert robstride.decode(frame(0x11017FFD, "1E 70"), None) == (0x701E, None)
     ranges = MODELS["RS03"].ranges
