@@ -5,10 +5,11 @@ import io
 import pytest
 
 from armbridge.clock import SteppedClock
+from armbridge.hardware.buses.open import adapter_on
 from armbridge.hardware.family import Settings
 from armbridge.hardware.registry import family
 from armbridge.sim.emulation.emulator import Emulator
-from armbridge.sim.emulation.loopback import loopback
+from armbridge.sim.emulation.loopback import _Loopback, loopback
 from armbridge.workflows.bringup.configure import choose, store
 from armbridge.workflows.bringup.scan import Bitrates, families_for, scan
 from armbridge_protocol.dynamixel import table as x_series
@@ -161,6 +162,27 @@ def test_native_drives_are_found_and_take_no_settings(driver):
     assert result.rate > 500
     with pytest.raises(InputError, match="from its firmware"):
         choose(result, result.family, 1, Settings(id=3))
+
+
+def test_a_robstride_motor_is_never_sent_the_native_greeting_which_it_would_take_for_full_torque():
+    bench = Bench("robstride", ["RS02"]).connect().enable()
+    bench.driver.stop("hold", bench.command())
+    with pytest.raises(InputError, match="a RobStride motor answers"):
+        scan(families_for("native-can"), lambda _: bench.link)
+    assert bench.rig.peak < 0.01
+    family("native-can").find(loopback(bench.emulator, bench.clock), [1])
+    assert bench.rig.peak == 11.5
+
+
+def test_a_can_adapter_s_refusals_are_not_taken_for_servos_that_share_an_id():
+    bench = Bench("damiao", ["DM4310"], faults=["loss=1"])
+
+    def connect(tried):
+        port = _Loopback(bench.emulator, bench.clock, 115_200)
+        return adapter_on(port, 1_000_000) if tried is bench.family else port
+
+    result = scan([family("feetech"), bench.family], connect, bitrate=1_000_000)
+    assert (result.garbled, result.attempts[0].garbled > 0) == ([], True)
 
 
 def test_with_no_port_the_command_lists_ports_and_a_wrong_one_is_explained(tmp_path):

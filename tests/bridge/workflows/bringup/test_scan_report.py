@@ -16,6 +16,7 @@ from benchmarks.servo_arms import servo_arm
 from tests.commands import cli
 
 # For each family: the instructions in all that reached its servos, and those that its maker lists as reads.
+# Kind 0 is none of the native protocol's: it asks if a RobStride motor is there.
 READS = {
     "feetech": (lambda sent: {x.code for x in feetech.Decoder().feed(b"".join(sent))}, {0x01, 0x02, 0x82}),
     "dynamixel": (
@@ -31,7 +32,7 @@ READS = {
         lambda sent: {x[0] for x in native.split(native.SerialDecoder().feed(b"".join(sent)))},
         {1, 7},
     ),
-    "native-can": (lambda sent: {x[0] for x in native.split(native.from_can(sent))}, {1, 7}),
+    "native-can": (lambda sent: {x[0] for x in native.split(native.from_can(sent))}, {0, 1, 7}),
 }
 A_REGISTER = {
     "feetech": ("5 id", 2),
