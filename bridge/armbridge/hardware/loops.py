@@ -1,5 +1,7 @@
 """The servos' own position loops, from an arm file and the motor table."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from armbridge.config.arm import Arm
@@ -17,7 +19,14 @@ def motor_model(arm: Arm, index: int) -> MotorModel | None:
     if not registry.is_known(arm.buses[index].driver):
         return None
     family = registry.family(arm.buses[index].driver)
-    return family.motors.get(arm.joints[index].motor or family.default_motor)
+    model = family.motors.get(arm.joints[index].motor or family.default_motor)
+    return paired(model) if model and arm.joints[index].shadow_id is not None else model
+
+
+def paired(model: MotorModel) -> MotorModel:
+    """Two of these on one shaft."""
+    keys = "effort rotor_inertia coulomb viscous stiffness damping derivative stall_torque"
+    return replace(model, **{key: getattr(model, key) and 2 * getattr(model, key) for key in keys.split()})
 
 
 def position_only(arm: Arm) -> Mask:

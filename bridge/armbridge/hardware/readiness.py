@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from math import floor
 
 import numpy as np
@@ -24,7 +25,14 @@ _SUSPICIOUS_READ_TIME = 0.008
 
 def check_roll(arm: Arm, motors: Sequence[Motor], answered: set[int], link: Link) -> None:
     """Raises BusError if a motor is missing, and gives notice of any that the arm file does not know."""
-    known = {motor.id for motor in motors} | {joint.id for joint in arm.file.joints.values()}
+    motors = [
+        *motors,
+        *(replace(motor, id=motor.shadow_id) for motor in motors if motor.shadow_id is not None),
+    ]
+    known = {motor.id for motor in motors}
+    known |= {
+        id_ for joint in arm.file.joints.values() for id_ in (joint.id, joint.shadow_id) if id_ is not None
+    }
     unexpected = ", ".join(f"id {id_}" for id_ in sorted(answered - known))
     missing = ", ".join(str(motor) for motor in motors if motor.id not in answered)
     if not answered:

@@ -8,7 +8,7 @@ from armbridge.config.arm import Arm
 from armbridge.config.buses import branches
 from armbridge.hardware import registry
 from armbridge.hardware.family import CanFamily, Family, Motor, Setup
-from armbridge.hardware.loops import gain_ratio, supply_ratio
+from armbridge.hardware.loops import gain_ratio, paired, supply_ratio
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_urdf.errors import InputError, unknown
 
@@ -57,6 +57,9 @@ def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:
         ids = f"{family.ids[0]} to {family.ids[-1]}"
         raise InputError(f"{where}.id = {joint.id}, but {family.name} ids run from {ids}")
     model = family.motors[model_name]
+    if joint.shadow_id is not None:
+        _check_shadow(arm, family, name, joint.shadow_id)
+        model = paired(model)
     if model.position_only and joint.mode == "torque":
         raise InputError(
             f'{where}.mode = "torque", but the {model_name} takes only positions; remove the key'
@@ -82,4 +85,17 @@ def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:
         p_gain=joint.servo_p,
         stall_torque=joint.stall_torque and joint.stall_torque / joint.gear,
         supply=supply,
+        acceleration=joint.servo_acceleration * joint.gear or None,
+        shadow_id=joint.shadow_id,
     )
+
+
+def _check_shadow(arm: Arm, family: Family[Any], name: str, shadow_id: int) -> None:
+    where = f"{arm.label}: joints.{name}.shadow_id = {shadow_id}"
+    if family.name != "dynamixel":
+        raise InputError(f"{where}, but only Dynamixels can be paired on one joint; remove the key")
+    if shadow_id not in family.ids:
+        raise InputError(f"{where}, but {family.name} ids run from {family.ids[0]} to {family.ids[-1]}")
+    for other, joint in zip(arm.joint_names, arm.joints, strict=True):
+        if shadow_id in (joint.id, joint.shadow_id if other != name else None):
+            raise InputError(f"{where}, which {other} has too; ids must differ, so give each joint its `id`")

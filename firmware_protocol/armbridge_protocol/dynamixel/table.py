@@ -1,4 +1,4 @@
-"""The control table of the Dynamixel X series, with its units."""
+"""The control table of the Dynamixel X series and of the MX series on Protocol 2.0, with its units."""
 
 from enum import IntEnum, IntFlag
 from math import tau
@@ -12,6 +12,7 @@ BAUD = Item(8)
 RETURN_DELAY = Item(9)
 DRIVE_MODE = Item(10)
 OPERATING_MODE = Item(11)
+SECONDARY_ID = Item(12)
 HOMING_OFFSET = Item(20, 4, signed=True)
 TEMPERATURE_LIMIT = Item(31)
 MAX_VOLTAGE = Item(32, 2)
@@ -26,9 +27,13 @@ TORQUE_ENABLE = Item(64)
 LED = Item(65)
 STATUS_RETURN_LEVEL = Item(68)
 HARDWARE_ERROR = Item(70)
+VELOCITY_I = Item(76, 2)
+VELOCITY_P = Item(78, 2)
 POSITION_D = Item(80, 2)
 POSITION_I = Item(82, 2)
 POSITION_P = Item(84, 2)
+FEEDFORWARD_2ND = Item(88, 2)
+FEEDFORWARD_1ST = Item(90, 2)
 BUS_WATCHDOG = Item(98, signed=True)
 GOAL_PWM = Item(100, 2, signed=True)
 GOAL_CURRENT = Item(102, 2, signed=True)
@@ -44,7 +49,7 @@ PRESENT_POSITION = Item(132, 4, signed=True)
 VOLTAGE = Item(144, 2)
 TEMPERATURE = Item(146)
 
-EEPROM_END = 64
+NO_SECONDARY_ID = 255
 BITRATES = (9600, 57_600, 115_200, 1_000_000, 2_000_000, 3_000_000, 4_000_000, 4_500_000)
 
 COUNTS_PER_TURN = 4096
@@ -60,6 +65,7 @@ WATCHDOG_EXPIRED = -1
 WATCHDOG_FIRMWARE = 38
 FULL_PWM = 885
 P_GAIN_DIVISOR = 128
+D_GAIN_DIVISOR = 16
 
 
 class Mode(IntEnum):

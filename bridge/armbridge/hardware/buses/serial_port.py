@@ -1,9 +1,15 @@
-"""A serial link through pyserial."""
+"""A serial link through pyserial.
+
+Invariants: the port is ours alone while it is open, as far as the system allows. Closing it leaves DTR
+raised, because to raise it again at the next opening would restart an Arduino that is holding an arm.
+"""
 
 import errno
 import os
 import select
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import serial
 
@@ -12,7 +18,12 @@ from armbridge.errors import BusError
 from armbridge.hardware.backend import BusHealth
 from armbridge_urdf.errors import InputError
 
+if sys.platform != "win32":
+    import fcntl
+    import termios
+
 _CHUNK = 4096
+_READ_TIMEOUT = 0.001
 _WRITE_TIMEOUT = 0.005
 _UNAVAILABLE = {
     errno.EACCES: "permission denied; join the group that owns it (dialout on Debian) and log in again",
@@ -23,8 +34,12 @@ _UNAVAILABLE = {
 
 def open_serial(name: str, bitrate: int, clock: Clock) -> "SerialPort":
     """Open a device, or one of pyserial's URLs, for this program alone."""
+    if user := _other_user(name):
+        raise BusError(f"cannot open {name}: another program has it open ({user})")
     try:
-        port = serial.serial_for_url(name, bitrate, exclusive=True, write_timeout=_WRITE_TIMEOUT)
+        port = serial.serial_for_url(
+            name, bitrate, exclusive=True, timeout=_READ_TIMEOUT, write_timeout=_WRITE_TIMEOUT
+        )
     except (ValueError, OverflowError) as error:
         raise InputError(f"cannot open {name} at {bitrate} bit/s: {error}") from error
     except Exception as error:  # SerialException, or termios.error from something that is no terminal
@@ -38,6 +53,26 @@ def open_serial(name: str, bitrate: int, clock: Clock) -> "SerialPort":
         port.set_low_latency_mode(True)
     kind = _PosixPort if os.name == "posix" and type(port) is serial.Serial else SerialPort
     return kind(port, name, clock)
+
+
+def _other_user(name: str) -> str | None:
+    """A process that has the port open, of those that Linux shows us. Most programs take no lock on it.
+
+    One that serves a pseudo-terminal, as an emulator does, has both ends open and is no user.
+    """
+    device = os.path.realpath(name)
+    if not device.startswith("/dev/"):
+        return None
+    for folder in Path("/proc").glob("[0-9]*"):
+        files = set()
+        with suppress(OSError):  # it has ended, or is another user's
+            for descriptor in (folder / "fd").iterdir():
+                with suppress(OSError):
+                    files.add(os.readlink(descriptor))  # noqa: PTH115
+            is_server = device.startswith("/dev/pts/") and any(file.endswith("/ptmx") for file in files)
+            if device in files and not is_server:
+                return f"{(folder / 'comm').read_text(errors='replace').strip()}, process {folder.name}"
+    return None
 
 
 class SerialPort:
@@ -90,23 +125,33 @@ class SerialPort:
         return True
 
     def _read(self, wait: float) -> bytes:
-        self._port.timeout = wait
-        first: bytes = self._port.read(1)
-        self._port.timeout = 0
-        return first and first + self._port.read(_CHUNK)
+        """It waits in short steps, because pyserial sets up the whole port again for each new timeout."""
+        data, deadline = b"", self.clock.now() + wait
+        while not data and self.clock.now() < deadline:
+            data = self._port.read(1)
+        while len(data) < _CHUNK and (waiting := self._port.in_waiting):
+            data += self._port.read(waiting)
+        return data
 
     def _lost(self, error: Exception) -> BusError:
         return BusError(f"the port {self.name} was lost ({error}); check the cable")
 
 
 class _PosixPort(SerialPort):
-    """Waits on the descriptor itself, because pyserial sets up the whole port again for each new timeout."""
+    """Waits on the descriptor itself. pyserial's lock only advises, so the terminal is made exclusive too."""
 
     def __init__(self, port: serial.SerialBase, name: str, clock: Clock) -> None:
         super().__init__(port, name, clock)
         self._descriptor: int = port.fileno()
+        with suppress(OSError, termios.error):
+            fcntl.ioctl(self._descriptor, termios.TIOCEXCL)
+            modes = termios.tcgetattr(self._descriptor)
+            modes[2] &= ~termios.HUPCL
+            termios.tcsetattr(self._descriptor, termios.TCSANOW, modes)
 
     def close(self) -> None:
+        with suppress(OSError, ValueError):
+            fcntl.ioctl(self._descriptor, termios.TIOCNXCL)
         self._descriptor = -1  # the number may be given to another file
         super().close()
 

@@ -5,7 +5,7 @@ an adapter's echo is never taken for a reply. A sync write is not answered, so `
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from armbridge.errors import BusError
@@ -110,14 +110,34 @@ class Chain(ABC):
     def get(self, item: Item, ids: Sequence[int]) -> dict[int, int]:
         return {servo: item.decode(data, item.address) for servo, data in self.fetch(item, ids).items()}
 
-    def put(self, item: Item, values: Mapping[int, int], what: str) -> None:
-        """Write until each servo reads back its value. Raises BusError, after trying them all, if not."""
+    def tables(self, blocks: Sequence[Item], ids: Sequence[int]) -> dict[int, bytes]:
+        """Each servo's memory from address 0, with zeros between the `blocks`, which are in rising order."""
+        memory = dict.fromkeys(ids, b"")
+        for block in blocks:
+            found = self.fetch(block, ids)
+            memory = {
+                servo: data.ljust(block.address, b"\0") + found[servo] for servo, data in memory.items()
+            }
+        return memory
+
+    def put(
+        self,
+        item: Item,
+        values: Mapping[int, int],
+        what: str,
+        will_do: Callable[[int, int], bool] = lambda servo, value: False,
+    ) -> None:
+        """Write until each servo reads back its value, or one that `will_do`.
+
+        Raises BusError, after trying them all, if one does not.
+        """
         pending = dict(values)
         for _ in range(_SETUP_TRIES + 1):
             if pending:
                 self.send((item, pending))
                 for answer in self.poll(item, list(pending), _SETUP_PATIENCE).values():
-                    if answer.data == item.encode(pending[answer.id]):
+                    value = item.decode(answer.data, item.address)
+                    if value == pending[answer.id] or will_do(answer.id, value):
                         del pending[answer.id]
         if pending:
             raise BusError(f"{self._named(pending)} did not confirm {what}; check the cables and the supply")

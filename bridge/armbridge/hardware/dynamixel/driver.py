@@ -2,30 +2,37 @@
 
 Invariants: the EEPROM, which holds the mode, is written only where it differs and only while the torque
 is off. A position is `counts + bias`, where the bias hides the jumps that enabling and changing mode cause.
+A servo obeys what is sent to its Secondary ID too, so none may have one that is another's of this arm.
 """
 
 import struct
 from collections.abc import Mapping, Sequence
+from math import inf
 
 from armbridge.errors import BusError
 from armbridge.hardware.buses.links import SerialLink
 from armbridge.hardware.chain.bus import Answer
 from armbridge.hardware.chain.driver import ChainDriver
+from armbridge.hardware.dynamixel import refusals
 from armbridge.hardware.dynamixel.bus import DynamixelChain
-from armbridge.hardware.dynamixel.models import MODELS, X330, model_name
+from armbridge.hardware.dynamixel.models import MODELS
 from armbridge.hardware.family import Setup
 from armbridge.logs.ticks import EFFORT, POSITION, QD, TORQUE, Q
 from armbridge_controllers.arrays import Array
 from armbridge_protocol.control_table import Item, span
 from armbridge_protocol.dynamixel import table
 from armbridge_protocol.dynamixel.table import DriveMode, HardwareError, Mode
-from armbridge_urdf.errors import InputError
 
-_STORED = span(table.MODEL_NUMBER, table.BUS_WATCHDOG)
 _MOTION = struct.Struct("<hii")
-_POSITION_MODES = (Mode.POSITION, Mode.EXTENDED_POSITION, Mode.CURRENT_CAPPED_POSITION)
+_RESET_BY_MODE = (
+    *(table.VELOCITY_I, table.VELOCITY_P, table.POSITION_D, table.POSITION_I, table.POSITION_P),
+    *(table.FEEDFORWARD_2ND, table.FEEDFORWARD_1ST, table.PROFILE_ACCELERATION, table.PROFILE_VELOCITY),
+    *(table.GOAL_PWM, table.GOAL_CURRENT),
+)
 _MOST_FAST_SERVOS = 100
 _MOST_JUMP_COUNTS = 200
+_NEAR_COUNTS = 64  # that a limp joint may sink between two packets
+_NO_CURRENT_COUNTS = 8  # a servo that is off may read a few
 _ERRORS = {
     HardwareError.VOLTAGE: "has a supply voltage out of range",
     HardwareError.OVERHEATING: "is overheated",
@@ -42,6 +49,18 @@ class DynamixelDriver(ChainDriver):
     voltage = table.VOLTAGE
     temperature = table.TEMPERATURE
     temperature_limit = table.TEMPERATURE_LIMIT
+    voltage_limits = table.MIN_VOLTAGE, table.MAX_VOLTAGE
+    volts_per_count = table.VOLTS_PER_COUNT
+    family = "dynamixel"
+    blocks = (span(table.MODEL_NUMBER, table.TEMPERATURE),)
+    # The last two change what a write to the others would do.
+    settings = (
+        table.OPERATING_MODE,
+        table.BUS_WATCHDOG,
+        *_RESET_BY_MODE,
+        table.SECONDARY_ID,
+        table.DRIVE_MODE,
+    )
 
     def __init__(self, link: SerialLink, setup: Setup) -> None:
         super().__init__(DynamixelChain(link, {motor.id: str(motor) for motor in setup.motors}), setup)
@@ -49,6 +68,7 @@ class DynamixelDriver(ChainDriver):
         self._by_current = [motor.id for motor in setup.motors if not motor.position_only]
         self._by_position = [motor.id for motor in setup.motors if motor.position_only]
         self._bias = dict.fromkeys(self._ids, 0)
+        self._speeds = dict.fromkeys(self._ids, 0.0)
         self._goal_range: dict[int, tuple[int, int]] = {}
 
     @property
@@ -57,64 +77,48 @@ class DynamixelDriver(ChainDriver):
         return currents + self._chain.write_time(table.GOAL_POSITION, self._by_position)
 
     def connect(self) -> None:
-        self._memory = self._chain.fetch(_STORED, self._ids)
+        self._meet()
         for servo, motor in self._motors.items():
-            model, number = self._models[servo], self._stored(servo, table.MODEL_NUMBER)
-            if number != model.number:
-                raise InputError(
-                    f"{motor} is an {model_name(number)}, not an {motor.model}; "
-                    f"set joints.{motor.joint}.motor in the arm file"
-                )
-            if not motor.position_only and model.current_limit is None:
-                raise InputError(
-                    f'{motor} is an {motor.model}, which has no current control; set mode = "position"'
-                )
-            self._bias[servo] = self._ignored_offset(servo)
+            refusals.refuse_other_model(motor, self._memory[servo])
         self._fast = len(self._ids) <= _MOST_FAST_SERVOS and all(
-            self._stored(servo, table.FIRMWARE) >= model.frame.fast_read_firmware
+            self._stored(servo, table.FIRMWARE) >= (model.frame.fast_read_firmware or inf)
             for servo, model in self._models.items()
         )
         delays = (self._stored(servo, table.RETURN_DELAY) for servo in self._ids)
         self._chain.return_delay = max(delays) * table.RETURN_DELAY_STEP
 
-    def enable(self, hold: Array, travel: Array) -> None:
-        chain = self._chain
-        self._memory = chain.fetch(_STORED, self._ids)
-        off = [servo for servo in self._ids if not self._gives_torque(servo, self._memory[servo], 0)]
-        for servo in self._ids:
-            self._refuse_unfit(servo, powered=servo not in off)
-        self._release(off)  # to clear an expired watchdog with the torque on would bring back the old current
-        before = chain.get(table.PRESENT_POSITION, self._ids)
-        before = {servo: counts + self._bias[servo] for servo, counts in before.items()}
-        self._store_modes({s: self._mode_for(s, before[s], travel[:, self._index[s]]) for s in off})
-        for servo in self._ids:
-            self._goal_range[servo] = self._range_of_goals(servo)
+    def is_reversed(self, servo: int) -> bool:
+        return bool(self._stored(servo, table.DRIVE_MODE) & DriveMode.REVERSE)
 
-        chain.put(
-            table.BUS_WATCHDOG, dict.fromkeys([*off, *self._by_position], 0), "that its watchdog is cleared"
-        )
-        self._set_position_loops(off)
-        still = dict.fromkeys((servo for servo in self._by_current if servo in off), 0)
-        here = self._goals_at_rest([servo for servo in self._by_position if servo in off])
-        # A change of mode leaves Goal Current at its limit, and a goal that is written with the torque
-        # off may not last. So goals go both before the switch and straight after it.
-        chain.put(table.GOAL_CURRENT, still, "a goal of no current")
-        chain.put(table.GOAL_POSITION, here, "a goal where it stands")
-        with self._powering(off):
-            on = dict.fromkeys(off, 1)
-            chain.send((table.TORQUE_ENABLE, on), (table.GOAL_CURRENT, still), (table.GOAL_POSITION, here))
-            chain.put(table.TORQUE_ENABLE, on, "that its torque is on")
+    def enable(self, hold: Array, travel: Array) -> None:
+        self._read_tables(self._ids)
+        off = [servo for servo in self._ids if not self._gives_torque(servo, self._memory[servo], 0)]
+        for servo, motor in self._motors.items():
+            refusals.refuse_unfit(motor, self._memory[servo], powered=servo not in off)
+            self._refuse_wrong_supply(servo)
+        strangers = sorted(self._heard.difference(self._ids))
+        refusals.refuse_strange_followers(self._motors, self._chain.get(table.SECONDARY_ID, strangers))
+        followers = dict.fromkeys(refusals.followers(self._motors, self._memory, off), table.NO_SECONDARY_ID)
+        with self._enabling(off):
+            self._switch_off(off)  # or to clear an expired watchdog would bring back the old current
+            self._change(table.SECONDARY_ID, followers, "its Secondary ID")
+            self._clear_expired_watchdogs(self._ids)
+            self._change(table.BUS_WATCHDOG, dict.fromkeys([*off, *self._by_position], 0), "its watchdog")
+            before = self._chain.get(table.PRESENT_POSITION, self._ids)
+            before = {servo: counts + self._bias[servo] for servo, counts in before.items()}
+            self._store_modes({s: self._mode_for(s, before[s], travel[:, self._index[s]]) for s in off})
+            self._goal_range = {servo: self._range_of_goals(servo) for servo in self._ids}
+            self._set_position_loops(off)
+            self._switch_on(off)
             self._rebias(before)
             # A position loop holds by itself once the host is gone, so only current mode needs a watchdog.
-            steps = max(1, round(self._setup.watchdog / table.WATCHDOG_STEP))
-            chain.put(table.BUS_WATCHDOG, dict.fromkeys(self._by_current, steps), "its watchdog")
+            steps = dict.fromkeys(self._by_current, max(1, round(self._setup.watchdog / table.WATCHDOG_STEP)))
+            self._change(table.BUS_WATCHDOG, steps, "its watchdog", later=dict.fromkeys(steps, 0))
 
     def write(self, command: Array) -> None:
         torques, positions = command[TORQUE].tolist(), command[POSITION].tolist()
         currents = {
-            servo: self._within_range(
-                servo, torques[self._index[servo]] / self._models[servo].torque_per_count
-            )
+            servo: self._current_for(servo, torques[self._index[servo]])
             for servo in self._by_current
             if servo in self._live
         }
@@ -129,8 +133,8 @@ class DynamixelDriver(ChainDriver):
         current, velocity, position = _MOTION.unpack(answer.data)
         model = self._models[answer.id]
         column[Q] = (position + self._bias[answer.id] - table.CENTRE_COUNTS) * table.RAD_PER_COUNT
-        column[QD] = velocity * table.RAD_PER_S_PER_COUNT
-        if model.current_limit is not None and model.frame.senses_torque:
+        column[QD] = self._speeds[answer.id] = velocity * table.RAD_PER_S_PER_COUNT
+        if model.frame.senses_torque:
             column[EFFORT] = current * model.torque_per_count
 
     def _condition(self, answer: Answer) -> tuple[bool, str | None]:
@@ -148,8 +152,36 @@ class DynamixelDriver(ChainDriver):
         limp = expired and self._stored(servo, table.OPERATING_MODE) == Mode.CURRENT
         return bool(table.TORQUE_ENABLE.decode(memory, start)) and not limp
 
-    def _stored(self, servo: int, item: Item) -> int:
-        return item.decode(self._memory[servo])
+    def _read_tables(self, ids: Sequence[int]) -> None:
+        """A change of mode may make a Homing Offset count, or stop counting."""
+        ignored = {servo: self._ignored_offset(servo) for servo in ids if servo in self._memory}
+        super()._read_tables(ids)
+        for servo in ids:
+            self._bias[servo] += self._ignored_offset(servo) - ignored.get(servo, 0)
+
+    def _is_ours(self, servo: int, item: Item) -> bool:
+        """Goal Current is a command in current mode, so it goes by whether the mode is ours."""
+        if item == table.GOAL_CURRENT and item.address in self._borrowed.notes.get(servo, {}):
+            item = table.OPERATING_MODE
+        return super()._is_ours(servo, item)
+
+    def _put_back(self, ids: Sequence[int]) -> None:
+        """No expired watchdog is left, and no torque waiting for the next enable, whoever's they were."""
+        self._clear_expired_watchdogs(ids)
+        self._zero_currents([s for s in ids if self._stored(s, table.OPERATING_MODE) == Mode.CURRENT])
+        super()._put_back(ids)
+
+    def _clear_expired_watchdogs(self, ids: Sequence[int]) -> None:
+        expired = [s for s in ids if self._stored(s, table.BUS_WATCHDOG) == table.WATCHDOG_EXPIRED]
+        self._chain.put(table.BUS_WATCHDOG, dict.fromkeys(expired, 0), "that its watchdog is cleared")
+        self._read_tables(expired)
+
+    def _zero_currents(self, ids: Sequence[int]) -> None:
+        def is_none(servo: int, current: int) -> bool:
+            return abs(current) <= _NO_CURRENT_COUNTS
+
+        self._chain.put(table.GOAL_CURRENT, dict.fromkeys(ids, 0), "a goal of no current", is_none)
+        self._read_tables(ids)
 
     def _ignored_offset(self, servo: int) -> int:
         offset = self._stored(servo, table.HOMING_OFFSET)
@@ -157,29 +189,6 @@ class DynamixelDriver(ChainDriver):
             self._stored(servo, table.OPERATING_MODE) == Mode.POSITION and abs(offset) > table.MOST_OFFSET
         )
         return offset if ignored else 0
-
-    def _refuse_unfit(self, servo: int, *, powered: bool) -> None:
-        motor, model = self._motors[servo], self._models[servo]
-        mode = self._stored(servo, table.OPERATING_MODE)
-        if powered and mode not in (_POSITION_MODES if motor.position_only else (Mode.CURRENT,)):
-            raise InputError(
-                f"{motor} is powered in operating mode {mode}, and to change that would drop the arm; "
-                "support the arm and cycle its power first"
-            )
-        if motor.position_only:
-            return
-        firmware = self._stored(servo, table.FIRMWARE)
-        if firmware < table.WATCHDOG_FIRMWARE and model.frame is not X330:
-            raise InputError(
-                f"{motor} has firmware {firmware}, with no bus watchdog to end a torque if the host dies; "
-                f'update it to {table.WATCHDOG_FIRMWARE} or later, or set mode = "position"'
-            )
-        most = (self._stored(servo, table.CURRENT_LIMIT) + 1) * model.torque_per_count
-        if most < min(motor.effort, model.safe_effort):
-            raise InputError(
-                f"{motor} stores a Current Limit worth {most:.3g} N m, below the {motor.effort:.3g} N m "
-                f"of joints.{motor.joint}.effort; lower the one or raise the other"
-            )
 
     def _mode_for(self, servo: int, position: int, travel: Array) -> Mode:
         """One-turn position mode is kept only if the whole travel lies within its limits."""
@@ -200,13 +209,16 @@ class DynamixelDriver(ChainDriver):
         drive_modes = {
             s: self._stored(s, table.DRIVE_MODE) & ~int(DriveMode.TORQUE_ON_BY_GOAL) for s in modes
         }
-        for item, values in (table.DRIVE_MODE, drive_modes), (table.OPERATING_MODE, modes):
-            changes = {servo: value for servo, value in values.items() if value != self._stored(servo, item)}
-            self._chain.put(item, changes, "its mode")
-        ignored = {servo: self._ignored_offset(servo) for servo in modes}
-        self._memory |= self._chain.fetch(_STORED, list(modes))
-        for servo in modes:
+        self._change(table.DRIVE_MODE, drive_modes, "its mode")
+        changed = [s for s, mode in modes.items() if mode != self._stored(s, table.OPERATING_MODE)]
+        found = {item: {servo: self._stored(servo, item) for servo in changed} for item in _RESET_BY_MODE}
+        ignored = {servo: self._ignored_offset(servo) for servo in changed}
+        self._change(table.OPERATING_MODE, {servo: int(modes[servo]) for servo in changed}, "its mode")
+        for servo in changed:
             self._bias[servo] += self._ignored_offset(servo) - ignored[servo]
+        self._read_tables(changed)
+        for item in _RESET_BY_MODE if changed else ():
+            self._borrowed.note(item.address, found[item], {s: [self._stored(s, item)] for s in changed})
 
     def _range_of_goals(self, servo: int) -> tuple[int, int]:
         """A sync write of a goal beyond this would be dropped without a word, and leave the old one."""
@@ -224,6 +236,13 @@ class DynamixelDriver(ChainDriver):
         low, high = self._goal_range[servo]
         return round(min(max(counts, low), high))
 
+    def _current_for(self, servo: int, torque: float) -> int:
+        motor = self._motors[servo]
+        torque = min(max(torque, -motor.effort), motor.effort)
+        return self._within_range(
+            servo, self._models[servo].current_for(torque, self._speeds[servo], motor.supply)
+        )
+
     def _set_position_loops(self, off: Sequence[int]) -> None:
         """Make each a plain spring with a capped output. One that carries the arm keeps its gains."""
         resting = [servo for servo in self._by_position if servo in off]
@@ -234,19 +253,40 @@ class DynamixelDriver(ChainDriver):
             )
             for servo in self._by_position
         }
-        no_profile = dict.fromkeys(self._by_position, 0)
-        self._chain.put(span(table.PROFILE_ACCELERATION, table.PROFILE_VELOCITY), no_profile, "its profile")
-        self._chain.put(table.POSITION_I, dict.fromkeys(resting, 0), "its gains")
-        gains = {s: self._motors[s].p_gain or self._models[s].p_gain for s in resting}
-        self._chain.put(table.POSITION_P, gains, "its gains")
-        self._chain.put(table.GOAL_PWM, caps, "its output limit")
+        for item in table.PROFILE_ACCELERATION, table.PROFILE_VELOCITY:
+            self._change(item, dict.fromkeys(self._by_position, 0), "its profile")
+        for item, values in {
+            table.POSITION_P: {s: self._motors[s].p_gain or self._models[s].p_gain for s in resting},
+            table.POSITION_D: {s: self._models[s].d_gain for s in resting},
+            **dict.fromkeys(
+                (table.POSITION_I, table.FEEDFORWARD_1ST, table.FEEDFORWARD_2ND), dict.fromkeys(resting, 0)
+            ),
+        }.items():
+            self._change(item, values, "its gains")
+        self._change(table.GOAL_PWM, caps, "its output limit")
 
-    def _goals_at_rest(self, ids: Sequence[int]) -> dict[int, int]:
-        goals = self._chain.get(table.PRESENT_POSITION, ids)
-        for servo in ids:
-            if self._stored(servo, table.OPERATING_MODE) == Mode.POSITION:
-                goals[servo] %= table.COUNTS_PER_TURN
-        return goals
+    def _switch_on(self, off: Sequence[int]) -> None:
+        """A change of mode leaves Goal Current at its limit, so goals go before the switch.
+
+        With the torque off, a goal may follow the present value instead of lasting. So one that reads back
+        nearly right will do, and each is sent again straight after the switch.
+        """
+        chain, turn = self._chain, table.COUNTS_PER_TURN
+        one_turn = {servo for servo in off if self._stored(servo, table.OPERATING_MODE) == Mode.POSITION}
+        here = chain.get(table.PRESENT_POSITION, [servo for servo in self._by_position if servo in off])
+        here = {servo: counts % turn if servo in one_turn else counts for servo, counts in here.items()}
+        still, on = (
+            dict.fromkeys((servo for servo in self._by_current if servo in off), 0),
+            dict.fromkeys(off, 1),
+        )
+
+        def is_near(servo: int, goal: int) -> bool:
+            return abs((goal % turn if servo in one_turn else goal) - here[servo]) <= _NEAR_COUNTS
+
+        self._zero_currents(list(still))
+        chain.put(table.GOAL_POSITION, here, "a goal where it stands", is_near)
+        chain.send((table.TORQUE_ENABLE, on), (table.GOAL_CURRENT, still), (table.GOAL_POSITION, here))
+        chain.put(table.TORQUE_ENABLE, on, "that its torque is on")
 
     def _rebias(self, before: Mapping[int, int]) -> None:
         """Enabling may fold a position into one turn. Any other jump means that it is not understood."""

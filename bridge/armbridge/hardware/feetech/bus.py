@@ -1,4 +1,4 @@
-"""A chain of Feetech servos: finding them, and storing their bus settings."""
+"""A chain of Feetech servos: finding them, and storing their bus settings and their centres."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -10,7 +10,7 @@ from armbridge.hardware.feetech.models import model_name
 from armbridge_protocol.control_table import Item, span
 from armbridge_protocol.feetech import packets, table
 
-WHOLE_TABLE = span(table.FIRMWARE_MAJOR, table.VOLTAGE)
+WHOLE_TABLE = span(table.FIRMWARE_MAJOR, table.TEMPERATURE)
 
 
 class FeetechChain(Chain):
@@ -30,7 +30,8 @@ class FeetechChain(Chain):
 
 
 def model_in(memory: bytes) -> str:
-    return model_name(table.MODEL_NUMBER.decode(memory), table.VOLTAGE.decode(memory) * table.VOLTS_PER_COUNT)
+    volts, most = (item.decode(memory) * table.VOLTS_PER_COUNT for item in (table.VOLTAGE, table.MAX_VOLTAGE))
+    return model_name(table.MODEL_NUMBER.decode(memory), volts, most)
 
 
 def find(link: SerialLink, ids: Sequence[int]) -> list[Found]:

@@ -3,15 +3,17 @@
 Number, stall torque and voltage are the maker's figures. The duty per radian, rotor inertia and viscous
 friction follow what Rhoban's BAM project measured on the 7.4 V STS3215. Dry friction, the D gain and the
 ramp were fitted to five runs of a real 12 V SO-101, published by the authors of SAGE; the 7.4 V model has
-the same gears. The rest are estimates: the STS3250's figures, all no-load speeds, and the damping that is
-worked out from them.
+the same gears. The leader arm's C044 and C046, with gears of 191 and 147, have the stall torque and speed of
+their data sheets as an owner quotes them. The rest are estimates.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from armbridge.hardware.family import Motor, MotorModel
 
-P_GAIN = 32
+P_GAIN = D_GAIN = 32
+_MOST_P_GAIN = 254
 _DUTY_PER_RAD = 0.166 * P_GAIN
 # Just under the 80 % at which the servo's overload protection cuts its output to a fifth.
 _SAFE_SHARE_OF_STALL = 0.78
@@ -25,8 +27,8 @@ _RAMP_ACCELERATION = 39.0
 class Model:
     number: int
     stall_torque: float
-    no_load_speed: float
     volts: float
+    no_load_speed: float
     rotor_inertia: float
     coulomb: float
     viscous: float
@@ -44,6 +46,7 @@ class Model:
         return self.stall_torque / self.no_load_speed
 
     def takes(self, volts: float) -> bool:
+        """Whether a supply, or a servo's own limit on it, is in this model's class of voltage."""
         return volts <= _MOST_OVER_VOLTAGE * self.volts
 
     def as_motor(self) -> MotorModel:
@@ -64,14 +67,30 @@ class Model:
             no_load_speed=self.no_load_speed,
             volts=self.volts,
             p_gain=P_GAIN,
-            most_p_gain=254,
+            most_p_gain=_MOST_P_GAIN,
         )
 
 
+_STS3215 = partial(
+    Model,
+    777,
+    rotor_inertia=0.028,
+    coulomb=0.145,
+    viscous=0.059,
+    load_friction=0.55,
+    derivative_seconds=0.015,
+    ramp_speed=3.0,
+)
 MODELS = {
-    "STS3215": Model(777, 1.86, 5.0, 7.4, 0.028, 0.145, 0.059, 0.55, 0.015, 3.0),
-    "STS3215-12V": Model(777, 2.94, 4.7, 12.0, 0.028, 0.145, 0.059, 0.55, 0.015, 3.0),
-    "STS3250": Model(2825, 4.9, 7.8, 12.0, 0.02, 0.1, 0.06),
+    "STS3215": _STS3215(1.86, 7.4, no_load_speed=5.0),
+    "STS3215-12V": _STS3215(2.94, 12.0, no_load_speed=4.7),
+    "STS3215-C044": _STS3215(
+        2.69, 7.4, no_load_speed=9.0, rotor_inertia=0.0086, coulomb=0.08, viscous=0.018, ramp_speed=5.4
+    ),
+    "STS3215-C046": _STS3215(
+        1.41, 7.4, no_load_speed=11.1, rotor_inertia=0.0051, coulomb=0.062, viscous=0.011, ramp_speed=6.7
+    ),
+    "STS3250": Model(2825, 4.9, 12.0, no_load_speed=7.8, rotor_inertia=0.02, coulomb=0.1, viscous=0.06),
 }
 
 
@@ -80,7 +99,10 @@ def stall_torque(motor: Motor) -> float:
     return motor.stall_torque or MODELS[motor.model].stall_torque
 
 
-def model_name(number: int, volts: float) -> str:
-    """The two STS3215s share a number, so the supply has to tell them apart."""
+def model_name(number: int, volts: float, most_volts: float) -> str:
+    """The STS3215s share a number. One is the 12 V model only if both its supply and its own limit say so.
+
+    Nothing in a servo tells its gears.
+    """
     names = [name for name, model in MODELS.items() if model.number == number] or [f"model {number}"]
-    return next((name for name in names[:-1] if MODELS[name].takes(volts)), names[-1])
+    return next((n for n in names if n in MODELS and MODELS[n].takes(min(volts, most_volts))), names[0])

@@ -34,7 +34,7 @@ FAMILY = SerialFamily(
     registers=lambda link, joint: describe(SerialChannel(link), joint),
     default_rate=lambda joints: _default_rate(joints, byte_time(RECORD_SIZE + 1, _SERIAL_BITRATE)),
     driver=lambda link, setup: NativeDriver(SerialChannel(link), setup),
-    find=lambda link, ids: find(SerialChannel(link)),
+    find=lambda link, ids: find(SerialChannel(link), may_be_booting=True),
 )
 
 CAN_FAMILY = CanFamily(

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakSet
 
+from armbridge.hardware.buses.links import Link
 from armbridge.hardware.family import Found
 from armbridge.hardware.native.channel import Channel
 from armbridge_protocol import native
@@ -11,7 +13,10 @@ from armbridge_protocol.native import Ability, Kind
 _PATIENCE = 0.05
 _TRIES = 8
 _BOOT_TIME = 3.0  # many boards restart when their port is opened
+_BOOTLOADER_TIME = 2.0  # an Uno's bootloader waits for about half of it
 _STRAGGLERS = 0.01
+
+_waited_on: WeakSet[Link] = WeakSet()
 
 
 class Info(NamedTuple):
@@ -44,8 +49,11 @@ def greet(channel: Channel, expected: Collection[int], boot_time: float = _BOOT_
     return infos
 
 
-def find(channel: Channel) -> list[Found]:
-    infos = greet(channel, (), boot_time=0.0)
+def find(channel: Channel, *, may_be_booting: bool = False) -> list[Found]:
+    """A board that `may_be_booting` is waited for once on each link, and not at every bit rate."""
+    waits = may_be_booting and channel.link not in _waited_on
+    _waited_on.add(channel.link)
+    infos = greet(channel, (), _BOOTLOADER_TIME if waits else 0.0)
     return [Found(joint, "generic", f"protocol {infos[joint].version}") for joint in sorted(infos)]
 
 

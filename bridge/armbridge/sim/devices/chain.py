@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import takewhile, zip_longest
 from math import inf
-from operator import and_
+from operator import add, and_
 from typing import Any, Generic, TypeVar
 
 from armbridge.hardware.buses.links import byte_time
 from armbridge.hardware.family import Motor
+from armbridge.logs.ticks import KD, KP, POSITION, VELOCITY
 from armbridge.sim.emulation.device import Reply, Rig
 from armbridge_protocol.control_table import Item
 from armbridge_protocol.framing import StreamDecoder
@@ -22,11 +23,14 @@ class TableServo(ABC):
     """One servo on a rig. `servo[item]` is a value in its memory.
 
     A position loop aims at `_aim`, which moves towards `_goal` no faster than `_speed_cap` (rad, rad/s).
+    A `partner` drives the same shaft, and the rig gets the sum of the two.
     """
 
     def __init__(self, rig: Rig, index: int, motor: Motor, memory_size: int) -> None:
         self.memory = bytearray(memory_size)
         self.deferred: bytes | None = None
+        self.partner: TableServo | None = None
+        self._law: tuple[float, ...] = (0.0,) * 6
         self._rig, self._index, self._motor = rig, index, motor
         self._awake_at = -inf
         self._time = 0.0
@@ -96,7 +100,27 @@ class TableServo(ABC):
         torque: float = 0,
         limit: float = 0,
     ) -> None:
-        self._rig.drives[:, self._index] = position, velocity, kp, kd, torque, limit
+        law = self._law = position, velocity, kp, kd, torque, limit
+        self._rig.drives[:, self._index] = law if self.partner is None else _summed(law, self.partner._law)
+
+    @property
+    def torque(self) -> float:
+        """Its own part of what the shaft gets."""
+        torque = self._rig.torque.item(self._index)
+        return torque if self.partner is None else (torque + self._asked() - self.partner._asked()) / 2
+
+    def _asked(self) -> float:
+        position, velocity, kp, kd, torque, limit = self._law
+        torque += kp * (position - self._rig.position.item(self._index))
+        return min(max(torque + kd * (velocity - self._rig.velocity.item(self._index)), -limit), limit)
+
+
+def _summed(one: Sequence[float], other: Sequence[float]) -> tuple[float, ...]:
+    """The drive that two make together, but for one of them reaching its limit before the other."""
+    _, _, kp, kd, torque, limit = map(add, one, other)
+    position = (one[POSITION] * one[KP] + other[POSITION] * other[KP]) / (kp or 1)
+    velocity = (one[VELOCITY] * one[KD] + other[VELOCITY] * other[KD]) / (kd or 1)
+    return position, velocity, kp, kd, torque, limit
 
 
 ServoT = TypeVar("ServoT", bound=TableServo)
@@ -118,7 +142,8 @@ class ChainDevice(ABC, Generic[ServoT]):
             servo.advance(now)
 
     def reboot(self, index: int, now: float) -> None:
-        self.servos[index].reboot(now)
+        for servo in filter(None, (self.servos[index], self.servos[index].partner)):
+            servo.reboot(now)
 
     def receive(self, data: bytes, bitrate: int, now: float) -> list[Reply]:
         if now - byte_time(len(data), bitrate) - self._heard_at > LONGEST_GAP and self._decoder.pending:

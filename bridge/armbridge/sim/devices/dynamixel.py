@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from armbridge.hardware.family import Setup
+from armbridge.sim.devices import dynamixel_sheet as sheet
 from armbridge.sim.devices.chain import ChainDevice, in_turn, parts_by_id, together
 from armbridge.sim.devices.dynamixel_servo import DynamixelServo
 from armbridge.sim.emulation.device import Reply, Rig
 from armbridge_protocol.control_table import Item
-from armbridge_protocol.dynamixel import packets, table
+from armbridge_protocol.dynamixel import packets
 from armbridge_protocol.dynamixel.packets import BROADCAST, Instruction, Refusal, Request, Status
 
 _LEVEL_NEEDED: dict[int, int] = {Instruction.PING: 0, Instruction.READ: 1}
@@ -15,12 +16,18 @@ _EVERYTHING = 2
 
 
 class DynamixelDevice(ChainDevice[DynamixelServo]):
-    """Any sound packet feeds every watchdog, whoever it is for."""
+    """Any sound packet feeds every watchdog, whoever it is for. In `servos`, the shadows come last.
+
+    Of a sync write, a servo takes the first part that is for its id or its Secondary ID.
+    """
 
     def __init__(self, rig: Rig, setup: Setup) -> None:
-        servos = [
-            DynamixelServo(rig, index, motor, setup.bitrate) for index, motor in enumerate(setup.motors)
-        ]
+        motors = [motor.one_of_pair() for motor in setup.motors]
+        servos = [DynamixelServo(rig, index, motor, setup.bitrate) for index, motor in enumerate(motors)]
+        for index, motor in enumerate(motors):
+            if motor.shadow_id is not None:
+                servos.append(DynamixelServo(rig, index, motor, setup.bitrate, is_shadow=True))
+                servos[index].partner, servos[-1].partner = servos[-1], servos[index]
         super().__init__(servos, packets.Decoder)
 
     def receive(self, data: bytes, bitrate: int, now: float) -> list[Reply]:
@@ -38,16 +45,23 @@ class DynamixelDevice(ChainDevice[DynamixelServo]):
         for servo in servos:
             servo.heard_at = now
         if packet.id != BROADCAST:
+            if packet.instruction == Instruction.WRITE:
+                for servo in servos:
+                    if servo.id != packet.id == servo[sheet.SECONDARY_ID]:
+                        servo.overhear(_block(packet.params).address, packet.params[2:])
             return together([_obey(servo, packet, now) for servo in servos if servo.id == packet.id])
         block, rest = _block(packet.params), packet.params[4:]
         if packet.instruction == Instruction.SYNC_WRITE:
             parts = parts_by_id(rest, block.size)
             for servo in servos:
-                if servo.id in parts:
-                    servo.write(block.address, parts[servo.id])
+                ids = servo.id, servo[sheet.SECONDARY_ID]
+                if (addressee := next((each for each in parts if each in ids), None)) is not None:
+                    (servo.write if addressee == servo.id else servo.overhear)(
+                        block.address, parts[addressee]
+                    )
         elif packet.instruction == Instruction.SYNC_READ:
             read = Request(BROADCAST, Instruction.READ, packet.params[:4])
-            groups = in_turn(rest, [servo for servo in servos if servo[table.STATUS_RETURN_LEVEL]])
+            groups = in_turn(rest, [servo for servo in servos if servo[sheet.STATUS_RETURN_LEVEL]])
             return [reply for group in groups for reply in together(_obey(s, read, now) for s in group)]
         elif packet.instruction == Instruction.FAST_SYNC_READ:
             return _fast_read(servos, block, rest, now)
@@ -63,11 +77,11 @@ def _block(params: bytes) -> Item:
 
 
 def _obey(servo: DynamixelServo, request: Request, now: float) -> Reply | None:
-    own_id, delay, level = servo.id, servo.return_delay, servo[table.STATUS_RETURN_LEVEL]
+    own_id, delay, level = servo.id, servo.return_delay, servo[sheet.STATUS_RETURN_LEVEL]
     error, data = 0, b""
     match request.instruction:
         case Instruction.PING:
-            data = table.MODEL_NUMBER.encode(servo[table.MODEL_NUMBER]) + bytes([servo[table.FIRMWARE]])
+            data = sheet.MODEL_NUMBER.encode(servo[sheet.MODEL_NUMBER]) + bytes([servo[sheet.FIRMWARE]])
         case Instruction.READ:
             found = servo.read(_block(request.params), now)
             error, data = (Refusal.ACCESS_DENIED, b"") if found is None else (0, found)
@@ -89,7 +103,7 @@ def _obey(servo: DynamixelServo, request: Request, now: float) -> Reply | None:
 
 def _fast_read(servos: Sequence[DynamixelServo], block: Item, ids: bytes, now: float) -> list[Reply]:
     """The joint packet breaks off at the first servo that is missing, is too old, or shares its id."""
-    groups = in_turn(ids, [s for s in servos if s.has_fast_read and s[table.STATUS_RETURN_LEVEL]])
+    groups = in_turn(ids, [s for s in servos if s.has_fast_read and s[sheet.STATUS_RETURN_LEVEL]])
     parts = []
     for servo, *namesakes in groups:
         if namesakes or (data := servo.read(block, now)) is None:

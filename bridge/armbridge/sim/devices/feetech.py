@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from armbridge.hardware.family import Setup
+from armbridge.sim.devices import feetech_sheet as sheet
 from armbridge.sim.devices.chain import ChainDevice, in_turn, parts_by_id, together
 from armbridge.sim.devices.feetech_servo import FeetechServo
 from armbridge.sim.emulation.device import Reply, Rig
 from armbridge_protocol.control_table import Item
-from armbridge_protocol.feetech import packets, table
+from armbridge_protocol.feetech import packets
 from armbridge_protocol.feetech.packets import BROADCAST, Instruction, Packet
 
 
@@ -38,7 +39,7 @@ class FeetechDevice(ChainDevice[FeetechServo]):
 
 def _obey(servo: FeetechServo, request: Packet, now: float) -> Reply | None:
     own_id, delay, params = servo.id, servo.return_delay, request.params
-    data: bytes | None = b"" if servo[table.REPLY_LEVEL] else None
+    data: bytes | None = b"" if servo[sheet.REPLY_LEVEL] else None
     match request.code:
         case Instruction.PING:
             data = b""
@@ -55,4 +56,4 @@ def _obey(servo: FeetechServo, request: Packet, now: float) -> Reply | None:
             servo.reboot(now)
         case _:
             data = None
-    return None if data is None else Reply(packets.encode(Packet(own_id, servo[table.STATUS], data)), delay)
+    return None if data is None else Reply(packets.encode(Packet(own_id, servo[sheet.STATUS], data)), delay)

@@ -32,7 +32,7 @@ def write(bench, item, value):
 def test_models_and_modes_mix_on_one_bus():
     bench = dynamixels(XM430, "XM540-W270", XL430, XL330, XM430, position=[4]).connect().enable()
     bench.write(torque=[1.0, -3.0, 9.0, 0.2, 9.0], position=[9, 9, 0.1, 9, -0.1])
-    assert bench.rig.given == pytest.approx([1.0, -3.0, 0.645, 0.2, -1.89], rel=0.01)
+    assert bench.rig.given == pytest.approx([1.0, -3.0, 0.516, 0.2, -1.89], rel=0.01)
     assert bench.driver.modes.position_only.tolist() == [False, False, True, False, True]
     assert bench.driver.modes.unaided == {"release"}
     assert bench.feedback.values[VOLTAGE] == pytest.approx([12, 12, 11.1, 5, 12])
@@ -150,7 +150,7 @@ def test_a_profile_and_gains_left_by_another_program_are_cleared():
     write(bench, table.PROFILE_VELOCITY, 1)
     write(bench, table.POSITION_P, 3000)
     bench.connect().enable().write(position=0.1)
-    assert bench.rig.given == pytest.approx(0.645, rel=0.01)
+    assert bench.rig.given == pytest.approx(0.516, rel=0.01)
 
 
 def test_a_goal_never_powers_a_servo_whose_drive_mode_said_that_it_should():

@@ -120,7 +120,7 @@ def test_the_emulator_goes_the_long_way_round_once_the_count_wraps():
 
 
 def test_a_twelve_volt_servo_is_told_from_its_namesake_by_the_supply():
-    with pytest.raises(InputError, match=r"is an STS3215-12V on 12.0 V, not an STS3215"):
+    with pytest.raises(InputError, match=r"on 12.0 V, but .* 7.4 V.* if it is an STS3215-12V, set"):
         Bench("feetech", ["STS3215-12V"]).connect(setup_for("feetech", ["STS3215"]))
 
 
