@@ -2,6 +2,7 @@
 
 import sys
 from collections import ChainMap
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,16 +36,19 @@ def command(
 ) -> None:
     """Find each joint's sign, zero and range against the URDF, while you move the arm by hand.
 
-    No motor is powered, and nothing is written to the servos. The arm file keeps its comments. For a geared
-    or coupled joint, first put the sizes of `gear` and `coupling` in the file; their signs are found.
+    No motor is powered. Nothing is written to a servo, unless you agree to centre one whose count wraps
+    within its travel. The arm file keeps its comments. For a geared or coupled joint, first put the sizes of
+    `gear` and `coupling` in the file; their signs are found.
     """
     from armbridge.cli.guide import TerminalGuide
+    from armbridge.clock import RealClock
     from armbridge.config.load import load_arm
-    from armbridge.outputs import refuse_overwrite
+    from armbridge.outputs import refuse_overwrite, write_text
     from armbridge.workflows.bringup.calibration import Calibration, reference_pose
+    from armbridge.workflows.bringup.centring import centre, centred_keys, seam_shifts
     from armbridge.workflows.bringup.keys import guessed_wiring, range_keys, wiring_keys
     from armbridge.workflows.bringup.lerobot import read_lerobot
-    from armbridge_urdf.errors import InputError
+    from armbridge_urdf.errors import ArmbridgeError, InputError
     from armbridge_urdf.read import built_in_arms
 
     loaded = load_arm(arm)
@@ -68,7 +72,6 @@ def command(
     else:
         from contextlib import closing
 
-        from armbridge.clock import RealClock
         from armbridge.hardware.opening import open_hardware
 
         with closing(open_hardware(loaded, RealClock(), port)) as backend, closing(terminal):
@@ -82,18 +85,55 @@ def command(
             "With no port, signs are unchecked and zeros only centred; add --port to finish calibrating."
         )
     changes = [ids, wiring_keys(loaded, wiring), ranges, done]
-    _save(loaded, changes, notes, out, force)
+    shifts: dict[str, int] = {}
+    if done:
+        found = reduce(lambda each, keys: each.changed(joints=keys), changes, loaded)
+        if (offered := seam_shifts(found)) and _agrees_to_centre(list(offered)):
+            shifts = offered
+            changes.append(centred_keys(found, shifts))
+        elif offered:
+            notes.append(f"Not centred, so a run cannot cross the seam: {', '.join(offered)}.")
+    path, text = _agreed_file(loaded, changes, notes, out, force)
+    try:
+        if shifts:
+            centre(loaded, port, RealClock(), shifts)
+        write_text(path, text, force=force or out is None)
+    except ArmbridgeError as error:
+        if shifts:
+            error.add_note("A servo may have been centred, so calibrate again before you power the arm.")
+        raise
+    say(f"Wrote {path}. Check it with `armbridge mirror {path}` before you power the arm.")
     if as_json:
         joints = {
-            name: dict(ChainMap(*(keys.get(name, {}) for keys in changes))) for name in loaded.joint_names
+            name: dict(ChainMap(*(keys.get(name, {}) for keys in changes[::-1])))
+            for name in loaded.joint_names
         }
-        emit_json({"ok": True, "arm_file": out or loaded.path, "joints": joints, "notes": notes})
+        emit_json(
+            {
+                "ok": True,
+                "arm_file": out or loaded.path,
+                "joints": joints,
+                "centred": list(shifts),
+                "notes": notes,
+            }
+        )
 
 
-def _save(arm: "Arm", changes: "list[Keys]", notes: list[str], out: Path | None, force: bool) -> None:
+def _agrees_to_centre(names: list[str]) -> bool:
+    say(
+        f"\nThe encoder's count wraps within the travel of {', '.join(names)}, and a servo cannot be driven "
+        "across that seam.\nCentring stores a new homing offset in each of these servos, and opens its "
+        "position limits. Any other calibration of this arm, LeRobot's too, must then be made again.\n"
+        "Centre them? [y/N]"
+    )
+    return sys.stdin.readline().lower().strip() in ("y", "yes")
+
+
+def _agreed_file(
+    arm: "Arm", changes: "list[Keys]", notes: list[str], out: Path | None, force: bool
+) -> tuple[Path, str]:
     from armbridge.config.document import ArmDocument
     from armbridge.config.load import arm_from_text
-    from armbridge.outputs import write_text
 
     document, path = ArmDocument.of(arm), out or Path(arm.label)
     for keys in changes:
@@ -116,5 +156,4 @@ def _save(arm: "Arm", changes: "list[Keys]", notes: list[str], out: Path | None,
         if sys.stdin.readline().lower().strip(" \r") not in ("\n", "y\n", "yes\n", "y", "yes"):
             say("Nothing was written. With --force it does not ask.")
             raise typer.Exit(1)
-    write_text(path, text, force=force or out is None)
-    say(f"Wrote {path}. Check it with `armbridge mirror {path}` before you power the arm.")
+    return path, text

@@ -17,7 +17,7 @@ def command(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Let a powered arm down, and turn its torque off.
+    """Let a powered arm down, turn its torque off, and put back the servo settings that a run changed.
 
     It parks at the arm file's `stop.pose`. With none, it sinks slowly until it rests on something.
     """

@@ -9,6 +9,7 @@ from armbridge.hardware.family import Found, Settings
 from armbridge.hardware.feetech.models import model_name
 from armbridge_protocol.control_table import Item, span
 from armbridge_protocol.feetech import packets, table
+from armbridge_urdf.errors import InputError
 
 WHOLE_TABLE = span(table.FIRMWARE_MAJOR, table.TEMPERATURE)
 
@@ -50,3 +51,23 @@ def find(link: SerialLink, ids: Sequence[int]) -> list[Found]:
 def configure(link: SerialLink, servo: Found, settings: Settings) -> None:
     chain = FeetechChain(link, {})
     store_settings(chain, servo, settings, table, table.BITRATES, table.TORQUE_SWITCH, table.LOCK)
+
+
+def shift_centres(link: SerialLink, shifts: Mapping[int, int]) -> None:
+    """Make each servo read so many counts less, for good, and open its old position limits."""
+    chain, ids, half = FeetechChain(link, {}), list(shifts), table.CENTRE_COUNTS
+    if any(chain.get(table.TORQUE_SWITCH, ids).values()):
+        raise InputError(
+            "a servo has its torque on, and would jump; support the arm and cycle its power first"
+        )
+    offsets = {
+        servo: max((offset + shifts[servo] + half) % table.COUNTS_PER_TURN - half, 1 - half)
+        for servo, offset in chain.get(table.HOMING_OFFSET, ids).items()
+    }
+    chain.put(table.LOCK, dict.fromkeys(ids, 0), "that its memory is unlocked")
+    try:
+        chain.put(table.HOMING_OFFSET, offsets, "its homing offset")
+        chain.put(table.MIN_POSITION, dict.fromkeys(ids, 0), "its position limits")
+        chain.put(table.MAX_POSITION, dict.fromkeys(ids, table.COUNTS_PER_TURN - 1), "its position limits")
+    finally:
+        chain.put(table.LOCK, dict.fromkeys(ids, 1), "that its memory is locked")

@@ -147,7 +147,8 @@ class FeetechDriver(ChainDriver):
         errors = [words for bit, words in _ERRORS.items() if answer.flags & bit]
         if answer.id in self._out_of_range and answer.id in self._live:
             errors.append(
-                f"was sent beyond {self._range_in_words(answer.id)}; narrow the joint's lower and upper"
+                f"was sent beyond {self._range_in_words(answer.id)}; narrow the joint's lower and upper, "
+                "or have `armbridge calibrate` centre it"
             )
         return answer.data[0] == Switch.ON, " and ".join(errors) or None
 

@@ -1,4 +1,4 @@
-"""Turns off an arm that was left powered."""
+"""Turns off an arm that was left powered, and puts back the settings that a run changed."""
 
 from armbridge import bridge
 from armbridge.errors import Fault

@@ -1,6 +1,10 @@
 """The serial link, on pseudo-terminals."""
 
+import fcntl
 import os
+import subprocess
+import termios
+import time
 from contextlib import closing
 
 import pytest
@@ -9,6 +13,8 @@ from armbridge.clock import RealClock
 from armbridge.errors import BusError
 from armbridge.hardware.buses.serial_port import open_serial
 from armbridge_urdf.errors import InputError
+from tests.bridge.hardware.families.bench import Bench
+from tests.bridge.sim.emulation.serving import serving
 
 pytestmark = pytest.mark.realtime
 CLOCK = RealClock()
@@ -66,3 +72,59 @@ def test_every_use_of_a_lost_port_is_a_bus_error(pty, use):
         os.close(far)
         with pytest.raises(BusError, match=name):
             use(link)
+
+
+def test_a_port_that_another_program_has_open_without_a_lock_is_refused_and_the_program_named(pty):
+    port = os.open(pty[1], os.O_RDWR | os.O_NOCTTY)
+    with subprocess.Popen(["sleep", "60"], stdin=port) as other:
+        os.close(port)
+        try:
+            with pytest.raises(
+                BusError, match=rf"another program has it open \(sleep, process {other.pid}\)"
+            ):
+                open_serial(pty[1], 9600, CLOCK)
+        finally:
+            other.kill()
+
+
+def is_exclusive(descriptor):
+    """The kernel then refuses every other opening, but for the administrator's."""
+    return any(fcntl.ioctl(descriptor, 0x80045440, bytes(4)))
+
+
+def test_the_terminal_is_exclusive_while_open_and_closing_it_does_not_drop_dtr(pty):
+    watcher = os.open(pty[1], os.O_RDWR | os.O_NOCTTY)
+    modes = termios.tcgetattr(watcher)
+    modes[2] |= termios.HUPCL
+    termios.tcsetattr(watcher, termios.TCSANOW, modes)
+    with closing(open_serial(pty[1], 250_000, CLOCK)) as link:
+        link.set_bitrate(115_200)
+        assert is_exclusive(watcher)
+    assert not is_exclusive(watcher)
+    assert not termios.tcgetattr(watcher)[2] & termios.HUPCL
+    os.close(watcher)
+
+
+def test_an_emulators_port_is_free_again_once_its_client_has_died():
+    with serving(Bench("feetech", ["STS3215"]).emulator) as name:
+        dying, watcher = (os.open(name, os.O_RDWR | os.O_NOCTTY) for _ in range(2))
+        fcntl.flock(dying, fcntl.LOCK_EX)
+        fcntl.ioctl(dying, termios.TIOCEXCL)
+        time.sleep(0.05)
+        assert is_exclusive(watcher)
+        os.close(dying)
+        deadline = time.monotonic() + 20
+        while is_exclusive(watcher):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        os.close(watcher)
+
+
+def test_reading_never_sets_the_port_up_again(monkeypatch):
+    with closing(open_serial("loop://", 1_000_000, CLOCK)) as link:
+        monkeypatch.setattr(
+            "serial.urlhandler.protocol_loop.Serial._reconfigure_port",
+            lambda port: pytest.fail("set up again"),
+        )
+        link.send(b"echo")
+        assert [link.receive(CLOCK.now() + wait) for wait in (-1, 0.003)] == [b"echo", b""]

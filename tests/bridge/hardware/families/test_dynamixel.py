@@ -1,16 +1,21 @@
 """The Dynamixel driver against each awkward habit of its servos, and that the emulator has the habit."""
 
+from contextlib import suppress
 from dataclasses import replace
 from math import tau
 
 import numpy as np
 import pytest
 
+from armbridge.config.load import load_arm
+from armbridge.errors import BusError
+from armbridge.hardware.dynamixel.models import MODELS
 from armbridge.logs.ticks import EFFORT, VOLTAGE, Q
 from armbridge_protocol.dynamixel import packets, table
 from armbridge_protocol.dynamixel.packets import Refusal
 from armbridge_protocol.dynamixel.table import Mode
 from armbridge_urdf.errors import InputError
+from benchmarks.servo_arms import on_servos
 from tests.bridge.hardware.families.bench import Bench, setup_for
 
 XM430, XL430, XL330 = "XM430-W350", "XL430-W250", "XL330-M288"
@@ -182,3 +187,94 @@ def test_torque_mode_is_refused_on_a_model_without_current_control():
     setup = setup_for("dynamixel", [XL430])
     with pytest.raises(InputError, match="no current control"):
         dynamixels(XL430).connect(replace(setup, motors=(replace(setup.motors[0], position_only=False),)))
+
+
+@pytest.mark.parametrize("goal_follows", [True, False])
+@pytest.mark.parametrize("at", [0.3, 0.3 + tau])
+def test_a_drifting_joint_is_enabled_where_it_is_whether_or_not_its_goal_follows(goal_follows, at):
+    for speed in np.linspace(-2, 2, 9):
+        bench = dynamixels(XL430)
+        bench.servos[0].goal_follows = goal_follows
+        bench.emulator._physics = lambda t, rig=bench.rig, speed=speed: rig.position.fill(at + speed * t)
+        bench.wait(0.01)
+        assert bench.connect().enable().rig.on == [True]
+        assert bench.rig.peak < 0.15
+
+
+def test_an_old_goal_is_not_driven_to_even_if_the_new_one_is_lost():
+    bench = dynamixels(XL430, faults=["loss=0.2"])
+    for turn in range(20):
+        bench.servos[0].goal_follows, bench.rig.position[:] = False, (-1) ** turn
+        with suppress(BusError):
+            bench.connect().enable().driver.stop("release", bench.command())
+        bench.servos[0].write(table.TORQUE_ENABLE.address, b"\0")
+    assert bench.rig.peak < 0.02
+
+
+def test_the_next_program_can_pause_without_its_goals_being_refused():
+    bench = dynamixels(XM430).connect().enable()
+    bench.driver.stop("release", bench.command())
+    assert write(bench, table.TORQUE_ENABLE, 1) == 0
+    bench.wait(3.0)
+    assert (write(bench, table.GOAL_POSITION, 2100), bench.rig.on) == (0, [True])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_tabled_stiffness_is_what_a_servo_gives_by_its_own_law_and_gains(model):
+    bench = dynamixels(model, position=[0])
+    lawful = replace(bench.setup.motors[0], stiffness=None)
+    bench.emulator.device.servos[0] = servo = type(bench.servos[0])(bench.rig, 0, lawful, 1_000_000)
+    gains = servo.memory[80:86]
+    bench.connect().enable()
+    assert servo.memory[80:86] == gains
+    assert bench.rig.drives[2] == pytest.approx(bench.setup.motors[0].stiffness, rel=0.02)
+
+
+def test_init_gives_an_xl330_position_mode_and_half_the_manuals_stiffness_and_an_xl430_its_d_gain():
+    xl330, xl430, xm430, _ = on_servos(
+        load_arm("bench4").urdf_path, "dynamixel", [XL330, XL430, *[XM430] * 2]
+    ).joints
+    assert (xl330.mode, xl330.servo_stiffness, xm430.mode) == ("position", 0.6, "torque")
+    assert xl430.servo_derivative / xl430.servo_stiffness == pytest.approx(
+        4000 / 16 / (640 / 128) / 1000, rel=0.01
+    )
+
+
+def test_an_emulated_x330_gives_three_times_the_torque_that_its_current_suggests():
+    bench = dynamixels(XL330)
+    for item, value in (
+        (table.OPERATING_MODE, Mode.CURRENT),
+        (table.TORQUE_ENABLE, 1),
+        (table.GOAL_CURRENT, 163),
+    ):
+        write(bench, item, value)
+    assert bench.rig.given == pytest.approx(3 * 0.163 * 0.52 / 1.47, rel=0.01)
+
+
+@pytest.mark.parametrize("speed", [-1.0, 0.0, 3.0])
+@pytest.mark.parametrize("torque", [-0.25, 0.1, 0.3])
+def test_an_x330_gives_the_torque_that_is_asked_and_no_more_whichever_current_it_regulates(torque, speed):
+    bench = dynamixels(XL330).connect().enable()
+    bench.rig.velocity[:] = speed
+    bench.run(0.01, torque=torque)
+    assert bench.rig.given == pytest.approx(torque, abs=0.005)
+    assert 0 < bench.servos[0][table.GOAL_CURRENT] / 1000 * 0.52 / 1.47 / torque <= 1
+
+
+def test_a_servo_on_too_high_a_voltage_is_not_enabled():
+    bench = dynamixels("XC330-M288")
+    bench.servos[0][table.MAX_VOLTAGE] = 40
+    with pytest.raises(InputError, match=r"is on 5.0 V, but takes 3.5 to 4.0 V"):
+        bench.connect().enable()
+
+
+def test_mx_servos_share_a_bus_with_the_x_series_without_fast_sync_read():
+    bench = dynamixels("MX-28", "MX-64", "MX-106", XM430).connect().enable()
+    assert [servo.model for servo in bench.family.find(bench.link, range(5))][:3] == [
+        "MX-28",
+        "MX-64",
+        "MX-106",
+    ]
+    bench.run(0.2, torque=2.0, position=0.05)
+    assert bench.rig.given == pytest.approx([0.05 * 12.23, 2.0, 2.0, 2.0], rel=0.02)
+    assert bench.link.health.errors == 0

@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armbridge.logs.ticks import EFFORT, QD, Q
+from armbridge.clock import SteppedClock
+from armbridge.logs.ticks import EFFORT, QD, TEMPERATURE, Q
+from armbridge.sim.emulated import SteppedEmulation
 from armbridge_protocol.feetech import packets, table
 from armbridge_protocol.feetech.table import Mode
 from armbridge_urdf.errors import InputError
+from benchmarks.servo_arms import servo_arm
 from tests.bridge.hardware.families.bench import Bench, setup_for
 
 STIFFNESS = 9.9
@@ -122,6 +125,124 @@ def test_the_emulator_goes_the_long_way_round_once_the_count_wraps():
 def test_a_twelve_volt_servo_is_told_from_its_namesake_by_the_supply():
     with pytest.raises(InputError, match=r"on 12.0 V, but .* 7.4 V.* if it is an STS3215-12V, set"):
         Bench("feetech", ["STS3215-12V"]).connect(setup_for("feetech", ["STS3215"]))
+
+
+def with_motor(bench, **changes):
+    """The arm file's side of a bench with one servo."""
+    return replace(bench.setup, motors=(replace(bench.setup.motors[0], **changes),))
+
+
+def test_a_spike_in_temperature_is_not_believed_and_real_heat_is():
+    bench = feetech().connect().enable()
+    raw = [bench.servos[0].read(table.TEMPERATURE)[0] for _ in range(100)]
+    assert 98 <= max(raw) <= 150
+    for _ in range(80):
+        bench.wait(0.11)  # after such a pause, every read asks for the temperature
+        assert bench.read()[TEMPERATURE] == 30
+    bench.rig.temperature[:] = 66
+    bench.run(0.2)
+    assert bench.feedback.values[TEMPERATURE] == 66
+
+
+@pytest.mark.parametrize("named", ["STS3215", "STS3215-12V"])
+def test_a_servo_for_7_volts_on_12_is_refused_whatever_the_arm_file_calls_it(named):
+    bench = feetech()
+    (servo,) = bench.servos = bench.emulator.device.servos = [
+        type(bench.servos[0])(bench.rig, 0, replace(bench.setup.motors[0], supply=12 / 7.4), 1_000_000)
+    ]
+    bench.wait(0.01)
+    assert servo[table.STATUS] == table.Health.VOLTAGE
+    assert bench.family.find(bench.link, [1])[0].model == "STS3215"
+    with pytest.raises(InputError, match=r"is on 12.0 V, but takes 4.0 to 8.0 V; switch the power off now"):
+        bench.connect(setup_for("feetech", [named]))
+
+
+def test_a_servo_a_little_over_its_voltage_can_be_read_but_not_enabled():
+    bench = feetech({table.MAX_VOLTAGE: 70}).connect()
+    with pytest.raises(InputError, match=r"is on 7.4 V, but takes 4.0 to 7.0 V"):
+        bench.enable()
+    assert bench.rig.on == [False]
+
+
+def test_a_servo_for_7_volts_is_not_taken_for_the_12_volt_one():
+    with pytest.raises(InputError, match="is an STS3215, not an STS3215-12V"):
+        feetech().connect(setup_for("feetech", ["STS3215-12V"]))
+
+
+@pytest.mark.parametrize("model", ["STS3215-C044", "STS3215-C046"])
+def test_a_leader_arms_servo_passes_for_what_the_arm_file_says(model):
+    assert Bench("feetech", [model]).connect().enable().rig.on == [True]
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [({}, 7.67), ({table.ACCELERATION: 254}, 7.67), ({table.ACCELERATION_LIMIT: 254}, 38.96)],
+)
+def test_the_emulated_ramp_follows_the_registers(stored, expected):
+    assert feetech(stored | {table.TORQUE_SWITCH: 1}).rig.acceleration == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("asked", "expected"), [(None, 38.96), (39.0, 38.96), (500.0, 38.96), (5.0, 5.06)])
+def test_the_ramp_is_set_to_the_arm_files_or_else_the_quickest(asked, expected):
+    bench = feetech()
+    bench.connect(with_motor(bench, acceleration=asked)).enable()
+    assert bench.rig.acceleration == pytest.approx(expected, abs=0.01)
+    assert bench.servos[0].stored[85] == 50
+
+
+def test_a_servo_whose_ramp_cannot_be_raised_runs_and_the_user_is_told(caplog):
+    bench = feetech()
+    bench.servos[0].writable.remove(85)
+    assert bench.connect().enable().rig.on == [True]
+    assert "keeps its ramp to 7.7 rad/s^2" in caplog.text
+
+
+def test_the_emulated_arm_lags_on_the_factorys_ramp():
+    def turned(can_be_raised):
+        arm, clock = servo_arm("feetech"), SteppedClock()
+        backend = SteppedEmulation(arm, clock, arm.home)
+        if not can_be_raised:
+            backend.emulator.device.servos[0].writable.remove(85)
+        backend.enable(100)
+        clock.sleep_until(clock.now() + 0.01)
+        backend.write(np.array([arm.home + np.array([1.5, 0, 0, 0]), *np.zeros((4, 4))]))
+        clock.sleep_until(clock.now() + 0.25)
+        return backend.plant.q[0]
+
+    assert turned(False) < 7.67 * 0.25**2 / 2 < turned(True) / 2
+
+
+def grip(bench, seconds, position):
+    """Ticks against something that does not yield. Returns the torque at each."""
+    torques = []
+    for _ in range(round(seconds * 20)):
+        bench.run(0.01, position=position)
+        bench.rig.torque[:] = bench.rig.given
+        torques.append(bench.rig.torque[0])
+        bench.wait(0.04)
+    return torques
+
+
+@pytest.mark.parametrize(("threshold", "time"), [(25, 200), (10, 100), (40, 254), (25, 30)])
+def test_a_grip_is_kept_under_the_overload_threshold_that_the_servo_stores(threshold, time, caplog):
+    stored = {table.MAX_OUTPUT: 500, table.OVERLOAD_THRESHOLD: threshold, table.OVERLOAD_TIME: time}
+    bench, lasting = feetech(stored).connect().enable(), (threshold - 2) / 100 * 1.86
+    at_first = 0.93 if time >= 100 else lasting
+    closing = grip(bench, 4, 0.5)
+    assert (closing[0], closing[-1]) == pytest.approx((at_first, lasting), rel=0.01)
+    assert min(grip(bench, 0.5, -0.5)) == pytest.approx(-at_first, rel=0.01)
+    for position in 0.5, -0.5, 0.5, -0.5:
+        grip(bench, 0.9, position)
+    assert (bench.feedback.errors, bench.servos[0][table.OVERLOAD_THRESHOLD]) == ({}, threshold)
+    assert caplog.text.count(f"is held to {threshold - 2} % of its stall torque") == 1
+
+
+def test_a_grip_that_is_left_holding_stays_under_the_threshold():
+    bench = feetech({table.OVERLOAD_THRESHOLD: 25}).connect().enable()
+    grip(bench, 0.2, 0.5)
+    bench.driver.stop("hold", bench.command())
+    bench.wait(3.0)
+    assert (bench.servos[0][table.STATUS], bench.rig.given) == (0, pytest.approx(0.23 * 1.86))
 
 
 class Echoing:

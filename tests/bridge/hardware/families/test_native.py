@@ -172,3 +172,13 @@ def test_a_prismatic_joint_is_driven_in_metres_over_classic_can():
         state = bridge.run(ComputedTorque(bridge.model), to=goal)
         np.testing.assert_allclose(state.q, backend.plant.q, atol=1e-4)
     np.testing.assert_allclose(state.q, goal, atol=0.01)
+
+
+def test_a_scan_waits_once_for_a_board_that_its_own_opening_of_the_port_has_restarted():
+    setup = Setup((Motor("j", 1, "generic", True, 5.0),), 250_000)
+    link = loopback(Emulator(FAMILY, setup, faults=["cable@0-1.9"]), SteppedClock())  # in its bootloader
+    assert [servo.id for servo in FAMILY.find(link, FAMILY.ids)] == [1]
+    link.set_bitrate(115_200)
+    began = link.clock.now()
+    assert FAMILY.find(link, FAMILY.ids) == []
+    assert link.clock.now() - began < 0.5

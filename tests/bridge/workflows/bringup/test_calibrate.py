@@ -13,9 +13,11 @@ import pytest
 from armbridge.clock import SteppedClock
 from armbridge.config.load import load_arm
 from armbridge.errors import BusError, Fault
+from armbridge.hardware.servo import ServoBackend
 from armbridge.hardware.wiring import family_of, setup_of
 from armbridge.sim.emulated import SteppedEmulation
 from armbridge.sim.emulation.emulator import Emulator
+from armbridge.sim.emulation.loopback import loopback
 from armbridge.workflows.bringup.calibration import Calibration, reference_pose
 from armbridge.workflows.bringup.directions import describe_move, describe_shape
 from armbridge.workflows.bringup.keys import range_keys, wiring_keys
@@ -249,3 +251,43 @@ def test_a_pose_is_put_in_words_from_joint_to_joint():
         "  From elbow to wrist: 245 mm forwards, 50 mm to the arm's left.",
         "  From wrist to the hand: 60 mm down.",
     ]
+
+
+@pytest.mark.realtime
+@pytest.mark.parametrize(("answers", "centred"), [("yy", True), ("ny", False), ("yn", False)])
+def test_a_joint_with_the_seam_in_its_travel_is_centred_only_after_asking(
+    tmp_path, monkeypatch, answers, centred
+):
+    path = arm_file(tmp_path, more="[emulator.joints]\nelbow.zero = 2.9\n")
+    arm, replies, at_question = load_arm(path), iter(answers), []
+    emulator = Emulator(family_of(arm), setup_of(arm))
+    servos = emulator.device.servos
+    before = [bytes(servo.stored) for servo in servos]
+    moves = [[np.zeros(4)], *([0.5 * each] for each in np.eye(4)), [np.full(4, -1.0), np.full(4, 0.8)]]
+
+    class Answering(Keyboard):
+        steps = len(moves)
+
+        def readline(self):
+            if (steps := self.steps) > 0:
+                self.steps = steps - 1
+                return super().readline()
+            at_question.append([bytes(servo.stored) for servo in servos])
+            return next(replies) + "\n"
+
+    emulator.rig.position[:] = arm.twin().zeros
+    monkeypatch.setattr("sys.stdin", Answering(emulator.rig, arm.twin(), moves))
+    with serving(emulator) as port:
+        result = cli("calibrate", path, "--port", port, "--no-view")
+    assert "wraps within the travel of elbow," in result.out
+    assert (result.status, at_question) == (int(answers[1] == "n"), [before] * 2)
+    assert [servo.stored != old for servo, old in zip(servos, before, strict=True)] == [0, 0, centred, 0]
+    if centred:
+        found = load_arm(path)
+        fresh = Emulator(family_of(found), setup_of(found), emulator.rig)
+        fresh.device.servos[2].stored = servos[2].stored
+        fresh.device.reboot(2, -1.0)
+        backend, reading = ServoBackend(found, loopback(fresh, SteppedClock())), np.zeros((6, 4))
+        backend.read(reading)
+        assert reading[0] == pytest.approx(0.8, abs=0.003)
+        assert backend.modes.reach[:, 2] == pytest.approx([-0.1 - 3.1, -0.1 + 3.1], abs=0.01)
