@@ -44,6 +44,7 @@ def default_rate(joints: int) -> float:
 
 class ChainDriver(ABC):
     """Subclasses name the items to read. `check` starts with the torque switch and holds any faults.
+    A reply does not say what it answers, so each read of the loop needs a size of its own.
 
     `settings` are those that a run may change, in the order in which a release puts them back; the first
     may reset the others. `_memory` holds each servo's `blocks` from address 0, once `connect` has read them.

@@ -23,7 +23,7 @@ from armbridge.hardware.feetech.models import D_GAIN, MODELS, P_GAIN, stall_torq
 from armbridge.hardware.feetech.overload import OverloadWatch
 from armbridge.logs.ticks import POSITION, QD, Q
 from armbridge_controllers.arrays import Array
-from armbridge_protocol.control_table import span
+from armbridge_protocol.control_table import Item, span
 from armbridge_protocol.feetech import table
 from armbridge_protocol.feetech.table import Health, Mode, Phase, Switch
 from armbridge_urdf.errors import InputError
@@ -47,7 +47,7 @@ _ERRORS = {
 class FeetechDriver(ChainDriver):
     motion = span(table.PRESENT_POSITION, table.PRESENT_SPEED)
     switch = table.TORQUE_SWITCH
-    check = span(table.TORQUE_SWITCH, table.ACCELERATION)
+    check = Item(table.TORQUE_SWITCH.address, 3)
     voltage = table.VOLTAGE
     temperature = table.TEMPERATURE
     temperature_limit = table.TEMPERATURE_LIMIT

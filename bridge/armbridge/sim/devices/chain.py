@@ -142,8 +142,9 @@ class ChainDevice(ABC, Generic[ServoT]):
             servo.advance(now)
 
     def reboot(self, index: int, now: float) -> None:
-        for servo in filter(None, (self.servos[index], self.servos[index].partner)):
-            servo.reboot(now)
+        self.servos[index].reboot(now)
+        if partner := self.servos[index].partner:
+            partner.reboot(now)
 
     def receive(self, data: bytes, bitrate: int, now: float) -> list[Reply]:
         if now - byte_time(len(data), bitrate) - self._heard_at > LONGEST_GAP and self._decoder.pending:

@@ -245,6 +245,16 @@ def test_a_grip_that_is_left_holding_stays_under_the_threshold():
     assert (bench.servos[0][table.STATUS], bench.rig.given) == (0, pytest.approx(0.23 * 1.86))
 
 
+@pytest.mark.parametrize("delay", [0.006, 0.012, 0.016])
+def test_a_late_reply_is_not_taken_for_the_answer_to_another_read(delay):
+    bench = feetech().connect().enable()
+    bench.read()
+    bench.emulator.inject(f"delay={delay}")
+    for _ in range(10):
+        bench.wait(0.11)  # after such a pause, each read asks for motion, temperature and switch in turn
+        assert (bench.read()[TEMPERATURE], bench.feedback.powered) == (30, [True])
+
+
 class Echoing:
     """An adapter that joins its two data lines, and so hears all that it sends."""
 
