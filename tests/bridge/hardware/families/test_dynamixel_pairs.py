@@ -9,10 +9,12 @@ from armbridge.errors import BusError, ServoFault
 from armbridge.hardware.servo import ServoBackend
 from armbridge.hardware.wiring import family_of, motors_of, setup_of
 from armbridge.logs.ticks import AGE, EFFORT, POSITION, TORQUE, Q
+from armbridge.plugin.contract import Contract
 from armbridge.sim.emulation.emulator import Emulator
 from armbridge.sim.emulation.loopback import loopback
 from armbridge_protocol.dynamixel import packets, table
 from armbridge_urdf.errors import InputError
+from benchmarks import faults
 from benchmarks.servo_arms import on_servos
 from tests.bridge.hardware.families.test_serial_guest import dump
 
@@ -160,3 +162,12 @@ def test_a_shadow_id_that_cannot_be_is_refused(changes, reason):
 def test_only_dynamixels_can_be_paired():
     with pytest.raises(InputError, match="only Dynamixels"):
         motors_of(load_arm("bench4").changed(bus={"driver": "feetech"}, joints={"elbow": {"shadow_id": 9}}))
+
+
+class TestContract(Contract):
+    driver, motor = "dynamixel", "MX-106:2"
+
+
+@pytest.mark.parametrize("kind", ["corrupt", "silent", "reboot", "cable", "kill"])
+def test_a_slice_of_the_fault_campaign(kind):
+    assert faults.run(faults.draw(faults.PAIRED, kind, 0), 0).outcome in faults.OUTCOMES

@@ -6,7 +6,9 @@ from math import tau
 import pytest
 
 from armbridge.config.load import load_arm
+from tests.bridge.hardware.families.bench import Bench
 from tests.bridge.hardware.families.emulate_command import emulate
+from tests.bridge.sim.emulation.serving import serving
 from tests.commands import cli
 
 pytestmark = pytest.mark.realtime
@@ -59,6 +61,36 @@ def test_dynamixel_sdk_finds_reads_and_moves_the_servos(tmp_path, monkeypatch):
             )
         port.closePort()
     assert served.state["q"] == pytest.approx([GOAL, 0, 0, 0], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("model", "milliamps", "nm_per_amp"), [("XM430-W350", 2.69, 4.1 / 2.3), ("MX-106", 3.36, 8.4 / 5.2)]
+)
+def test_dynamixel_sdk_sees_speed_and_current_in_the_manuals_units(monkeypatch, model, milliamps, nm_per_amp):
+    sdk, bench = patient("dynamixel_sdk", monkeypatch), Bench("dynamixel", [model])
+    bench.rig.velocity[:], bench.rig.torque[:] = -3.0, -2.0
+    with serving(bench.emulator) as name:
+        port, packets = sdk.PortHandler(name), sdk.PacketHandler(2.0)
+        assert port.openPort()
+        assert packets.write1ByteTxRx(port, 1, 11, 0) == packets.write1ByteTxRx(port, 1, 64, 1) == (0, 0)
+        assert packets.write2ByteTxRx(port, 1, 102, 200) == (0, 0)
+        current, speed = packets.read2ByteTxRx(port, 1, 126)[0], packets.read4ByteTxRx(port, 1, 128)[0]
+        port.closePort()
+    assert (speed - 2**32) * 0.229 * tau / 60 == pytest.approx(-3.0, rel=0.005)
+    assert (current - 2**16) * milliamps / 1000 * nm_per_amp == pytest.approx(-2.0, rel=0.005)
+    assert bench.rig.given == pytest.approx(200 * milliamps / 1000 * nm_per_amp)
+
+
+def test_feetech_servo_sdk_sees_speed_and_current_in_the_manuals_units(monkeypatch):
+    sdk, bench = patient("scservo_sdk", monkeypatch), Bench("feetech", ["STS3215"])
+    bench.rig.velocity[:], bench.rig.torque[:] = -3.0, 1.86 / 2
+    with serving(bench.emulator) as name:
+        port, packets = sdk.PortHandler(name), sdk.PacketHandler(0)
+        assert port.openPort()
+        speed, current = (packets.read2ByteTxRx(port, 1, address)[0] for address in (58, 69))
+        port.closePort()
+    assert sdk.SCS_TOHOST(speed, 15) * 0.0146 * tau / 60 == pytest.approx(-3.0, rel=0.015)
+    assert current * 0.0065 == pytest.approx(2.5 / 2, rel=0.005)  # it draws 2.5 A at its stall torque
 
 
 def test_feetech_servo_sdk_finds_reads_and_moves_the_servos(tmp_path, monkeypatch):

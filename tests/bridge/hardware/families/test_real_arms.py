@@ -17,6 +17,7 @@ EXAMPLES = Path(__file__).parents[4] / "examples" / "arms"
 URDFS = {
     "so101": "so101/so101_new_calib.urdf",
     "open_manipulator_x": "open_manipulator_x/open_manipulator_x.urdf",
+    "widowx_250s": "widowx_wx250s/wx250s.urdf",
     "yam": "i2rt_yam/yam.urdf",
     "openarm": "openarm/openarm.urdf",
 }
@@ -28,6 +29,7 @@ URDFS = {
     [
         ("so101", "feetech", "sts3215", "impedance"),
         ("open_manipulator_x", "dynamixel", "XM430-W350", "computed-torque"),
+        ("open_manipulator_x", "dynamixel", "MX-64,MX-106:2,MX-64:2,MX-64,MX-28", "computed-torque"),
         ("yam", "damiao", "DM4340", "computed-torque"),
         ("openarm", "damiao", "dm8009", "computed-torque"),
     ],
@@ -57,7 +59,7 @@ def example(name, urdf, folder):
 @pytest.mark.parametrize("name", URDFS)
 def test_an_example_arm_file_moves_its_emulated_arm(tmp_path, name):
     arm = example(name, URDFS[name], tmp_path)
-    law = Impedance if name == "so101" else ComputedTorque
+    law = Impedance if name in ("so101", "widowx_250s") else ComputedTorque
     with Bridge(arm, "emulated", clock="stepped", log=tmp_path / "run.mcap") as bridge:
         assert bridge.run(law(bridge.model), to=arm.home + 0.2).q == pytest.approx(arm.home + 0.2, abs=0.03)
     assert cli("compare", tmp_path / "run.mcap", "--json").json["findings"] == []
@@ -82,5 +84,6 @@ def test_an_example_arm_file_is_uncalibrated_and_agrees_with_the_motor_table(tmp
 
 def motors_of(arm):
     """One for each joint of its URDF, the locked ones too."""
-    named = dict(zip(arm.joint_names, (joint.motor for joint in arm.joints), strict=True))
+    motors = (joint.motor + ":2" * (joint.shadow_id is not None) for joint in arm.joints)
+    named = dict(zip(arm.joint_names, motors, strict=True))
     return [named.get(name, arm.joints[0].motor) for name in arm.source.joint_names]
