@@ -99,6 +99,13 @@ class Model:
         """N m/rad of the position loop at `p_gain`, which turns counts of error into counts of PWM."""
         return self._torque_per_rad(self.p_gain / self.frame.p_gain_divisor)
 
+    @property
+    def generic_stiffness(self) -> float:
+        """By the manual's divisor, at the P that most models have. Older arm files hold this."""
+        return self._torque_per_rad(
+            (self.p_gain if self.frame is XL330 else Model.p_gain) / table.P_GAIN_DIVISOR
+        )
+
     def _torque_per_rad(self, gain: float) -> float:
         return gain / table.RAD_PER_COUNT / table.FULL_PWM * self.stall_torque
 

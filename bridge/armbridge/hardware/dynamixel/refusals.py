@@ -1,12 +1,16 @@
 """What must be true of the Dynamixels before anything is written to them. `memory` is a control table."""
 
+import logging
 from collections.abc import Collection, Mapping
+from math import isclose
 
 from armbridge.hardware.dynamixel.models import MODELS, model_name
 from armbridge.hardware.family import Motor
 from armbridge_protocol.dynamixel import table
 from armbridge_protocol.dynamixel.table import Mode
 from armbridge_urdf.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 _POSITION_MODES = (Mode.POSITION, Mode.EXTENDED_POSITION, Mode.CURRENT_CAPPED_POSITION)
 _MOST_COUNTS_APART = 64  # for two servos that must share their goals
@@ -32,6 +36,7 @@ def refuse_unfit(motor: Motor, memory: bytes, *, powered: bool) -> None:
             + _CYCLE_POWER
         )
     if motor.position_only:
+        _question_stiffness(motor)
         return
     if (firmware := table.FIRMWARE.decode(memory)) < model.frame.watchdog_firmware:
         raise InputError(
@@ -43,6 +48,17 @@ def refuse_unfit(motor: Motor, memory: bytes, *, powered: bool) -> None:
         raise InputError(
             f"{motor} stores a Current Limit worth {most:.3g} N m, below the {motor.effort:.3g} N m "
             f"of joints.{motor.joint}.effort; lower the one or raise the other"
+        )
+
+
+def _question_stiffness(motor: Motor) -> None:
+    model = MODELS[motor.model]
+    stated = (motor.stiffness or 0.0) / motor.supply * model.p_gain / (motor.p_gain or model.p_gain)
+    if model.generic_stiffness != model.stiffness and isclose(stated, model.generic_stiffness, abs_tol=0.006):
+        _log.warning(
+            "joints.%s.servo_stiffness is not an %s's at its own gain, so sag is cancelled wrongly; "
+            "multiply it by %.3g, or delete the key",
+            *(motor.joint, motor.model, model.stiffness / model.generic_stiffness),
         )
 
 

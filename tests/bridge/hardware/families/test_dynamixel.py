@@ -278,3 +278,14 @@ def test_mx_servos_share_a_bus_with_the_x_series_without_fast_sync_read():
     bench.run(0.2, torque=2.0, position=0.05)
     assert bench.rig.given == pytest.approx([0.05 * 12.23, 2.0, 2.0, 2.0], rel=0.02)
     assert bench.link.health.errors == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "stiffness", "factor"),
+    [(XL430, 6.45, "0.8"), (XL330, 1.2, "0.5"), (XL330, 0.6, None), (XM430, 18.88, None)],
+)
+def test_a_released_arm_file_still_runs_and_is_told_if_its_stiffness_is_out(model, stiffness, factor, caplog):
+    bench = dynamixels(model, position=[0])
+    motor = replace(bench.setup.motors[0], stiffness=stiffness)
+    assert bench.connect(replace(bench.setup, motors=(motor,))).enable().rig.on == [True]
+    assert f"multiply it by {factor}," in caplog.text if factor else not caplog.text

@@ -12,6 +12,7 @@ from armbridge.logs.ticks import AGE, EFFORT, POSITION, TORQUE, Q
 from armbridge.plugin.contract import Contract
 from armbridge.sim.emulation.emulator import Emulator
 from armbridge.sim.emulation.loopback import loopback
+from armbridge.workflows.bringup.scan import scan
 from armbridge_protocol.dynamixel import packets, table
 from armbridge_urdf.errors import InputError
 from benchmarks import faults
@@ -166,6 +167,21 @@ def test_only_dynamixels_can_be_paired():
 
 class TestContract(Contract):
     driver, motor = "dynamixel", "MX-106:2"
+
+    def _bench(self, faults=(), joints=None, **changes):
+        """The contract names each joint's servo by an id from 1 to 4."""
+        names = enumerate(("base", "shoulder", "elbow", "wrist"), start=1)
+        ids = {name: {"id": id_, "shadow_id": id_ + 4} | (joints or {}).get(name, {}) for id_, name in names}
+        return super()._bench(faults, joints=ids, **changes)
+
+    def test_a_scan_finds_every_servo_and_powers_none(self):
+        bench = self._bench()
+        emulator = bench.backend.emulator
+        result = scan([emulator.family], lambda _: loopback(emulator, bench.clock))
+        (servos,) = result.servos.values()
+        assert [(servo.id, servo.model) for servo in servos] == [(id_, "MX-106") for id_ in range(1, 9)]
+        assert result.rate > 100
+        assert not emulator.rig.drives.any()
 
 
 @pytest.mark.parametrize("kind", ["corrupt", "silent", "reboot", "cable", "kill"])
