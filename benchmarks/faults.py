@@ -33,6 +33,7 @@ from armbridge.errors import Fault, told
 from armbridge.hardware.family import CanFamily
 from armbridge.hardware.registry import DRIVERS, family
 from armbridge.logs.ticks import KP, LIMIT, POSITION, TORQUE, Event, state_in, target_in
+from armbridge.plugin.bench import bench_arm
 from armbridge.runtime import messages
 from armbridge.runtime.process import Client
 from armbridge.runtime.requests import fill_request
@@ -46,6 +47,7 @@ RUNS = 2000
 OUTCOMES = ("recovered", "parked", "held", "fell")
 NO_TIMEOUT = ", no timeout"
 UNATTENDED = f"damiao{NO_TIMEOUT}"
+PAIRED = "dynamixel, MX pairs"
 # stall: the program does not run, as in a collection or at a breakpoint. freeze: nothing on the host runs.
 HOST_KINDS = ("stall", "kill", "exception", "ctrl-c", "garbage", "freeze")
 UNPREVENTABLE = (
@@ -86,7 +88,8 @@ class Case:
     @property
     def written(self) -> str:
         """As `emulate --fault` takes it."""
-        value = self.motor + 1 if self.kind in ("silent", "reboot", "overheat") else self.amount
+        servo = 1 + self.motor * (2 if self.driver == PAIRED else 1)
+        value = servo if self.kind in ("silent", "reboot", "overheat") else self.amount
         end = "" if self.length == inf else f"-{self.start + self.length:.3f}"
         return f"{self.kind}{'' if value is None else f'={value}'}@{self.start:.3f}{end}"
 
@@ -272,7 +275,10 @@ class Program:
 
 
 def run(case: Case, seed: int) -> Result:
-    arm = servo_arm(case.driver.partition(",")[0]).changed(emulator={"seed": seed})
+    name = case.driver.partition(",")[0]
+    arm = (bench_arm(name, "MX-106:2") if case.driver == PAIRED else servo_arm(name)).changed(
+        emulator={"seed": seed}
+    )
     arm = arm.changed(bus={"watchdog": 0}) if NO_TIMEOUT in case.driver else arm
     clock = Witness(arm, case)
     backend = clock.backend = SteppedEmulation(arm, clock, arm.home)
@@ -341,7 +347,7 @@ def main(runs: int = RUNS, first_seed: int = 0, *only: str) -> int:
     logging.getLogger("armbridge").setLevel(logging.CRITICAL)
     drivers = [
         each
-        for each in (*DRIVERS, UNATTENDED, f"robstride{NO_TIMEOUT}")
+        for each in (*DRIVERS, PAIRED, UNATTENDED, f"robstride{NO_TIMEOUT}")
         if not only or each.removesuffix(NO_TIMEOUT) in only
     ]
     pairs = [(driver, kind) for driver in drivers for kind in kinds_for(driver)]

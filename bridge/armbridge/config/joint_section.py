@@ -39,6 +39,7 @@ class JointSection(WiringSection, ServoSection, LimitsSection):
     bus: str | None = None
     id: Annotated[int, Field(ge=0)] | None = None
     reply_id: Annotated[int, Field(ge=0)] | None = None
+    shadow_id: Annotated[int, Field(ge=0)] | None = None
     motor: str | None = None
     mode: Literal["torque", "position"] | None = None
     calibrated: bool = False

@@ -4,7 +4,7 @@ Everything here is in motor space: SI at each servo's output shaft, in the order
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
@@ -22,6 +22,7 @@ class MotorModel:
     The fields from `stiffness` on describe the servo's own position loop, as `Servos` does. They hold at a
     supply of `volts`, with `p_gain` in its P register, which takes up to `most_p_gain`. Torques are as
     rated, at the shaft; the motor gives `1 + load_friction` times as much, and the gears take the rest.
+    With `rough_torque` it has a torque mode, but is better driven by position.
     """
 
     effort: float | None
@@ -41,6 +42,7 @@ class MotorModel:
     volts: float | None = None
     p_gain: int | None = None
     most_p_gain: int = 0
+    rough_torque: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Motor:
 
     `stiffness` and `damping` are the arm file's, or else the model's. A position-only motor has both. The
     stiffness is that with `p_gain` in the P register, and on `supply` times the model's voltage. `p_gain`
-    and `stall_torque` are None unless the arm file gives them.
+    and `stall_torque` are None unless the arm file gives them, as is its ramp's `acceleration`. With a
+    `shadow_id`, a second servo drives the same shaft, and the figures are those of the two together.
     """
 
     joint: str
@@ -63,6 +66,15 @@ class Motor:
     p_gain: int | None = None
     stall_torque: float | None = None
     supply: float = 1.0
+    acceleration: float | None = None
+    shadow_id: int | None = None
+
+    def one_of_pair(self) -> "Motor":
+        """With the figures of one servo."""
+        if self.shadow_id is None:
+            return self
+        keys = ("effort", "stiffness", "damping", "stall_torque")
+        return replace(self, **{key: getattr(self, key) and getattr(self, key) / 2 for key in keys})
 
     def __str__(self) -> str:
         return f"{self.joint} (id {self.id})"

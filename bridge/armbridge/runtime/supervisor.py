@@ -223,6 +223,7 @@ class Supervisor:
         loop = self._loop
         loop.look()
         if not loop.backend.powered:
+            loop.backend.stop("release")  # a host that died may have left its settings in the servos
             return Outcome("not powered", True)
         if at_once:
             loop.backend.stop("release")

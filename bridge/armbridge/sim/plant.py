@@ -21,6 +21,7 @@ from armbridge.sim.scene import Contact, Scene
 from armbridge.sim.stand import Stand
 from armbridge.sim.stepping import FREE, HELD_BY, HELD_FAST, LYING, OFFSET, SCALE, ZERO, escape_speed, step
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.dynamics.servo import ACCELERATION
 from armbridge_urdf.errors import InputError
 
 LONGEST_STEP = 0.001
@@ -87,6 +88,11 @@ class Plant:
     @property
     def motor_velocity(self) -> Array:
         return np.asarray(self._mechanism.motors @ self._mechanism.v)
+
+    @property
+    def ramp_accelerations(self) -> Array:
+        """(n,) of the position servos' loops, at their shafts. It may be written in place."""
+        return np.asarray(self._mechanism.servos[ACCELERATION])
 
     @property
     def resting(self) -> bool:

@@ -26,7 +26,9 @@ def command(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .toml arm file to write.")],
     motor: Annotated[
         str | None,
-        typer.Option(metavar="MODEL", help="One model for all joints, or one for each, with commas."),
+        typer.Option(
+            metavar="MODEL", help="One model for all joints, or one for each, with commas. MODEL:2 is a pair."
+        ),
     ] = None,
     calibrated: Annotated[
         bool, typer.Option("--calibrated", help="The motors' signs and zeros already match the URDF.")

@@ -47,6 +47,7 @@ class EmulatedArm:
         self._rig, order = Rig(len(start)), np.concatenate([part.joints for part in parts])
         self._to_rig: Indices | slice = order if len(parts) > 1 else slice(None)
         self._to_plant: Indices | slice = np.argsort(order) if len(parts) > 1 else slice(None)
+        self._ramps = self.plant.ramp_accelerations.copy()
         self._delay = options.delay
         self._delayed: deque[tuple[float, Array]] = deque()
         self._time = self._plant_time = 0.0
@@ -87,6 +88,7 @@ class EmulatedArm:
         drives, delayed = self._rig.drives[:, self._to_plant], self._delayed
         if self._hand is not None and any(each.has_heard for each in self.emulators.values()):
             self.plant.hand, self._hand = self._hand, None
+        np.minimum(self._ramps, self._rig.acceleration[self._to_plant], out=self.plant.ramp_accelerations)
         if not self._delay:
             self.plant.drives[...] = drives
         elif not np.array_equal(drives, delayed[-1][1] if delayed else self.plant.drives):

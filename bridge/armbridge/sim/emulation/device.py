@@ -18,6 +18,7 @@ class Rig:
 
     The device writes `drives` (6, m) in place: position, velocity, kp, kd, torque and LIMIT. A motor
     gives `torque + kp * (position - q) + kd * (velocity - qd)`, clipped to its limit; 0 switches it off.
+    It may also write `acceleration` (m,), the most that each position loop's ramp is set to allow.
 
     The emulator writes the rest, which is exact: `position` (counting whole turns), `velocity`, `torque`
     and `temperature` (deg C), each (m,). A motor whose index is in `silent` is cut off from the bus: it
@@ -26,6 +27,7 @@ class Rig:
 
     def __init__(self, motors: int) -> None:
         self.drives = np.zeros((6, motors))
+        self.acceleration = np.full(motors, np.inf)
         self.position = np.zeros(motors)
         self.velocity = np.zeros(motors)
         self.torque = np.zeros(motors)

@@ -16,6 +16,7 @@ _CHUNK = 4096
 _LONGEST_STALL = 0.025
 # A sleep overshoots by about this much, which at 1 Mbit/s would pass for ten more bytes on the wire.
 _OVERSLEEP = 100e-6
+_TIOCGEXCL = 0x80045440
 _TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("40xI")
 
 
@@ -66,6 +67,7 @@ class PtyServer:
                     each.take(now)
                 elif now - advanced_at[each] >= LONGEST_STEP:
                     each.emulator.advance(now)
+                    each.forget_dead_client()
                 else:
                     continue
                 advanced_at[each] = now
@@ -107,6 +109,17 @@ class _Terminal:
             self.is_open = False
             os.close(self._ours)
             os.close(self._theirs)
+
+    def forget_dead_client(self) -> None:
+        """A real port stops being exclusive when its last user ends, but this one is kept open."""
+        import fcntl
+        import termios
+
+        with suppress(OSError):  # the client is alive and has its lock, or this is not Linux
+            if self.is_open and any(fcntl.ioctl(self._theirs, _TIOCGEXCL, bytes(4))):
+                fcntl.flock(self._theirs, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.ioctl(self._theirs, termios.TIOCNXCL)
+                fcntl.flock(self._theirs, fcntl.LOCK_UN)
 
     def _client_bitrate(self) -> int:
         import fcntl

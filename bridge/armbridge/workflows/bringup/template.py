@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import count
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from armbridge.config.limits import written_efforts
 from armbridge.config.load import beside
 from armbridge.config.schema import FORMAT
 from armbridge.hardware.family import Family, MotorModel
+from armbridge.hardware.loops import paired
 from armbridge_controllers.words import significant
 from armbridge_urdf.check import credible_velocity
 from armbridge_urdf.description import Joint
@@ -59,7 +61,7 @@ def match_motor(name: str, models: Mapping[str, MotorModel]) -> str:
 def arm_file_text(
     arm: Arm, family: Family[Any], motors: Sequence[str], folder: Path, *, calibrated: bool
 ) -> str:
-    """The file for `folder`. `motors` names one model for every joint, one for each, or none."""
+    """The file for `folder`. `motors` has a model, or `MODEL:2`, for all joints, for each, or for none."""
     joints = arm.description.independent
     if len(motors) not in (0, 1, len(joints)):
         raise InputError(
@@ -70,7 +72,8 @@ def arm_file_text(
         raise InputError(
             f"{arm.label}: has {len(joints)} joints, but {family.name} ids stop at {family.ids[-1]}"
         )
-    names = [match_motor(name, family.motors) for name in motors] or [family.default_motor]
+    names = [match_motor(name.removesuffix(":2"), family.motors) for name in motors] or [family.default_motor]
+    pairs, ids = [name.endswith(":2") for name in motors] or [False], count(1)
     lines = [
         "# An armbridge arm file, in SI units. The manual's page on the arm file lists every key.",
         _line("format", FORMAT),
@@ -88,15 +91,17 @@ def arm_file_text(
         '# port = "/dev/ttyUSB0"     # or give --port',
     ]
     for index, joint in enumerate(joints):
-        name = names[index % len(names)]
+        name, is_pair = names[index % len(names)], pairs[index % len(names)]
+        motor = paired(family.motors[name]) if is_pair else family.motors[name]
         lines += [
             f"\n[joints.{tomlkit.key(joint.name).as_string()}]",
-            _line("id", index + 1),
+            _line("id", next(ids)),
+            *([_line("shadow_id", next(ids), "the figures below are for both servos")] if is_pair else []),
             _line("motor", name),
             _line(
                 "calibrated", calibrated, "never enabled until true; `armbridge calibrate` sets sign and zero"
             ),
-            *_drive_lines(arm, index, family.motors[name], _gear(joint) if family.rotary else 1.0),
+            *_drive_lines(arm, index, motor, _gear(joint) if family.rotary else 1.0),
         ]
     return "\n".join([*lines, "", _TAIL.format(home=[round(float(value), 3) for value in arm.home])])
 
@@ -165,10 +170,12 @@ def _servo_lines(motor: MotorModel, gear: float) -> list[str]:
         ]
     if motor.stiffness is None:
         return lines
-    other = "this servo has no torque mode" if motor.position_only else 'or "position"'
+    by_position = motor.position_only or motor.rough_torque
+    other = 'or "torque", which this servo only approximates' if by_position else 'or "position"'
+    other = "this servo has no torque mode" if motor.position_only else other
     held = f", at P = {motor.p_gain} and {motor.volts:g} V" if motor.p_gain else ""
     lines += [
-        _line("mode", "position" if motor.position_only else "torque", other),
+        _line("mode", "position" if by_position else "torque", other),
         _line("servo_stiffness", motor.stiffness * gear * torque, f"of the servo's own position loop{held}"),
         _line("servo_damping", (motor.damping or 0.0) * gear**2),
     ]
