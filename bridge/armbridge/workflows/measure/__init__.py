@@ -1,0 +1,1 @@
+"""`measure`: one joint's step response, frequency response, friction or backlash."""

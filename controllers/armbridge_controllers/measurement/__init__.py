@@ -1,0 +1,1 @@
+"""One joint on the bench: the test signals, and the figures that its answers give."""
