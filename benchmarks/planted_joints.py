@@ -42,8 +42,8 @@ def cases(seed: int) -> Iterator[tuple[str, Arm, str, str, dict[str, float]]]:
             looped = arm.changed(joints={joint: {"kp": stiffness, "kd": damping - 0.05}})
         else:
             looped, plant = arm, plant | {"servo_stiffness": stiffness, "servo_damping": damping - 0.05}
-        wanted = bandwidth(inertia, damping, stiffness)
-        yield kind, looped.changed(emulator={"joints": {joint: plant}}), joint, "chirp", {"bandwidth": wanted}
+        wanted = dict.fromkeys(("bandwidth", "linear_bandwidth"), bandwidth(inertia, damping, stiffness))
+        yield kind, looped.changed(emulator={"joints": {joint: plant}}), joint, "chirp", wanted
         friction = {"coulomb": random.uniform(0.1, 0.4), "viscous": random.uniform(0.1, 0.4)}
         yield kind, arm.changed(emulator={"joints": {joint: friction}}), joint, "friction", friction
         gap = {"backlash" if kind == "torque" else "servo_play": (width := random.uniform(0.005, 0.03))}
@@ -61,7 +61,7 @@ def main(seeds: int) -> int:
                 print(f"{seed} {kind} {joint} {name}: planted {value:.4g}, found {found[name]}", flush=True)
     worst = {case: float(np.abs(each).max()) for case, each in errors.items()}
     for (kind, name), error in worst.items():
-        print(f"{'met  ' if error <= TOLERANCE else 'SHORT'} {kind} servo, {name}: off by at most {error:.1%}")
+        print(f"{'met  ' if error <= TOLERANCE else 'SHORT'} {kind} servo, {name}: off by up to {error:.1%}")
     return int(not all(error <= TOLERANCE for error in worst.values()))
 
 

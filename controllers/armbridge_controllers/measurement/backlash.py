@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
 
 from armbridge_controllers.arrays import Array
@@ -110,7 +111,7 @@ def fit_gap(shakes: Sequence[Shake]) -> Gap:
         if (link := np.clip(factors[0], *_INERTIAS)) != factors[0]:
             rest = np.linalg.lstsq(table[:, 1:-1], table[:, -1] - link * table[:, 0], rcond=None)[0]
             factors = np.append(link, rest)
-        return (table[:, :-1] @ factors - table[:, -1]) / peak, factors, terms
+        return (table[:, :-1] @ factors - table[:, -1]) / peak, np.asarray(factors), terms
 
     def refined(x: Sequence[float]) -> tuple[float, Array]:
         lower, upper = [-1.0, 0.0, -1.0, *[0.0] * len(shakes)], [1.0, 1.0, 1.0, *[_WIDEST] * len(shakes)]
@@ -145,7 +146,7 @@ def _harmonics(phase: Array, values: Array) -> Array:
     return np.vstack([parts[:1], (parts[1 : len(_ORDERS)] - 1j * parts[len(_ORDERS) :]) / 2])
 
 
-def _cycle(spectrum: Array) -> Array:
+def _cycle(spectrum: ArrayLike) -> Array:
     return np.asarray(np.fft.irfft(spectrum, _POINTS, axis=0) * _POINTS)
 
 

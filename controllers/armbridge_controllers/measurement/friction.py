@@ -5,7 +5,7 @@ from math import nan
 
 import numpy as np
 
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Indices, Mask
 
 _STEADY = 0.01  # how near the target's speed is to a pass's, as a share of it
 _SETTLING = 0.35  # the share of a pass that is left out while the loop catches up
@@ -48,6 +48,6 @@ def line_through(speeds: Array, values: Array) -> tuple[float, float]:
     return float(intercept), float(slope)
 
 
-def _longest_run(mask: Array) -> Array:
+def _longest_run(mask: Mask) -> Indices:
     rows = np.flatnonzero(mask)
     return max(np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1), key=len)

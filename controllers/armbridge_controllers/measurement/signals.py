@@ -57,7 +57,7 @@ class Probe:
 
     def _padded(self, offsets: Array, *, fed_forward: bool) -> SampledMotion:
         offsets = np.pad(offsets, round(QUIET / _STEP))
-        return self._motion(_STEP * np.arange(len(offsets)), offsets, fed_forward=fed_forward)
+        return self._motion(_STEP * np.arange(len(offsets), dtype=float), offsets, fed_forward=fed_forward)
 
     def _motion(self, t: Array, offsets: Array, *, fed_forward: bool) -> SampledMotion:
         q = np.tile(self.pose, (len(t), 1))

@@ -6,7 +6,7 @@ from math import isfinite, nan, sqrt
 import numpy as np
 
 from armbridge.workflows.measure.bench import Bench, Setup, Trace, opened
-from armbridge.workflows.measure.friction import REACH, Passes, run_passes, servo_losses
+from armbridge.workflows.measure.friction import Passes, run_passes, servo_losses
 from armbridge.workflows.measure.result import Measurement, Plot
 from armbridge.workflows.reports.charts import Series
 from armbridge_controllers.measurement.backlash import Shake, fit_gap
@@ -41,11 +41,9 @@ def measure_backlash(setup: Setup) -> Measurement:
     shakes: list[_Shaken] = []
     with opened(setup) as bench:
         feels = not setup.is_servo or bench.measures_effort
-        travel = bench.place(
-            setup.sized(REACH) if setup.is_servo else _ROOM * setup.sized(_AMPLITUDE), balanced=feels
-        )
+        travel = bench.place(_ROOM * setup.sized(_AMPLITUDE), balanced=True)
         if feels:
-            shakes = _shaken(bench, travel * (_AMPLITUDE / REACH if setup.is_servo else 1 / _ROOM))
+            shakes = _shaken(bench, travel / _ROOM)
         passes = run_passes(bench, travel) if setup.is_servo else None
     result = Measurement(setup, "backlash", bench.probe.pose, travel if passes else travel / _ROOM)
     result.add("backlash", nan, setup.unit, "")
@@ -118,7 +116,7 @@ def _dead_zone(result: Measurement, passes: Passes) -> float:
     )
     result.curve = {"speed": passes.speeds, "trailing": trailing}
     lines = [Series("measured", trace.t - trace.t[0], trace.pull)]
-    result.plots.append(Plot("The goal less the position, in steady passes", lines, setup.unit))
+    result.plots.append(Plot("The setpoint less the position, in steady passes", lines, setup.unit))
     if isfinite(play):
         result.suggest(servo_play=round(play, 4))
     elif found is None:
@@ -128,6 +126,7 @@ def _dead_zone(result: Measurement, passes: Passes) -> float:
         )
     else:
         result.notes.append(
-            "The joint did not keep a steady speed. Try a larger --amplitude, and look for an obstacle."
+            "The servo never crossed its dead zone: a weight keeps it to one side, or the joint is stuck. "
+            "Try a --start in which its link can balance."
         )
     return play

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from armbridge.runtime.planning.open_bench import OpenBench
 from armbridge.sim.collision_model import CollisionModel
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.asking import delivered_by
+from armbridge_controllers.dynamics import servo
 from armbridge_controllers.measurement.signals import Probe
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.glide import Glide
@@ -64,6 +66,11 @@ class Setup:
         """Whether the joint takes nothing but a goal for its own loop."""
         return bool(position_only(self.arm)[self.joint])
 
+    @property
+    def second_log(self) -> Path | None:
+        """For a position servo that is run again at half its gain."""
+        return self.log.with_stem(f"{self.log.stem}-half-gain") if self.log and self.is_servo else None
+
     def sized(self, radians: float) -> float:
         """The `amplitude` that was asked for, or else this, or as many fifths of a metre for a slide."""
         return self.amplitude or radians * (1.0 if self.unit == "rad" else 0.2)
@@ -93,11 +100,13 @@ class Trace:
             return None
         return delivered_by(self.arm.model.drives)(np.nan_to_num(self.ticks["effort"]))[:, self.joint]
 
-    @property
+    @cached_property
     def pull(self) -> Array:
-        """How far a position servo's goal was from its joint. A goal stands until the next is sent."""
-        middles = self["sent_at"] + 0.5 / self.arm.rate
-        return np.asarray(np.interp(self.t, middles, self["sent_position"]) - self["q"])
+        """How far a position servo's setpoint, which ramps to each goal in turn, was from its joint."""
+        own, sent_at = servo_loop(self.arm, self.joint), self["sent_at"].copy()
+        ramp = (min(own[key], servo.UNLIMITED) for key in ("speed", "acceleration"))
+        setpoints = servo.setpoints(sent_at, self["sent_position"].copy(), *ramp)[0]
+        return np.asarray(np.interp(self.t, sent_at + 0.5 / self.arm.rate, setpoints) - self["q"])
 
 
 class Bench:
@@ -166,10 +175,10 @@ def opened(setup: Setup) -> Iterator[Bench]:
         yield Bench(setup, bridge)
 
 
-def servo_loop(setup: Setup) -> dict[str, float]:
-    """The rows of `Servos` for the measured joint, as the arm file has them."""
-    servos = servos_of(setup.arm)
-    return {key: float(values[setup.joint]) for key, values in vars(servos).items() if key != "delay"}
+def servo_loop(arm: Arm, joint: int) -> dict[str, float]:
+    """The rows of `Servos` for one joint, as the arm file has them."""
+    servos = servos_of(arm)
+    return {key: float(values[joint]) for key, values in vars(servos).items() if key != "delay"}
 
 
 def _room(arm: Arm, joint: int, here: Array) -> tuple[float, float]:

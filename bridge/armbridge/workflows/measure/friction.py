@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isfinite, sqrt
+from math import isfinite, nan, sqrt
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from armbridge.workflows.reports.charts import Series
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.filtering import derivatives, low_pass
 from armbridge_controllers.measurement.friction import each_way, line_through, opposing
+from armbridge_controllers.measurement.response import first_crossing
 from armbridge_controllers.words import figure
 
 REACH = 0.3  # rad each way
@@ -20,6 +21,8 @@ REACH = 0.3  # rad each way
 _SPEEDS = np.array([1.5, 3, 4.5, 6, 8]) / 8  # of the top speed
 _SPEED_SHARE = 0.5  # of the velocity limit
 _SHORTEST_PASS = 1.0  # s
+_PLAYS = 100  # widths of a dead zone that are tried
+_CROSSED = 0.2  # of a slow pass: for so much of it, a servo must pull against the way it pulled before
 _CUTOFF = 8.0  # Hz
 _CURVED = 0.1  # of the friction: a line that misses a point by more is not the whole story
 
@@ -52,18 +55,25 @@ class Passes:
         trace = self.trace
         return trace.arm.model.inverse_dynamics(trace.ticks["q"], *self._motion)[:, trace.joint]
 
-    def trailing(self, ramp: float) -> Array:
-        """How far a servo's joint would trail its goal at each speed, were that steady, with no `ramp`."""
+    def trailing(self, play: float) -> Array:
+        """How far a servo's joint would trail its setpoint at each speed, beyond a dead zone of `play`."""
+        pull = self.trace.pull
+        return opposing(self.means(pull - np.clip(pull, -play / 2, play / 2) - self._unsteady))
+
+    @cached_property
+    def _unsteady(self) -> Array:
         trace = self.trace
-        unsteady = self.rigid + trace["sent_kd"] * (self.speed - trace["target_qd"])
         return np.asarray(
-            opposing(self.means(trace.pull - unsteady / trace["sent_kp"])) - self.speeds**2 / (2 * ramp)
+            (self.rigid + trace["sent_kd"] * (self.speed - trace["target_qd"])) / trace["sent_kp"]
         )
 
 
 @dataclass(frozen=True, eq=False)
 class ServoLosses:
-    """A servo's `friction` at each speed, and the whole width of its dead zone, or None if they are one."""
+    """A servo's `friction` at each speed, and the whole width of its dead zone.
+
+    That is None if the servo could not be run at two gains, and NaN if a weight kept it to one side.
+    """
 
     friction: Array
     play: float | None
@@ -89,22 +99,29 @@ def servo_losses(setup: Setup, passes: Passes) -> ServoLosses:
     The rest is the dead zone and the delay. Where the P gain is a register, the passes are made again
     at half of it: that doubles the first part alone, and so tells the two apart.
     """
-    arm, j, own, speeds = setup.arm, setup.joint, servo_loop(setup), passes.speeds
+    arm, j, own, speeds = setup.arm, setup.joint, servo_loop(setup.arm, setup.joint), passes.speeds
     stiffness, damping = passes.trace["sent_kp"][0], passes.trace["sent_kd"][0]
-    trailing = passes.trailing(own["acceleration"])
     motor = motor_model(arm, j)
     gain = motor and motor.p_gain and (arm.joints[j].servo_p or motor.p_gain)
     # A servo that is left holding the arm keeps its gain.
     if not gain or gain < 2 or arm.file.stop.policy == "hold":
-        strain = trailing - own["play"] / 2 - speeds * arm.file.delay
+        strain = passes.trailing(own["play"]) - speeds * arm.file.delay
         return ServoLosses(stiffness * strain - damping * speeds, None)
-    log = setup.log and setup.log.with_stem(f"{setup.log.stem}-half-gain")
     softer = arm.changed(joints={setup.name: {"servo_p": gain // 2}})
-    with opened(replace(setup, arm=softer, start=passes.pose, log=log)) as bench:
+    with opened(replace(setup, arm=softer, start=passes.pose, log=setup.second_log)) as bench:
         again = run_passes(bench, bench.place(passes.reach))
-    further = again.trailing(own["acceleration"]) - trailing
-    strain = further / (gain / (gain // 2) - 1)
-    return ServoLosses(stiffness * strain - damping * speeds, 2 * line_through(speeds, trailing - strain)[0])
+
+    def parts(play: float) -> tuple[Array, float]:
+        """The first part at each speed, and what is left of the rest at no speed."""
+        trailing = passes.trailing(play)
+        strain = (again.trailing(play) - trailing) / (gain / (gain // 2) - 1)
+        return strain, line_through(speeds, trailing - strain)[0]
+
+    plays = np.linspace(0.0, 2 * np.abs(passes.trace.pull).max(), _PLAYS)
+    play = first_crossing(plays, -np.array([parts(each)[1] for each in plays]), 0.0)
+    if not opposing(passes.means(np.sign(passes.trace.pull)))[0] > _CROSSED:
+        play = nan
+    return ServoLosses(stiffness * parts(play if isfinite(play) else own["play"])[0] - damping * speeds, play)
 
 
 def measure_friction(setup: Setup) -> Measurement:

@@ -47,7 +47,7 @@ def measure(
             )
         setup = replace(setup, amplitude=size)
     make_controller("impedance", arm, parse_settings(setup.settings, arm))
-    for path, suffix in ((report, ".html"), (setup.log, ".mcap")):
+    for path, suffix in ((report, ".html"), (setup.log, ".mcap"), (setup.second_log, ".mcap")):
         if path:
             refuse_overwrite(path, setup.force, suffix=suffix)
     result = TESTS[test](setup)

@@ -35,6 +35,7 @@ _CHIRP_SECONDS = 10.0, 60.0
 _GOOD_FIT = 0.15
 _WANTED_RATIO, _GOOD_RATIOS = 0.8, (0.6, 1.3)
 _MOST_OVERSHOOT = 0.1
+_LEAST_SWING = 0.3  # of a chirp: a joint that goes less far is stuck
 _NOTABLE = 0.15  # of a key's value
 _ALTERED = 0.1  # of the amplitude: the guard has changed the test if it moved the target by as much
 _STUCK = "The joint hardly moved. Friction or an obstacle holds it; try a larger --amplitude or gain."
@@ -115,7 +116,7 @@ def measure_chirp(setup: Setup) -> Measurement:
     result.add("bandwidth", bandwidth / (2 * np.pi), "Hz", "where the gain falls through -3 dB")
     result.add("peak", gain.max(), "dB", "the greatest gain")
     result.curve = {"frequency": hertz, "gain": gain, "phase": phase}
-    stuck = np.ptp(q) < 0.3 * np.ptp(target)
+    stuck = bool(np.ptp(q) < _LEAST_SWING * np.ptp(target))
     if stuck:
         result.notes.append(_STUCK)
     elif not isfinite(bandwidth):
@@ -164,7 +165,7 @@ def _spring(bench: Bench, held: Trace) -> Spring:
         raise InputError(
             f"{setup.name} has kp = 0, so it follows no target; set one with --set {setup.name}.kp="
         )
-    own = servo_loop(setup) if setup.is_servo else {}
+    own = servo_loop(setup.arm, j) if setup.is_servo else {}
     inertia, derivative = float(model.mass_matrix(pose)[j, j]), own.get("derivative", 0.0)
     ratio = max((kd + derivative + model.drives.viscous[j]) / (2 * sqrt(kp * inertia)), 0.05)
     ramp = {key: own[key] for key in ("play", "speed", "acceleration") if key in own}

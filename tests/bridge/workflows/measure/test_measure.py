@@ -81,9 +81,11 @@ def test_friction_is_found_on_a_torque_servo_under_a_weight_that_the_model_lacks
 
 def test_friction_and_a_dead_zone_are_told_apart_on_a_position_servo(tmp_path):
     path, log = arm(tmp_path, SERVO, "coulomb = 0.25\nservo_play = 0.02"), tmp_path / "passes.mcap"
-    assert measured(path, "friction", "--log", log)["coulomb"] == pytest.approx(0.25, rel=0.05)
+    assert measured(path, "friction", "--log", log, "--amplitude", 0.15, backend="emulated")[
+        "coulomb"
+    ] == pytest.approx(0.25, rel=0.05)
     assert len(read_log(log).t) and len(read_log(tmp_path / "passes-half-gain.mcap").t)
-    found = measured(path, "backlash")
+    found = measured(path, "backlash", backend="emulated")
     assert found["backlash"] == pytest.approx(0.02, rel=0.1) == found["keys"]["joints"]["hinge"]["servo_play"]
     assert found["behind_encoder"] is None
     assert "play behind its encoder cannot show" in " ".join(found["notes"])
