@@ -15,6 +15,7 @@ from armbridge.logs.ticks import Phase
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.filtering import choose_cutoff, low_pass
 from armbridge_controllers.estimation.spikes import without_spikes
+from armbridge_controllers.trajectories import pacing
 from armbridge_controllers.trajectories.glide import Glide
 from armbridge_controllers.trajectories.sampled import SampledMotion
 from armbridge_urdf.errors import InputError
@@ -23,11 +24,10 @@ LONGEST = 2 * 3600.0
 
 _RATE = 500.0
 _HIGHEST_CUTOFF = 10.0
-# A plan runs at its limits, and differences of its table overshoot them by a little.
-_SLACK = 1.05
 _SWITCHES = 16  # full changes of acceleration that a quick move makes, however few its rows
 _AT_REST = 0.02
 _MOST_SLOWING = 20.0
+_WORTH_EASING = 0.5  # of the time that slowing the whole motion would add
 # A real arm rests against its stops, which lie up to this many of the guard's margins past a URDF's limits.
 _CLIPPED_MARGINS = 4.0
 # A step between two rows is a jump if it is this large, and this many times the velocity limit.
@@ -62,14 +62,39 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
         return SampledMotion(t, q)
     motion = SampledMotion(t, q, qd) if qd is not None and _is_clean(arm, t, q, qd) else _smoothed(arm, t, q)
     motion = _eased(arm, motion)
-    fastest, reason = _fastest(arm, motion, source)
-    if speed > _SLACK * fastest:
-        if fastest * _MOST_SLOWING < min(speed, 1.0):
-            raise InputError(f"{source}: the motion jumps: {reason}. Check the log's time unit, or trim it")
-        _logger.warning("%s: slowed to %.2f times the logged speed, for %s", source, fastest, reason)
-        speed = fastest
-    q = np.clip(motion.q, arm.limits.lower, arm.limits.upper)
-    return SampledMotion(motion.t / speed, q, motion.qd * speed, motion.qdd * speed**2)
+    _refuse_too_heavy(arm, motion, source)
+    motion = _within_limits(arm, motion, speed, source)
+    return SampledMotion(
+        motion.t, np.clip(motion.q, arm.limits.lower, arm.limits.upper), motion.qd, motion.qdd
+    )
+
+
+def _within_limits(arm: Arm, motion: SampledMotion, speed: float, source: Path | str) -> SampledMotion:
+    """Moments that are too fast are slowed alone, unless so many are that the rhythm would be lost."""
+    demands = pacing.demands(arm.model, arm.limits, motion)
+    kind, demand = max(demands.items(), key=lambda item: item[1].max())
+    row, index = np.unravel_index(demand.argmax(), demand.shape)
+    fastest = 1 / max(float(demand.max()), 1e-9)
+    if speed <= pacing.SLACK * fastest:
+        return pacing.at_speed(motion, speed)
+    reason = f"the {kind} limit of {arm.joint_names[index]} at {motion.t[row]:.2f} s"
+    if fastest * _MOST_SLOWING < min(speed, 1.0):
+        raise InputError(f"{source}: the motion jumps: {reason}. Check the log's time unit, or trim it")
+    eased, asked = (
+        pacing.slowed_where_needed(arm.model, arm.limits, pacing.at_speed(motion, speed)),
+        motion.duration / speed,
+    )
+    if eased.duration - asked < _WORTH_EASING * (motion.duration / fastest - asked):
+        longer = eased.duration - asked
+        _logger.warning(
+            "%s: takes %.2f s longer, as it is slowed where it passes limits, above all %s",
+            source,
+            longer,
+            reason,
+        )
+        return eased
+    _logger.warning("%s: slowed to %.2f times the logged speed, for %s", source, fastest, reason)
+    return pacing.at_speed(motion, fastest)
 
 
 def _logged(log: Log) -> tuple[Array, Array, Array | None]:
@@ -119,7 +144,7 @@ def _is_clean(arm: Arm, t: Array, q: Array, qd: Array) -> bool:
     most = arm.limits.acceleration
     return bool(
         (np.abs(misfit) <= np.minimum(most * step / 2, 0.05 * arm.limits.velocity)).all()
-        and (np.abs(acceleration) <= _SLACK * most).all()
+        and (np.abs(acceleration) <= pacing.SLACK * most).all()
         and (roughness <= (0.05 + _SWITCHES / len(t)) * most).all()
     )
 
@@ -168,26 +193,12 @@ def _eased(arm: Arm, motion: SampledMotion) -> SampledMotion:
     return SampledMotion(t, path(logged), velocity(logged) * pace[:, None])
 
 
-def _fastest(arm: Arm, motion: SampledMotion, source: Path | str) -> tuple[float, str]:
-    """The greatest speed that the limits allow, and which one sets it.
-
-    At speed k, velocity goes as k; acceleration, and the torque beyond gravity's, go as k^2.
-    """
-    limits, joints = arm.limits, arm.description.independent
-    gravity = arm.model.gravity_torques(motion.q)
-    if (too_heavy := np.abs(gravity) >= limits.effort).any():
+def _refuse_too_heavy(arm: Arm, motion: SampledMotion, source: Path | str) -> None:
+    gravity, effort = np.abs(arm.model.gravity_torques(motion.q)), arm.limits.effort
+    if (too_heavy := gravity >= effort).any():
         row, index = np.argwhere(too_heavy)[0]
+        joint = arm.description.independent[index]
         raise InputError(
-            f"{source}: at {motion.t[row]:.2f} s {joints[index].name} needs {abs(gravity[row, index]):.3g} "
-            f"{joints[index].effort_unit} to carry the arm, over its limit of {limits.effort[index]:.3g}"
+            f"{source}: at {motion.t[row]:.2f} s {joint.name} needs {gravity[row, index]:.3g} "
+            f"{joint.effort_unit} to carry the arm, over its limit of {effort[index]:.3g}"
         )
-    dynamic = arm.model.inverse_dynamics(motion.q, motion.qd, motion.qdd) - gravity
-    loads = {
-        "velocity": np.abs(motion.qd) / limits.velocity,
-        "acceleration": np.sqrt(np.abs(motion.qdd) / limits.acceleration),
-        "effort": np.sqrt(np.abs(dynamic) / (limits.effort - np.sign(dynamic) * gravity)),
-    }
-    kind, load = max(loads.items(), key=lambda item: item[1].max())
-    row, index = np.unravel_index(load.argmax(), load.shape)
-    reason = f"the {kind} limit of {joints[index].name} at {motion.t[row]:.2f} s"
-    return 1 / max(float(load.max()), 1e-9), reason

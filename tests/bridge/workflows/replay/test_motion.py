@@ -204,3 +204,29 @@ def test_a_table_that_stands_still_or_taps_within_the_limits_is_followed(tmp_pat
     (path := tmp_path / "motion.csv").write_text(f"time,hinge.position\n{rows}")
     motion = read_motion(path, load_arm(saved(tmp_path, pendulum())))
     assert motion.q.max() == pytest.approx(0.5 + tap, abs=0.01)
+
+
+@pytest.mark.parametrize("snap", [0.12, 0.25])
+def test_one_snap_of_a_joint_is_eased_and_the_rest_keeps_its_pace(tmp_path, arm, caplog, snap):
+    t = np.arange(601) / 30
+    q = wave(t, hertz=0.25)[0]
+    q[:, 3] = -0.5 + 1.2 * (1 - np.cos(np.pi * np.clip((t - 9) / snap, 0, 1))) / 2
+    motion = read_motion(table(tmp_path, arm, t, np.round(q / ENCODER_STEP) * ENCODER_STEP), arm)
+    assert_is_within_limits(motion, arm)
+    longer = motion.duration - 20
+    assert 0.2 < longer < 3
+    assert f"takes {longer:.2f} s longer" in caplog.text
+    assert float(caplog.text.split("limit of wrist at ")[1].split()[0]) == pytest.approx(
+        9 + snap / 2, abs=snap
+    )
+    for moment, delay in ((3.0, 0.0), (8.0, 0.0), (10.5, longer), (19.0, longer)):
+        np.testing.assert_allclose(motion.sample(moment + delay).q, q[round(30 * moment)], atol=0.004)
+
+
+def test_a_demonstration_that_starts_on_a_stop_is_clipped_and_says_so(tmp_path, arm, caplog):
+    t = np.arange(121) / 30
+    q = wave(t)[0]
+    q[:, 1] += arm.limits.lower[1] - 0.085 - START[1]
+    motion = read_motion(table(tmp_path, arm, t, q), arm)
+    assert motion.q[:, 1].min() == pytest.approx(arm.limits.lower[1], abs=1e-3)
+    assert "clipped to the limits of shoulder" in caplog.text
