@@ -22,6 +22,7 @@ FLAGS = {
     "mirror": "backend port log seconds view no-view clock force json",
     "run": "backend controller set motion to start seconds test rate port clock log view video "
     "no-trips force json",
+    "measure": "joint test backend port start amplitude set clock log report force json",
     "release": "port now json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "
     "json force",

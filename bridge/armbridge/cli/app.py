@@ -24,7 +24,17 @@ from armbridge_urdf.errors import ArmbridgeError, InputError
 
 COMMANDS = {
     "Start here": ("demo", "check", "init"),
-    "On the bench": ("scan", "configure", "calibrate", "emulate", "mirror", "run", "release", "plan"),
+    "On the bench": (
+        "scan",
+        "configure",
+        "calibrate",
+        "emulate",
+        "mirror",
+        "run",
+        "release",
+        "plan",
+        "measure",
+    ),
     "With logs": ("compare", "identify", "replay", "export"),
 }
 _OUTPUTS = ("--log", "--report", "--video")  # and any `out`

@@ -15,3 +15,10 @@ def asking_for(drives: Drives) -> Callable[[Array], Array]:
     to_joints = drives.coupling.T
     scale, offset = (to_joints / drives.torque_scale) @ np.linalg.inv(to_joints), to_joints @ drives.offset
     return lambda delivered: delivered @ scale.T + offset
+
+
+def delivered_by(drives: Drives) -> Callable[[Array], Array]:
+    """The function from the efforts that the drives report (..., n) to the torques that the joints get."""
+    to_joints = drives.coupling.T
+    scale, offset = (to_joints * drives.torque_scale) @ np.linalg.inv(to_joints), to_joints @ drives.offset
+    return lambda reported: (reported - offset) @ scale.T

@@ -48,6 +48,7 @@ def time_chart(
     *,
     shaded: Sequence[tuple[float, float]] = (),
     axis: str = "",
+    x_label: str = "time (s)",
 ) -> Html:
     """Lines over an increasing x, with grey bands over the `shaded` ranges. Every peak is kept.
 
@@ -57,7 +58,7 @@ def time_chart(
     lines = [(each, each.x[rows], each.y[rows]) for each, rows in kept]
     x_range = _range([each.x for each in series], margin=0.0)
     y_range = _range([y for _, _, y in lines], margin=0.06)
-    content = _chart(title, lines, _Axes(x_range, y_range, 170), "time (s)", unit, shaded)
+    content = _chart(title, lines, _Axes(x_range, y_range, 170), x_label, unit, shaded)
     return element("figure", *content, class_="chart", data_axis=axis)
 
 
