@@ -21,9 +21,9 @@ class MouseMove(NamedTuple):
     released: bool
 
 
-def mouse_moves(client: Client) -> list[MouseMove]:
-    """Those since the last call. With Ctrl or Alt down the mouse turns the camera, and presses nothing."""
-    keys, moves = client.getKeyboardEvents(), []
+def mouse_moves(client: Client, keys: dict[int, int]) -> list[MouseMove]:
+    """Those since the last call. With Ctrl or Alt among the `keys`, the mouse only turns the camera."""
+    moves = []
     turning = any(keys.get(key, 0) & client.KEY_IS_DOWN for key in (client.B3G_CONTROL, client.B3G_ALT))
     for kind, x, y, button, state in client.getMouseEvents():
         state = state if kind == _BUTTON_EVENT and button == _LEFT else 0

@@ -1,4 +1,4 @@
-"""What the window and the video both show: the arm, its scene, and the room that they take."""
+"""What the window, the page and the video all show: the arm, its scene, and the room that they take."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -99,6 +99,12 @@ class Stage:
         count = round(self.size / spacing)
         return spacing * np.arange(-count, count + 1.0), spacing
 
+    def floor_lines(self) -> Array:
+        """The ends (N, 2, 3) of the grid's lines."""
+        places, _ = self.grid()
+        along = np.array([[(place, places[0], 0), (place, places[-1], 0)] for place in places])
+        return np.asarray(np.append(self.base[:2], self.floor) + np.vstack([along, along[..., [1, 0, 2]]]))
+
     def _outline(self, poses: Array) -> Array:
         """Points (N, M, 3) that bound the arm in each pose."""
         clouds = [self.hand(poses)[:, None]]
@@ -106,6 +112,16 @@ class Stage:
             frames = self.arm.model.link_pose(poses, name)
             clouds.append(box @ frames[:, :3, :3].transpose(0, 2, 1) + frames[:, None, :3, 3])
         return np.concatenate(clouds, axis=1)
+
+
+def arrow_path(arrows: list[Array], towards_eye: Array) -> Array:
+    """One path (N, 3) for all the arrows, with NaN between them."""
+    points = [np.full(3, np.nan)]
+    for tail, tip in arrows:
+        back = (tail - tip) / 4
+        wing = np.cross(back, towards_eye) / 2
+        points += [tail, tip, tip + back + wing, tip + back - wing, tip, points[0]]
+    return np.array(points)
 
 
 def _boxes(shapes: Iterable[Shape]) -> Array:

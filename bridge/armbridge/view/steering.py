@@ -8,14 +8,13 @@ import numpy as np
 from armbridge.sim.bullet import Client
 from armbridge.view import appearance
 from armbridge.view.camera import Camera, plane_of
+from armbridge.view.feed import SECONDS_BETWEEN_GOALS
 from armbridge.view.grip import MouseMove
 from armbridge.view.overlay import View
 from armbridge.view.stage import Stage
 from armbridge_controllers.arrays import Array
 
 _GRAB_PIXELS = 30.0
-# Each goal is planned for, so a drag gives a few a second, and one at its end.
-_SECONDS_BETWEEN_GOALS = 0.3
 _NEARER = 0.3  # of the way from the eye
 
 
@@ -64,7 +63,7 @@ class Steering:
         # It is drawn in line with its place but close to the eye, so that no link can hide it.
         shown = view.camera.eye + _NEARER * (self._point - view.camera.eye)
         self._client.resetBasePositionAndOrientation(self._ball, shown.tolist(), (0, 0, 0, 1))
-        too_soon = self._grip is not None and time.monotonic() < self._sent_at + _SECONDS_BETWEEN_GOALS
+        too_soon = self._grip is not None and time.monotonic() < self._sent_at + SECONDS_BETWEEN_GOALS
         if self._unsent is None or too_soon:
             return None, left
         goal, self._unsent, self._sent_at = self._unsent, None, time.monotonic()

@@ -1,7 +1,7 @@
 """What the mirror shows: measured poses, and where the model said they would be a horizon earlier."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 
 import numpy as np
@@ -10,6 +10,7 @@ from armbridge.config.arm import Arm
 from armbridge.hardware.loops import servos_of
 from armbridge.logs.log import Log
 from armbridge.logs.ticks import Event, Ticks
+from armbridge.view import readings
 from armbridge.view.live import LiveComparison
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.prediction import predict
@@ -28,33 +29,41 @@ class Track:
     """Poses (N, n) at times (N,). A row of `predicted` is NaN where there is no prediction.
 
     `world` holds the events of that kind, in order. A part of a track has the last one before it too.
+    `readings` are for the page, and are described in their own module.
     """
 
     t: Array
     q: Array
     predicted: Array
     world: tuple[Event, ...] = ()
+    readings: dict[str, Array] = field(default_factory=dict)
 
     def __getitem__(self, rows: slice) -> "Track":
         t, frames = self.t[rows], self.world
         first, last = (
             (bisect_right(frames, time + _SAME_TICK, key=_time) for time in t[[0, -1]]) if len(t) else (0, 0)
         )
-        return Track(t, self.q[rows], self.predicted[rows], frames[max(first - 1, 0) : last])
+        read = {name: values[rows] for name, values in self.readings.items()}
+        return Track(t, self.q[rows], self.predicted[rows], frames[max(first - 1, 0) : last], read)
 
     def __add__(self, later: "Track") -> "Track":
+        if not len(self.t):
+            return later
         pairs = (self.t, later.t), (self.q, later.q), (self.predicted, later.predicted)
         t, q, predicted = map(np.concatenate, pairs)
-        return Track(t, q, predicted, self.world + later.world)
+        read = {
+            name: np.concatenate([values, later.readings[name]]) for name, values in self.readings.items()
+        }
+        return Track(t, q, predicted, self.world + later.world, read)
 
     @property
     def frame(self) -> Event | None:
         """The newest `world` event."""
         return self.world[-1] if self.world else None
 
-    def trail(self, t: float) -> "Track":
-        """The last few seconds up to `t`, and at least one row."""
-        first, last = np.searchsorted(self.t, [t - TRAIL_SECONDS, t + 1e-9])
+    def trail(self, t: float, seconds: float = TRAIL_SECONDS) -> "Track":
+        """The last `seconds` up to `t`, and at least one row."""
+        first, last = np.searchsorted(self.t, [t - seconds, t + 1e-9])
         return self[min(first, max(last - 1, 0)) : max(last, 1)]
 
 
@@ -98,9 +107,10 @@ class LiveTrack:
         # A comparison reports once a horizon. A new one, given just the last horizon, reports for now.
         comparison = LiveComparison(self._arm, horizon=HORIZON)
         comparison.add_ticks(self._ticks)
-        q = kept["q"][-1:]
-        return Track(kept["t"][-1:], q, q - (comparison.latest.position if comparison.latest else np.nan))
+        q, latest, unknown = kept["q"][-1:], comparison.latest, np.full(self._arm.model.n, np.nan)
+        torque, position = (latest.torque, latest.position) if latest else (unknown, unknown)
+        return Track(kept["t"][-1:], q, q - position, (), readings.of_ticks(ticks, torque, self._arm.rate))
 
-    def add_event(self, event: Event) -> None:
-        if event.kind in ("backend", "gap"):
-            self._ticks = Ticks(self._ticks.rows[:0])
+    def restart(self) -> None:
+        """The ticks to come do not follow those before."""
+        self._ticks = Ticks(self._ticks.rows[:0])

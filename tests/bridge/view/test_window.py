@@ -14,6 +14,8 @@ from PIL import ImageGrab
 from armbridge import ComputedTorque, GravityCompensation, load_arm
 from armbridge.bridge import Bridge, attach, attach_window
 from armbridge.view import appearance
+from armbridge.view.feed import Playhead
+from armbridge.view.track import Track
 from armbridge.view.window import Window
 from armbridge_urdf.errors import InputError
 from tests.bridge.view.colours import pixels_of
@@ -126,6 +128,26 @@ def test_the_mouse_drags_a_link_and_the_window_shows_the_pull_and_the_objects(di
         eventually(pulled)
         bridge.run(floating, 1.5)
         assert (bridge.world.position() - start)[2] > 0.02
+
+
+def test_a_replay_in_the_window_is_paused_and_stepped_by_keys(display, arm):
+    track = Track(np.zeros(1), arm.home[None], np.nan * arm.home[None])
+    with closing(Window(arm, poses=track.q)) as window:
+
+        def order_after(key):
+            window.orders.clear()
+            return eventually(
+                lambda: (
+                    window.orders[0] if window.orders else mouse(f"mousemove 500 600 key --delay 150 {key}")
+                )
+            )
+
+        window.show(Playhead(track, False, True))
+        assert order_after("space") == ("play", 0)
+        window.show(Playhead(track[:0], False, False))
+        eventually(lambda: order_after("space") == ("play", 1) or None)
+        for key, frames in (("Left", -1), ("Right", 1)):
+            eventually(lambda key=key, frames=frames: order_after(key) == ("step", frames) or None)
 
 
 PARENT = """

@@ -9,6 +9,7 @@ from armbridge.cli.json_output import emit_json
 from armbridge.cli.log_summary import describe, show_summary
 from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
 from armbridge.cli.output import say
+from armbridge.cli.web import WebOption, WebPortOption, web_options
 
 
 def command(
@@ -21,7 +22,11 @@ def command(
     seconds: Annotated[
         float | None, typer.Option(min=0, metavar="S", help="Default: until the window is closed, or Ctrl-C.")
     ] = None,
-    view: Annotated[bool, typer.Option(help="Open the window.")] = True,
+    view: Annotated[
+        bool | None, typer.Option(help="Open the window. Default: unless there is a page.")
+    ] = None,
+    web: WebOption = False,
+    web_port: WebPortOption = None,
     clock: ClockOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
@@ -37,7 +42,8 @@ def command(
         port=port,
         log=log,
         seconds=seconds,
-        view=view,
+        view=not web if view is None else view,
+        web=web_options(web, web_port),
         clock=clock,
         force=force,
         operator=operator,

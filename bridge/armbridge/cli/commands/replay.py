@@ -23,6 +23,7 @@ from armbridge.cli.options import (
     ToOption,
 )
 from armbridge.cli.output import progress, say, table, warn
+from armbridge.cli.web import WebOption, WebPortOption, web_options
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def command(
     view: Annotated[
         bool | None, typer.Option(help="Default: a window for playback alone, if there is a display.")
     ] = None,
+    web: WebOption = False,
+    web_port: WebPortOption = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Render to a .gif or .mp4.")] = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Exit 1 if its commands differ.", rich_help_panel=_VERIFY)
@@ -88,7 +91,7 @@ def command(
     sending = {"--port": port, "--start": first_pose, "--log": log, "--clock": clock}
     if verify:
         reading = {"--map": mapping, "--episode": episode, "--from": start, "--to": end}
-        showing = {"--view": view or None, "--video": video}
+        showing = {"--view": view or None, "--web": web or None, "--web-port": web_port, "--video": video}
         _refuse({"--backend": backend, **sending, **reading, **showing}, "cannot be used with --verify")
         from armbridge.workflows.replay.verify import TOLERANCE
         from armbridge.workflows.replay.verify import verify as run_again
@@ -102,13 +105,14 @@ def command(
         return
     from armbridge.workflows.replay.play import play_back, send
 
+    page = web_options(web, web_port)
     note_skeleton = partial(note_lost_meshes, consequence="it is drawn as a skeleton")
     _refuse({"--tolerance": tolerance}, "needs --verify")
     if backend is None:
         _refuse(sending, "needs --backend")
         _refuse({"--controller": controller, "--set": settings}, "needs --verify or --backend")
-        pieces = read_pieces(source, arm, mapping=mapping, episode=episode, start=start, end=end)
-        summary = play_back(pieces, start or 0.0, speed, view, video, force, progress, note_skeleton)
+        read = partial(read_pieces, source, arm, mapping=mapping, episode=episode, start=start, end=end)
+        summary = play_back(read, start or 0.0, speed, view, page, video, force, progress, note_skeleton)
     else:
         logged = read_log(source, arm, mapping=mapping, episode=episode, start=start, end=end)
         if backend == "hardware" and arm is None and port is None:
@@ -123,10 +127,10 @@ def command(
             "view": bool(view),
             "overwrite": force,
         }
-        if view or video:
+        if view or video or web:
             note_skeleton(logged.arm)
         summary = send(
-            logged, speed, backend, controller or "impedance", settings or [], video, options, progress
+            logged, speed, backend, controller or "impedance", settings or [], video, page, options, progress
         )
     if as_json:
         emit_json(describe(summary) | {"log": log, "video": video})

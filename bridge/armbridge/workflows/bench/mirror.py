@@ -1,4 +1,4 @@
-"""Reads an arm that is moved by hand, for the window, the terminal and a log."""
+"""Reads an arm that is moved by hand, for the window, the page, the terminal and a log."""
 
 from collections.abc import Sized
 from contextlib import ExitStack, suppress
@@ -7,10 +7,12 @@ from pathlib import Path
 
 from armbridge.bridge import Bridge, arm_of, attach
 from armbridge.outputs import refuse_overwrite
+from armbridge.view.web.page import WebOptions
 from armbridge.view.window import has_display
 from armbridge.workflows.bench.monitor import RunMonitor
 from armbridge.workflows.bench.run import Operator
 from armbridge.workflows.replay.summary import Summariser, Summary
+from armbridge.workflows.web import served
 from armbridge_urdf.errors import InputError
 
 _log = getLogger("armbridge")
@@ -27,17 +29,18 @@ def mirror(
     clock: str | None,
     force: bool,
     operator: Operator | None = None,
+    web: WebOptions | None = None,
 ) -> Summary:
-    """For `seconds`, or until Ctrl-C, the operator or the closing of the window ends it."""
+    """For `seconds`, or until Ctrl-C, the operator, the page or the closing of the window ends it."""
     if backend not in ("hardware", "emulated"):
         raise InputError(f"--backend {backend}: a mirror reads a bus, so give hardware or emulated")
     if view and not has_display():
-        if log is None:
+        if log is None and web is None:
             raise InputError(
                 "there is no display for the mirror (DISPLAY is not set); "
-                "record with --log FILE, or only read with --no-view"
+                "use a browser with --web, record with --log FILE, or only read with --no-view"
             )
-        _log.info("There is no display, so there is no window; recording all the same.")
+        _log.info("There is no display, so there is no window; going on all the same.")
         view = False
     if clock == "stepped" and seconds is None:
         raise InputError("on a stepped clock the mirror would never end; give --seconds")
@@ -53,9 +56,10 @@ def mirror(
                 "Close the window or press" if view else "Press",
             )
         with suppress(KeyboardInterrupt), ExitStack() as stack:
+            page = stack.enter_context(served(bridge, web))
             requests: Sized = ()
             if operator:
                 attach(bridge, monitor := RunMonitor(loaded))
                 requests = stack.enter_context(operator(loaded, monitor, False))
-            bridge.watch(seconds, until=lambda: len(requests) > 0)
+            bridge.watch(seconds, until=lambda: len(requests) > 0 or (page is not None and page.is_stopped))
     return summariser.summary

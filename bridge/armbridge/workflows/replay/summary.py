@@ -33,6 +33,10 @@ class Summary:
         blank: Array = np.full(len(self.arm.joint_names), np.nan)
         self.last = self.lowest = self.highest = self.peak_effort = self.tracking = blank
 
+    def time_of(self, event: Event) -> float:
+        """From the log's first sample, as `--from` counts."""
+        return max(event.t - (self.first or 0.0) + self.skipped, 0.0)
+
     def add(self, log: Log) -> None:
         """Takes in the next piece."""
         recording = log.recording

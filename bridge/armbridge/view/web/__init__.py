@@ -1,0 +1,1 @@
+"""The page that `--web` serves. Only its own process imports viser."""

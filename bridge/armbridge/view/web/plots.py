@@ -1,0 +1,115 @@
+"""The page's plots of the last few seconds: of every joint, or of one beside its target and prediction."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import viser
+
+from armbridge.view import appearance
+from armbridge.view.feed import Feed
+from armbridge.view.track import HORIZON
+from armbridge.view.web.scene import rgb
+from armbridge_controllers.arrays import Array
+
+# Okabe and Ito's colours, which the colour-blind can tell apart. Further joints get them again, dashed.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MEASURED, _PREDICTED, _TARGET = (
+    f"rgb{rgb(colour)}" for colour in (appearance.MEASURED, appearance.PREDICTED, appearance.INK)
+)
+_MOST_ROWS = 250
+_HEIGHT = 140
+
+
+@dataclass(frozen=True, eq=False)
+class _Line:
+    label: str
+    values: Array
+    colour: str
+    dashed: bool = False
+
+
+class Plots:
+    """`joint` is the number of the one that is shown alone, or None."""
+
+    def __init__(self, server: viser.ViserServer, feed: Feed) -> None:
+        self.joint: int | None = None
+        self._feed, self._plots = feed, list[Any]()
+        self._layouts: list[object] = [None] * 5
+        for _ in self._layouts:
+            plot = server.gui.add_uplot(
+                (np.zeros(1), np.zeros(1)),
+                ({}, {}),
+                scales={"x": {"time": False}},
+                axes=({"size": 40}, {"size": 58}),
+                cursor={"sync": {"key": "time"}},
+                height=_HEIGHT,
+                padding=(6, 12, 0, 0),
+                visible=False,
+            )
+            self._plots.append(plot)
+
+    def draw(self) -> None:
+        # Rows are chosen by their time, so that the same ones stay as the plot moves on.
+        t = self._feed.times
+        slots = np.floor(t * 25) if len(t) > _MOST_ROWS else t
+        rows = np.union1d(np.unique(slots, return_index=True)[1], [len(t) - 1])
+        for number, (title, lines) in enumerate(self._contents()):
+            plot, lines = (
+                self._plots[number],
+                [line for line in lines if np.isfinite(line.values[rows]).any()],
+            )
+            plot.visible = bool(lines)
+            if not lines:
+                continue
+            series = [
+                {"label": line.label, "stroke": line.colour, "dash": (6, 4) * line.dashed} for line in lines
+            ]
+            if self._layouts[number] != (title, series):
+                self._layouts[number] = title, series
+                style = {"width": 1.5, "points": {"show": False}}
+                plot.title, plot.series = title, ({"label": "s"}, *(each | style for each in series))
+            # Assigning to `plot.data` would turn each None back into NaN.
+            plot._queue_update("data", (t[rows], *(_with_gaps(line.values[rows]) for line in lines)))
+
+    def _contents(self) -> Iterator[tuple[str, list[_Line]]]:
+        track, joints, j = self._feed.track, self._feed.stage.arm.description.independent, self.joint
+        shown = range(len(joints)) if j is None else [j]
+        units = dict.fromkeys(joints[k].unit for k in shown)
+        unit, small = (" or ".join(prefix + each for each in units) for prefix in ("", "m"))
+        effort_unit = " or ".join(dict.fromkeys(joints[k].effort_unit for k in shown))
+        target, effort, command = (track.readings[name] for name in ("target", "effort", "command"))
+
+        def each_joint(values: Array) -> list[_Line]:
+            many = len(_COLOURS)
+            return [_Line(joints[k].name, values[:, k], _COLOURS[k % many], k >= many) for k in shown]
+
+        if j is None:
+            yield f"Position ({unit})", each_joint(track.q)
+            is_measured = np.isfinite(effort).any()
+            title = f"Torque {'measured' if is_measured else 'sent'} ({effort_unit})"
+            yield title, each_joint(effort if is_measured else command)
+        else:
+            positions = [
+                _Line("target", target[:, j], _TARGET, dashed=True),
+                _Line("predicted", track.predicted[:, j], _PREDICTED),
+                _Line("measured", track.q[:, j], _MEASURED),
+            ]
+            yield f"Position ({unit})", positions
+            efforts = [
+                _Line("sent", command[:, j], _TARGET, True),
+                _Line("measured", effort[:, j], _MEASURED),
+            ]
+            yield f"Torque ({effort_unit})", efforts
+        yield f"Torque residual ({effort_unit})", each_joint(track.readings["residual"])
+        yield f"Position error after {HORIZON:g} s ({small})", each_joint(1e3 * (track.q - track.predicted))
+        hand = self._feed.stage.hand(track.q)
+        yield "Hand (m)", [_Line(axis, hand[:, k], _COLOURS[k]) for k, axis in enumerate("xyz")]
+
+
+def _with_gaps(values: Array) -> Any:
+    """uPlot breaks a line at None, but loses its scale at NaN."""
+    values = values.round(6)
+    known = np.isfinite(values)
+    return values if known.all() else np.where(known, values, np.array(None)).tolist()
