@@ -37,7 +37,7 @@ def of_log(log: Log, t: Array) -> Readings:
     """At those of the log's times that are `t`."""
     recording, rows = log.recording, np.searchsorted(log.recording.t, t)
     absent, unknown = np.full((len(t), recording.q.shape[1]), np.nan), np.full(len(t), np.nan)
-    readings = dict.fromkeys(("phase", "bus_errors", "ticks", "late"), unknown)
+    readings: Readings = dict.fromkeys(("phase", "bus_errors", "ticks", "late"), unknown)
     readings |= {"temperature": absent, "voltage": absent, "residual": _residual(log, t)}
     for name in ("target", "effort", "command"):
         readings[name] = absent if (values := getattr(recording, name)) is None else values[rows]

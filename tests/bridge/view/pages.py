@@ -26,7 +26,8 @@ def command(*arguments):
         try:
             said = ""
             while not (found := re.search(r"http://\S+", said)):
-                assert (line := process.stderr.readline()), said
+                line = process.stderr.readline()
+                assert line, said
                 said += line
             yield process, found[0]
         finally:

@@ -24,7 +24,7 @@ UPGRADE = {
 
 @pytest.fixture(scope="module")
 def share_host():
-    """Stands in for viser's share host from before any server starts. It counts connections, and drops them."""
+    """Stands in for viser's share host from before any server starts. It counts connections."""
     arrivals = []
     with socket.create_server(("127.0.0.1", 0)) as mock, pytest.MonkeyPatch.context() as patch:
         tunnel, address = viser._viser.ViserTunnel, f"127.0.0.1:{mock.getsockname()[1]}"
@@ -104,6 +104,7 @@ def test_it_listens_on_loopback_and_each_page_has_its_own_token(gate):
             other.server.stop()
 
 
+@pytest.mark.filterwarnings("ignore:Queued a ShareUrlUpdated")
 def test_no_tunnel_opens_whatever_a_page_sends(gate, share_host):
     plain = viser.ViserServer("127.0.0.1", 0, verbose=False)
     try:

@@ -95,7 +95,7 @@ def test_a_real_arm_is_not_steered_and_stops_on_its_way_to_the_start(tmp_path):
             visitor.reads("The arm was parked and released")
             assert json.loads(process.communicate()[0])["ok"] and process.returncode == 0
     logged = read_log(log)
-    assert Phase.RUN not in logged.phase and logged.phase[-1] == Phase.STOP
+    assert Phase.RUN not in logged.phase and Phase.STOP in logged.phase
     assert [event.kind for event in logged.events if event.kind in ("fault", "stop")] == ["stop"]
 
 

@@ -114,5 +114,5 @@ class Gate:
             return response
 
         self._is_in_place = True
-        ours = {"process_request": admit, "create_connection": Connection, "max_size": _MOST_BYTES}
-        return serve(handler, sock=self._listener, **options | ours)
+        options |= {"process_request": admit, "create_connection": Connection, "max_size": _MOST_BYTES}
+        return serve(handler, sock=self._listener, **options)

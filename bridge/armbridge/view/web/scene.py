@@ -22,7 +22,7 @@ _GHOST_SCALE = 0.97
 _MOST_SEGMENTS = 200
 
 
-def rgb(colour: Colour) -> tuple[int, int, int]:
+def rgb(colour: tuple[float, ...]) -> tuple[int, int, int]:
     red, green, blue = (round(255 * min(max(part, 0.0), 1.0)) for part in colour[:3])
     return red, green, blue
 
