@@ -451,6 +451,16 @@ def arm_of(bridge: Bridge) -> Arm:
     return bridge._arm
 
 
+def halt(bridge: Bridge) -> None:
+    """From any thread: runs the stop policy. Later runs raise a Fault whose cause is "halted"."""
+    if (supervisor := bridge._supervisor) is not None:
+        supervisor.halt()
+
+
+def is_simulated(bridge: Bridge) -> bool:
+    return bridge._backend in ("sim", "emulated")
+
+
 def is_open(bridge: Bridge) -> bool:
     return bridge._supervisor is not None
 

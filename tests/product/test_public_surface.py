@@ -19,9 +19,9 @@ FLAGS = {
     "configure": "port driver id bitrate all-ids new-id new-bitrate return-delay new-reply-id yes json",
     "calibrate": "port pose lerobot view no-view out force json",
     "emulate": "start hand map fault seed every json",
-    "mirror": "backend port log seconds view no-view clock force json",
+    "mirror": "backend port log seconds view no-view web web-port clock force json",
     "run": "backend controller set motion to start seconds test rate port clock log view video "
-    "no-trips force json",
+    "web web-port web-steer no-trips force json",
     "measure": "joint test backend port start amplitude set clock log report force json",
     "release": "port now json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "
@@ -29,7 +29,7 @@ FLAGS = {
     "compare": "arm report out tolerance horizon from to map episode json force",
     "identify": "out arm validate only loaded mass from to map episode json force",
     "replay": "arm map from to speed view no-view video verify controller set tolerance backend port start "
-    "episode log clock force json",
+    "web web-port episode log clock force json",
     "export": "arm map episode from to force json",
 }
 

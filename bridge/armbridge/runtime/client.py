@@ -222,6 +222,9 @@ class SupervisorProcess:
             raise interruption from None
         return error
 
+    def halt(self) -> None:
+        self._child.send(Call(0, "halt", ()))
+
     def close(self, cause: BaseException | None = None, keep_log: bool = False) -> Ending:
         self._is_expected_to_end = True
         reply, interruption = self._sit_out(self._send("close", cause and _stand_in(cause), keep_log))

@@ -39,7 +39,7 @@ from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.errors import ArmbridgeError
 
-_CANCELLING = ("stop", "close")  # these calls do not wait for the one before
+_CANCELLING = ("stop", "halt", "close")  # these calls do not wait for the one before
 _IDLE_SECONDS = 0.1  # between looks for a signal
 _MOST_UNSENT = 1000  # batches of ticks, 20 s of them, that a frozen client may be owed
 # Imported now, and not with the arm powered, when a motion of theirs arrives.

@@ -97,6 +97,8 @@ class Supervisor:
         if self.stage is Stage.HOLDING and self._loop.clock.real:
             with self._driving():
                 moves.hold(self._loop, inf, route.done)
+            if self._caller.cancelled:  # a stop does not wait for the planner
+                return Hold(start)
         return route.result()
 
     def prepare(self, first: Array | None, controller: str) -> State:
@@ -217,6 +219,15 @@ class Supervisor:
         with self._lock:
             self._stop(error)
         return error
+
+    def halt(self) -> None:
+        """A stop button: ends what the loop is doing, runs the stop policy, and refuses to run again."""
+        self._fault = self._fault or Fault("the stop button was pressed", cause="halted")
+        self._caller.cancelled = True
+        with self._lock:
+            self._stop(None)
+            if isinstance(self._unreported, Fault):  # a stop that failed must not pass for one that did not
+                self._fault = self._unreported
 
     def release(self, at_once: bool) -> Outcome:
         """Turns off an arm that an earlier program left powered, having let it down unless `at_once`."""

@@ -9,6 +9,7 @@ import typer
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
 from armbridge.cli.output import progress, say
+from armbridge.cli.web import WebOption, WebPortOption, WebSteerOption, web_options
 from armbridge_urdf.errors import InputError
 
 _CONTROLLERS = (
@@ -50,6 +51,9 @@ def command(
     view: Annotated[
         bool, typer.Option("--view", help="Open the mirror. With no motion, steer the arm from it.")
     ] = False,
+    web: WebOption = False,
+    web_port: WebPortOption = None,
+    web_steer: WebSteerOption = False,
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Render a .gif or .mp4; needs no display.")
     ] = None,
@@ -84,6 +88,7 @@ def command(
         clock=clock,
         log=log,
         view=view,
+        web=web_options(web, web_port, web_steer),
         video=video,
         force=force,
         trips=not no_trips,

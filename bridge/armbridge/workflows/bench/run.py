@@ -1,4 +1,4 @@
-"""A whole `run`: one motion or a bench test, steering from the window, switches in mid-run, and a video."""
+"""A whole `run`: one motion or a bench test, steering from a view, switches in mid-run, and a video."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from armbridge.bridge import Bridge, arm_of, attach, attach_window, is_open
+from armbridge.bridge import Bridge, arm_of, attach, attach_window, is_open, is_simulated
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
 from armbridge.config.runnable import runnable
@@ -21,8 +21,11 @@ from armbridge.runtime.backends import BACKENDS, choose_clock
 from armbridge.runtime.client import head_start
 from armbridge.runtime.controllers import Changes, make_controller, parse_settings
 from armbridge.runtime.motions import check_run
+from armbridge.view.web.page import Page, WebOptions
 from armbridge.workflows.bench.monitor import RunMonitor
 from armbridge.workflows.bench.script import Check, Step, judge, read_script
+from armbridge.workflows.web import served
+from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.control.signals import Controller
 from armbridge_controllers.progress import ShowProgress, unshown
@@ -58,6 +61,7 @@ class RunOptions:
     clock: str | None = None
     log: Path | None = None
     view: bool = False
+    web: WebOptions | None = None
     video: Path | None = None
     force: bool = False
     trips: bool = True
@@ -81,7 +85,9 @@ def run_arm(
     options: RunOptions, operator: Operator | None = None, progress: ShowProgress = unshown
 ) -> RunResult:
     """All that can be refused is refused before the bus is opened."""
-    real = choose_clock(options.backend, options.clock or ("real" if options.view else None)).real
+    real = choose_clock(
+        options.backend, options.clock or ("real" if options.view or options.web else None)
+    ).real
     with head_start(real):
         return _run(options, real, operator, progress)
 
@@ -99,7 +105,7 @@ def _run(options: RunOptions, real: bool, operator: Operator | None, progress: S
         raise InputError("--test brings its own moves; leave out --to, --motion and --seconds")
     steps = read_script(test, arm, name) if test else []
     if seconds is None and to is None and motion in (None, "hold"):
-        seconds = inf if (operator and real) or options.view else _HOLD_SECONDS
+        seconds = inf if (operator and real) or options.view or options.web else _HOLD_SECONDS
     check_run(arm, seconds, to, motion)
     if options.log:
         for step in filter(lambda step: step.motion, steps):
@@ -137,7 +143,8 @@ def _run(options: RunOptions, real: bool, operator: Operator | None, progress: S
                 attach(bridge, sink)
             if window:
                 attach_window(bridge, window)
-            session = InteractiveRun(bridge, name, settings, controller, window, not real, requests)
+            page = stack.enter_context(served(bridge, options.web))
+            session = InteractiveRun(bridge, name, settings, controller, window, not real, requests, page)
             for step in steps:
                 session.run_step(step)
                 finished_steps += 1
@@ -158,7 +165,7 @@ def _usual_controller(arm: Arm, motion: str | None) -> str:
 
 @dataclass
 class InteractiveRun:
-    """Runs that the operator's `requests`, or the closing of the window, may end."""
+    """Runs that the operator's `requests`, the page's stop button or the closing of the window may end."""
 
     bridge: Bridge
     name: str
@@ -167,9 +174,10 @@ class InteractiveRun:
     window: "Window | None"
     stepped: bool
     requests: deque[str] = field(default_factory=deque)
+    page: Page | None = None
 
     def run(self, seconds: float | None, to: str | None, motion: str | None) -> None:
-        """With no `to` and no `motion`, the arm holds, or is steered if there is a window."""
+        """With no `to` and no `motion`, the arm holds, or is steered from the window or the page."""
         end = self.bridge.state.t + (inf if seconds is None else seconds)
         self._run(seconds, to, motion)
         # After a switch the arm holds, or is steered, until it is told to stop or its seconds are up.
@@ -186,7 +194,13 @@ class InteractiveRun:
                 self._hold_until(end)
 
     def run_step(self, step: Step) -> None:
-        self.bridge.run(step.controller, step.seconds, to=step.to, motion=step.motion, until=self._finished)
+        try:
+            self.bridge.run(
+                step.controller, step.seconds, to=step.to, motion=step.motion, until=self._finished
+            )
+        except Fault as fault:
+            if fault.cause != "halted":
+                raise
         if self._finished():
             raise Fault(f"the test was stopped during {step.name!r}", cause="stopped")
 
@@ -202,16 +216,26 @@ class InteractiveRun:
             self._run(left, None, None)
 
     def _finished(self) -> bool:
+        if self.page and self.page.is_stopped:
+            return True
         return bool(self.requests) or (self.window is not None and not self.window.is_open)
+
+    def _goal(self) -> str | Array | None:
+        goals = (view.goal() for view in (self.window, self.page) if view)
+        return next((goal for goal in goals if goal is not None), None)
 
     def _run(self, seconds: float | None, to: str | None, motion: str | None) -> None:
         follows = self.name not in BUILT_IN or BUILT_IN[self.name].follows_target
-        if self.window is None or to is not None or motion is not None or not follows:
+        steerable = follows and to is None and motion is None
+        if self.page and self.page.is_stopped:  # during a switch, when there was no arm to stop
+            return
+        by_page = self.page and self.page.steer(steerable, on_hardware=not is_simulated(self.bridge))
+        if not (steerable and (self.window or by_page)):
             self.bridge.run(self.controller, seconds, to=to, motion=motion, until=self._finished)
             return
         from armbridge.runtime.planning.navigator import Navigator
 
         self.bridge.run(self.controller, 0.0)  # brings a real arm to its start
-        navigator = Navigator(arm_of(self.bridge), self.bridge.state.q, self.window.goal, wait=self.stepped)
+        navigator = Navigator(arm_of(self.bridge), self.bridge.state.q, self._goal, wait=self.stepped)
         with closing(navigator):
             self.bridge.run(self.controller, seconds, motion=navigator, until=self._finished)
