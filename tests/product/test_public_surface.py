@@ -20,7 +20,8 @@ FLAGS = {
     "calibrate": "port pose lerobot view no-view out force json",
     "emulate": "start hand map fault seed every json",
     "mirror": "backend port log seconds view no-view web web-port clock force json",
-    "run": "backend controller set motion to start seconds test rate port clock log view video "
+    "run": "backend controller set motion to to-point rpy straight "
+    "start seconds test rate port clock log view video "
     "web web-port web-steer no-trips force json",
     "measure": "joint test backend port start amplitude set clock log report force json",
     "release": "port now json",

@@ -3,7 +3,7 @@ from collections import deque
 import numpy as np
 import pytest
 
-from armbridge import Impedance
+from armbridge import Impedance, read_log
 from armbridge.bridge import Bridge
 from armbridge.cli.running.live import switches_for
 from armbridge.config.load import load_arm
@@ -257,3 +257,38 @@ def test_final_is_measured_from_the_pose_even_if_the_seconds_end_first(tmp_path)
     (tmp_path / "test.toml").write_text('[[steps]]\nto = "level"\nseconds = 0.1\nfinal = 0.05')
     result = cli("run", "bench4", "--test", tmp_path / "test.toml", "--json")
     assert (result.status, result.json["checks"][0]["value"]) == (1, pytest.approx(2.05, abs=0.05))
+
+
+def test_the_tool_goes_to_a_point_along_a_line(tmp_path):
+    log, goal = tmp_path / "line.mcap", np.array([0.3, 0.15, 0.25])
+    run = cli("run", "bench4", "--start", "reach", "--to-point", "0.3,0.15,0.25", "--straight", "--log", log)
+    assert run.status == 0 and "is at 0.300,0.150,0.250 m" in run.out
+    path = np.array([load_arm("bench4").model.link_pose(q)[:3, 3] for q in read_log(log).q])
+    along = (goal - path[0]) / np.linalg.norm(goal - path[0])
+    assert np.linalg.norm(np.cross(path - path[0], along), axis=1).max() < 0.002
+
+
+def test_the_tool_is_turned_as_asked():
+    tool = cli("run", "bench4", "--to-point", "0.35,0,0.3", "--rpy", "0,60deg,0", "--json").json["tool"]
+    assert [*tool["xyz"], *tool["rpy"]] == pytest.approx([0.35, 0, 0.3, 0, np.pi / 3, 0], abs=0.002)
+
+
+def test_a_pose_may_begin_with_here():
+    joints = cli("run", "bench4", "--start", "reach", "--to", "here,wrist=1", "--json").json["joints"]
+    ended = [joint["position"] for joint in joints.values()]
+    assert ended == pytest.approx([*load_arm("bench4").pose("reach")[:3], 1.0], abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--to-point", "2,0,0"], "reach"),
+        (["--to-point", "0.3,0"], "X,Y,Z"),
+        (["--rpy", "0,0,0"], "--to-point"),
+        (["--straight"], "somewhere to go"),
+        (["--to", "reach", "--to-point", "0.3,0,0.3"], "one goal"),
+    ],
+)
+def test_a_bad_goal_for_the_tool_is_refused(options, words):
+    run = cli("run", "bench4", *options)
+    assert run.status == 2 and words in run.err

@@ -29,8 +29,15 @@ def command(
         str | None, typer.Option(metavar="NAME", help="hold, kick, sweep, excite, or a planned CSV or a log.")
     ] = None,
     to: Annotated[
-        str | None, typer.Option(metavar="POSE", help="Move to a named pose or 0.2,45deg,...")
+        str | None, typer.Option(metavar="POSE", help="Move to a named pose, 0.2,45deg,... or here,gripper=1")
     ] = None,
+    to_point: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Move the tool here, in m.")] = None,
+    rpy: Annotated[
+        str | None, typer.Option(metavar="R,P,Y", help="With --to-point: how the tool should be turned.")
+    ] = None,
+    straight: Annotated[
+        bool, typer.Option("--straight", help="Take the tool there in a straight line.")
+    ] = False,
     start: Annotated[
         str | None, typer.Option(metavar="POSE", help="Where to begin. A real arm glides there first.")
     ] = None,
@@ -68,7 +75,10 @@ def command(
     from armbridge.cli.running.summary import show_checks, show_summary, summarise
     from armbridge.errors import Fault
     from armbridge.workflows.bench.run import RunOptions, run_arm
+    from armbridge.workflows.plan.options import tool_pose
 
+    if to is not None and to_point is not None:
+        raise InputError("give one goal: --to POSE or --to-point X,Y,Z")
     if port and backend in ("sim", "emulated") and not is_interactive():
         raise InputError(
             f"--port {port} is for a real bus, but the backend is {backend}; add --backend hardware"
@@ -79,7 +89,8 @@ def command(
         controller=controller,
         settings=settings or (),
         motion=motion,
-        to=to,
+        to=tool_pose(to_point, rpy) or to,
+        straight=straight,
         start=start,
         seconds=seconds,
         test=test,

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from armbridge.cli.output import cell, make_table, plain
 from armbridge.cli.running.keyboard import ESCAPE, key_presses
-from armbridge.cli.running.summary import tool_line
+from armbridge.cli.running.summary import tool_line, tool_place
 from armbridge.config.arm import Arm
 from armbridge.hardware.wiring import takes_torque
 from armbridge.logs.ticks import Phase
@@ -83,7 +83,7 @@ def live_view(
         ]
         headers = ["joint (SI)", "position", "target", "torque", "measured", "residual", "deg C"]
         foot = Text(plain(monitor.trouble), style="red") if phase == Phase.STOP or monitor.trouble else keys
-        tool = Text(plain(tool_line(arm, columns[0])))
+        tool = Text(plain(tool_line(tool_place(arm, columns[0]))))
         return Group(Text(plain(status), style="bold"), make_table(headers, rows), tool, foot)
 
     view = Live(console=Console(), get_renderable=render, refresh_per_second=5, transient=True)

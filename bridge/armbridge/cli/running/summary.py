@@ -38,6 +38,7 @@ def summarise(arm: Arm, monitor: RunMonitor, *, kicked: bool) -> dict[str, Any]:
             name: {key: float(values[j]) for key, values in columns.items()}
             for j, name in enumerate(arm.joint_names)
         }
+        summary["tool"] = tool_place(arm, run.last["q"][0])
         if kicked:
             kick = KickResult.of(arm, run)
             inertia = np.diag(arm.model.mass_matrix(kick.measured[0]))
@@ -45,13 +46,15 @@ def summarise(arm: Arm, monitor: RunMonitor, *, kicked: bool) -> dict[str, Any]:
     return summary
 
 
-def tool_line(arm: Arm, q: Array) -> str:
-    """Where the tool is, in the form that `--to-point` and `--rpy` take."""
-    if not np.isfinite(q).all():
-        return ""
-    frame = arm.model.link_pose(q)
-    xyz, rpy = (",".join(cell(x, 3) for x in values) for values in (frame[:3, 3], rpy_of(frame)))
-    return f"{arm.model.tool} is at {xyz} m, turned by {rpy} rad"
+def tool_place(arm: Arm, q: Array) -> dict[str, Any]:
+    frame = arm.model.link_pose(q) if np.isfinite(q).all() else np.full((4, 4), np.nan)
+    return {"link": arm.model.tool, "xyz": frame[:3, 3], "rpy": rpy_of(frame)}
+
+
+def tool_line(place: dict[str, Any]) -> str:
+    """In the form that `--to-point` and `--rpy` take."""
+    xyz, rpy = (",".join(cell(value, 3) for value in place[key]) for key in ("xyz", "rpy"))
+    return f"The tool ({place['link']}) is at {xyz} m, turned by {rpy} rad."
 
 
 def show_summary(summary: dict[str, Any]) -> None:
@@ -64,6 +67,7 @@ def show_summary(summary: dict[str, Any]) -> None:
         )
         horizon = summary["horizon"]
         say(f"SI units. The last two are measured less predicted: torque, and position after {horizon:g} s.")
+        say(tool_line(summary["tool"]))
     if kick := summary.get("kick"):
         say()
         names = list(summary["joints"])

@@ -28,6 +28,7 @@ from armbridge.workflows.web import served
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.control.signals import Controller
+from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_controllers.progress import ShowProgress, unshown
 from armbridge_urdf.errors import InputError
 
@@ -52,7 +53,8 @@ class RunOptions:
     controller: str | None = None
     settings: Sequence[str] = ()
     motion: str | None = None
-    to: str | None = None
+    to: str | ToolPose | None = None
+    straight: bool = False
     start: str | None = None
     seconds: float | None = None
     test: Path | None = None
@@ -102,11 +104,11 @@ def _run(options: RunOptions, real: bool, operator: Operator | None, progress: S
     settings = parse_settings(options.settings, arm)
     controller = make_controller(name, arm, settings)
     if test and (to or motion or seconds is not None):
-        raise InputError("--test brings its own moves; leave out --to, --motion and --seconds")
+        raise InputError("--test brings its own moves; leave out --to, --to-point, --motion and --seconds")
     steps = read_script(test, arm, name) if test else []
     if seconds is None and to is None and motion in (None, "hold"):
         seconds = inf if (operator and real) or options.view or options.web else _HOLD_SECONDS
-    check_run(arm, seconds, to, motion)
+    check_run(arm, seconds, to, motion, options.straight)
     if options.log:
         for step in filter(lambda step: step.motion, steps):
             refuse_same(options.log, Path(str(step.motion)), f"the motion of {step.name}")
@@ -149,7 +151,7 @@ def _run(options: RunOptions, real: bool, operator: Operator | None, progress: S
                 session.run_step(step)
                 finished_steps += 1
             if not steps:
-                session.run(seconds, to, motion)
+                session.run(seconds, to, motion, options.straight)
     except (Fault, KeyboardInterrupt) as error:
         ended_by = error
     checks = list(judge(steps, monitor.runs[:finished_steps], arm.description.independent))
@@ -176,10 +178,12 @@ class InteractiveRun:
     requests: deque[str] = field(default_factory=deque)
     page: Page | None = None
 
-    def run(self, seconds: float | None, to: str | None, motion: str | None) -> None:
+    def run(
+        self, seconds: float | None, to: str | ToolPose | None, motion: str | None, straight: bool = False
+    ) -> None:
         """With no `to` and no `motion`, the arm holds, or is steered from the window or the page."""
         end = self.bridge.state.t + (inf if seconds is None else seconds)
-        self._run(seconds, to, motion)
+        self._run(seconds, to, motion, straight)
         # After a switch the arm holds, or is steered, until it is told to stop or its seconds are up.
         while self.requests and (request := self.requests.popleft()) != "stop":
             before = self.name, self.controller
@@ -224,14 +228,18 @@ class InteractiveRun:
         goals = (view.goal() for view in (self.window, self.page) if view)
         return next((goal for goal in goals if goal is not None), None)
 
-    def _run(self, seconds: float | None, to: str | None, motion: str | None) -> None:
+    def _run(
+        self, seconds: float | None, to: str | ToolPose | None, motion: str | None, straight: bool = False
+    ) -> None:
         follows = self.name not in BUILT_IN or BUILT_IN[self.name].follows_target
         steerable = follows and to is None and motion is None
         if self.page and self.page.is_stopped:  # during a switch, when there was no arm to stop
             return
         by_page = self.page and self.page.steer(steerable, on_hardware=not is_simulated(self.bridge))
         if not (steerable and (self.window or by_page)):
-            self.bridge.run(self.controller, seconds, to=to, motion=motion, until=self._finished)
+            self.bridge.run(
+                self.controller, seconds, to=to, motion=motion, until=self._finished, straight=straight
+            )
             return
         from armbridge.runtime.planning.navigator import Navigator
 

@@ -63,14 +63,20 @@ class GoalOptions:
     def __post_init__(self) -> None:
         if (self.to is None) == (self.to_point is None):
             raise InputError("give one goal: --to POSE, --to-point X,Y,Z, or --all FOLDER")
-        if self.rpy is not None and self.to_point is None:
-            raise InputError("--rpy turns the tool at a point; give --to-point X,Y,Z too")
+        tool_pose(self.to_point, self.rpy)
 
     def of(self, arm: Arm) -> Array | ToolPose:
-        if self.to is not None:
-            return arm.pose(self.to)
-        rpy = None if self.rpy is None else _numbers("--rpy", self.rpy, "R,P,Y", "rad")
-        return ToolPose(_numbers("--to-point", self.to_point or "", "X,Y,Z"), rpy)
+        return tool_pose(self.to_point, self.rpy) or arm.pose(self.to or "")
+
+
+def tool_pose(to_point: str | None, rpy: str | None) -> ToolPose | None:
+    """What `--to-point` and `--rpy` say, if they are given."""
+    if to_point is None:
+        if rpy is not None:
+            raise InputError("--rpy turns the tool at a point; give --to-point X,Y,Z too")
+        return None
+    turned = None if rpy is None else _numbers("--rpy", rpy, "R,P,Y", "rad")
+    return ToolPose(_numbers("--to-point", to_point, "X,Y,Z"), turned)
 
 
 def _numbers(option: str, text: str, form: str, unit: str = "m") -> list[float]:
