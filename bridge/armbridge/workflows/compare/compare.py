@@ -18,6 +18,8 @@ from armbridge.workflows.compare.servos import ServoComparison, compare_servos, 
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_joints
 from armbridge_controllers.estimation.balance import expected_efforts
+from armbridge_controllers.estimation.changes.fingerprint import Fingerprint
+from armbridge_controllers.estimation.changes.of_servos import servo_fingerprint
 from armbridge_controllers.estimation.conditioning import Conditioned, gap_note, unbroken
 from armbridge_controllers.estimation.diagnosis.diagnose import (
     Observations,
@@ -41,9 +43,15 @@ _MEND_THE_LOG = Mend("Change nothing until the missing positions are settled.", 
 
 
 def compare(
-    log: Log | Iterable[Log], *, horizon: float = 0.1, start: float = 0.0, traces: bool = False
+    log: Log | Iterable[Log],
+    *,
+    horizon: float = 0.1,
+    start: float = 0.0,
+    traces: bool = False,
+    fingerprint: bool = False,
 ) -> Comparison:
-    """Score and diagnose a log, or the consecutive pieces of one. `traces` keeps the curves for a report.
+    """Score and diagnose a log, or the consecutive pieces of one. `traces` keeps the curves for a report, and
+    `fingerprint` what it takes to set the run beside others.
 
     Times count from the log's first sample, as `--from` and `--to` do; `start` is how much was skipped.
     Raises InputError if the log is too short to show anything.
@@ -54,7 +62,7 @@ def compare(
     if piece is None:
         raise InputError("there is no log to compare")
     origin = float(piece.recording.t[0]) - start
-    totals = _Totals(piece, horizon, start, traces)
+    totals = _Totals(piece, horizon, start, traces, fingerprint)
     # Reading is mostly decompression, which runs beside the arithmetic on the piece before.
     with ThreadPoolExecutor(1) as reader:
         while piece is not None:
@@ -65,10 +73,11 @@ def compare(
 
 
 class _Totals:
-    def __init__(self, first: Log, horizon: float, start: float, traces: bool) -> None:
+    def __init__(self, first: Log, horizon: float, start: float, traces: bool, fingerprint: bool) -> None:
+        self._fingerprints: list[Fingerprint] | None = [] if fingerprint else None
         self._arm, self._path, self._horizon = first.arm, first.path, horizon
         self._model = first.arm.model
-        self._effort, self._torque, self._position = (Tally(self._model.n) for _ in range(3))
+        self._effort, self._torque, self._position, self._tracking = (Tally(self._model.n) for _ in range(4))
         self._traces = Traces(self._model) if traces else None
         self._health = LoopHealth() if first.timing else None
         self._measured, self._recorded = first.recording.measured, first.recorded
@@ -115,7 +124,10 @@ class _Totals:
         if not self._observations:
             raise InputError(f"{self._path}: {self._refusal}" if self._path else self._refusal)
         names = np.array(self._model.joint_names)
-        diagnosis = diagnose(self._model, self._observations, self._arm.file.mounting.rpy)
+        # What is wrong with a model repeats, so the pieces of a long log count as one between them.
+        prints = [Fingerprint.joined(x, 1 / len(x))] if (x := self._fingerprints) else []
+        keep = None if self._fingerprints is None else prints.append
+        diagnosis = diagnose(self._model, self._observations, self._arm.file.mounting.rpy, keep)
         diagnosis = _with_servos(diagnosis, self._of_servos)
         notes = [gap_note(self._gaps)] if self._gaps else []
         notes += runaway_notes(self._model, self._sources, self._position.rms)
@@ -132,6 +144,7 @@ class _Totals:
             samples=self._samples,
             cutoff=self._cutoff,
             effort_rms=self._effort.rms,
+            tracking_rms=self._tracking.rms,
             sources=tuple(self._sources),
             held_at_zero=tuple(names[~self._measured].tolist()),
             unlogged=self._unlogged,
@@ -144,6 +157,7 @@ class _Totals:
             notes=tuple(dict.fromkeys(notes + self._notes))[:_MOST_NOTES],
             health=self._health,
             traces=self._traces,
+            fingerprint=Fingerprint.joined(prints) if prints else None,
         )
 
     def _add_signals(self, recording: Recording, signals: Conditioned) -> None:
@@ -153,6 +167,7 @@ class _Totals:
         self._notes += vibration_notes(self._model, signals, expected)
         self._effort.add(np.where(signals.usable, signals.effort, np.nan))
         self._torque.add(np.where(signals.usable, signals.effort - expected, np.nan))
+        self._tracking.add(np.where(signals.sound[:, None], signals.q - signals.target, np.nan))
         if self._traces:
             self._traces.add_signals(signals, expected)
         if self._servo_arm:
@@ -164,6 +179,8 @@ class _Totals:
         if servos.diagnosis:
             self._of_servos.append(servos.diagnosis)
             plain += servos.diagnosis.findings
+        if servos.estimate and self._fingerprints is not None:
+            self._fingerprints.append(servo_fingerprint(servos.estimate, plain))
         found = observe(self._model, recording, signals, drive, servos.servos)
         self._observations.append(replace(found, findings=(*found.findings, *plain)))
         if self._servo_arm and any(drive.sources):

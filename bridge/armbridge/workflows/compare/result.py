@@ -12,6 +12,7 @@ from armbridge.workflows.compare.mends import Mend
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_doubt
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.estimation.changes.fingerprint import Fingerprint
 from armbridge_controllers.estimation.diagnosis.finding import Finding
 from armbridge_controllers.estimation.driving import Source
 from armbridge_controllers.estimation.scores import Scores
@@ -28,10 +29,10 @@ _SMALL_ERROR = {"rad": (0.02, 0.15), "m": (0.005, 0.03)}
 class Comparison(Scores):
     """Scores, with the `findings` that explain them (the most important first) and one of `mends` each.
 
-    `effort_rms` (n,) is the size of the measured effort, and `sources` what each joint's prediction was
-    driven by. `unexplained` names joints with much left over, and `blind_spots` says what the motion
-    cannot show. `gaps` holds (start, seconds). Only armbridge's own logs have `health`. `unlogged`
-    names those joints `held_at_zero` that put the findings in doubt.
+    `effort_rms` (n,) is the size of the measured effort, `tracking_rms` that of the distance from the target,
+    and `sources` what each joint's prediction was driven by. `unexplained` names joints with much left over,
+    and `blind_spots` says what the motion cannot show. `gaps` holds (start, seconds). Only armbridge's own
+    logs have `health`. `unlogged` names those joints `held_at_zero` that put the findings in doubt.
     """
 
     arm: Arm
@@ -40,6 +41,7 @@ class Comparison(Scores):
     samples: int
     cutoff: float
     effort_rms: Array
+    tracking_rms: Array
     sources: tuple[Source | None, ...]
     held_at_zero: tuple[str, ...]
     unlogged: tuple[str, ...]
@@ -52,6 +54,7 @@ class Comparison(Scores):
     notes: tuple[str, ...]
     health: LoopHealth | None
     traces: Traces | None
+    fingerprint: Fingerprint | None = None
 
     @property
     def summary(self) -> str:
@@ -125,7 +128,7 @@ class Comparison(Scores):
     def as_json(self) -> dict[str, Any]:
         """Plain data, with None for what was not scored."""
         names = self.arm.joint_names
-        scores = "effort_rms", "torque_rms", "torque_peak", "position_rms", "position_peak"
+        scores = "effort_rms", "torque_rms", "torque_peak", "position_rms", "position_peak", "tracking_rms"
         joints = {
             name: {key: _number(getattr(self, key)[j]) for key in scores}
             | {"predicted_from": self.sources[j]}

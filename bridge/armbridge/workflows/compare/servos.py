@@ -35,6 +35,7 @@ class ServoComparison:
     diagnosis: Diagnosis | None = None
     notes: tuple[str, ...] = ()
     grips: tuple[tuple[int, float, float], ...] = ()
+    estimate: Estimate | None = None
 
     def without_grips(self, signals: Conditioned) -> Conditioned:
         """With a gripper taken to be on a stop while it grips, so that it is not scored then."""
@@ -91,7 +92,7 @@ def compare_servos(arm: ServoArm, recording: Recording) -> ServoComparison:
             f"{sum(end - start for _, start, end in grips):.1f} s in all, first at {grips[0][1]:.1f} s, as a "
             "gripper is by what it grips; that was left out."
         )
-    return ServoComparison(model, fitted.servos, result, tuple(notes), grips)
+    return ServoComparison(model, fitted.servos, result, tuple(notes), grips, found)
 
 
 def reversed_targets(model: Model, recording: Recording) -> list[Finding]:

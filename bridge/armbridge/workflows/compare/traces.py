@@ -45,6 +45,7 @@ class Traces:
     def add_signals(self, signals: Conditioned, expected: Array) -> None:
         residual = np.where(signals.usable, signals.effort - expected, np.nan)
         curves = {"q": signals.q, "target": signals.target, "effort": signals.effort, "residual": residual}
+        curves["tracking"] = signals.q - signals.target
         curves["expected"] = np.where(signals.sound[:, None], expected, np.nan)
         for name, values in curves.items():
             self._add(name, signals.t, values)

@@ -1,6 +1,6 @@
 """Names the likely causes of the difference between a model and a recording."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,8 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.dynamics.servo import Servos
+from armbridge_controllers.estimation.changes.fingerprint import Fingerprint
+from armbridge_controllers.estimation.changes.of_torques import torque_fingerprint
 from armbridge_controllers.estimation.conditioning import LONGER, Conditioned, condition
 from armbridge_controllers.estimation.diagnosis import signal_checks
 from armbridge_controllers.estimation.diagnosis.blind_spots import GROSS_ERROR, blind_spots
@@ -112,9 +114,15 @@ def _observe(
 
 
 def diagnose(
-    model: Model, pieces: Sequence[Observations], mounting: Sequence[float] = (0.0, 0.0, 0.0)
+    model: Model,
+    pieces: Sequence[Observations],
+    mounting: Sequence[float] = (0.0, 0.0, 0.0),
+    keep: Callable[[Fingerprint], None] | None = None,
 ) -> Diagnosis:
-    """One diagnosis from the consecutive pieces of a log. `mounting` is the rpy that the model was given."""
+    """One diagnosis from the consecutive pieces of a log. `mounting` is the rpy that the model was given.
+
+    `keep` is given the log's fingerprint, if it has torques to make one from.
+    """
     plain = [finding for piece in pieces for finding in piece.findings]
     if not parameters(model).any():
         reason = "No link of the model has any mass, so torques cannot be judged; give each an <inertial>."
@@ -160,6 +168,8 @@ def diagnose(
     judged = bool(noise.moving.any()) and not short
     unexplained = tuple(np.array(model.joint_names)[naming.unexplained()].tolist())
     unseen = tuple(blind_spots(model, evidence, search.posterior, best, tried))
+    if keep:
+        keep(torque_fingerprint(model, evidence, search.posterior, best, findings, period))
     return Diagnosis(findings, judged, unexplained, (*short, *limits, *unseen))
 
 

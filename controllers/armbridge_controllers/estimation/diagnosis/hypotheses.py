@@ -31,8 +31,8 @@ FRICTION_FORMS = {
 }
 
 # One standard deviation beforehand: of a zero, of play, of the logarithm of a scale, and of a delay in s.
-_ZERO, PLAY = {"rad": 0.6, "m": 0.1}, {"rad": 0.03, "m": 0.003}
-_SCALE, _DELAY = 0.4, 0.05
+ZERO, PLAY = {"rad": 0.6, "m": 0.1}, {"rad": 0.03, "m": 0.003}
+SCALE, DELAY = 0.4, 0.05
 # The same of a drive's terms, as the share of its joint's torque that they take; and of load_friction.
 _OF_TORQUE, _LOAD_FRICTION = 0.5, 0.2
 # The same of the share of the torque beyond a level that is cut off, and of that level over itself.
@@ -70,21 +70,21 @@ def joint_hypotheses(model: Model, evidence: Evidence, noise: Noise, residual: A
     needed = model.expected_effort(*states).reshape(evidence.q.shape)
     for form, joints in _by_signal(evidence, scored).items():
         if moving.any():
-            found.append(Hypothesis("delay", joints, form, COMMON - 1, np.array([_DELAY])))
+            found.append(Hypothesis("delay", joints, form, COMMON - 1, np.array([DELAY])))
         if len(joints) > 1:
-            found.append(Hypothesis("torque_scale", joints, form, COMMON, np.array([_SCALE])))
+            found.append(Hypothesis("torque_scale", joints, form, COMMON, np.array([SCALE])))
             found.append(Hypothesis("sign", joints, "effort", COMMON, np.empty(0)))
     for j, joint in enumerate(model.description.independent):
         if scored[j] or moving[j]:
-            found.append(Hypothesis("zero", (j,), "", COMMON, np.array([_ZERO[joint.unit]])))
+            found.append(Hypothesis("zero", (j,), "", COMMON, np.array([ZERO[joint.unit]])))
             found.append(Hypothesis("sign", (j,), "joint", COMMON, np.empty(0)))
         if scored[j]:
             form = "effort" if evidence.measures_effort[j] else "command"
             found.append(Hypothesis("sign", (j,), "position", COMMON + 0.5, np.empty(0)))
             found.append(Hypothesis("sign", (j,), "effort", COMMON + 1, np.empty(0)))
-            found.append(Hypothesis("torque_scale", (j,), form, COMMON, np.array([_SCALE])))
+            found.append(Hypothesis("torque_scale", (j,), form, COMMON, np.array([SCALE])))
             if moving[j]:
-                found.append(Hypothesis("delay", (j,), form, UNCOMMON, np.array([_DELAY])))
+                found.append(Hypothesis("delay", (j,), form, UNCOMMON, np.array([DELAY])))
                 found += _of_drive(model.drives, laws, j, float(noise.size[j]), joint.unit)
                 found += _backlashes(evidence, j, PLAY[joint.unit])
                 found += _saturations(evidence, needed, j)

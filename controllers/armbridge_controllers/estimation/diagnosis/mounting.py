@@ -13,7 +13,7 @@ from armbridge_controllers.estimation.diagnosis.hypothesis import UNCOMMON, Hypo
 from armbridge_urdf.frames import pose, rpy_of, turn
 
 # One standard deviation of a tilt away from the nearest square mounting, rad.
-_TILT = 0.3
+TILT = 0.3
 # Under this angle, rad, two mountings are the same.
 _SAME = 1e-3
 # Angles are written to this many decimals.
@@ -22,7 +22,7 @@ _DECIMALS = 4
 
 def mounting_hypotheses(rpy: Sequence[float]) -> Iterator[Hypothesis]:
     """Each face of the base upwards, exactly and roughly; and a tilt from the model's own mounting `rpy`."""
-    spread = np.full(2, _TILT)
+    spread = np.full(2, TILT)
     yield Hypothesis("mounting", (), "tilted", UNCOMMON, spread, rotation=np.eye(3))
     axes = pose(rpy=rpy)[:3, :3].T
     for up in (*axes, *-axes):

@@ -1,0 +1,1 @@
+"""One run beside others: a folder of them by date, or a run beside a baseline."""

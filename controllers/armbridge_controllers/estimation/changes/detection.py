@@ -1,0 +1,190 @@
+"""What changed over a series of runs, in which run, and by how much.
+
+Each term's series is tested for a change point. Several series answer to one change, so of the quantities
+that pass, the one whose change explains the runs best is accepted, and the tests are made again with it taken
+out. A healthy series of any length raises an alarm with a chance of at most FALSE_ALARMS, if its runs scatter
+normally and independently.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from armbridge_controllers.arrays import Array, Indices
+from armbridge_controllers.estimation.changes.change_points import ChangePoint, Estimates
+from armbridge_controllers.estimation.changes.pooling import Effect, Series
+from armbridge_controllers.estimation.diagnosis.hypothesis import COMMON, RARE, UNCOMMON
+
+FALSE_ALARMS = 0.01
+
+# Friction differs between healthy runs by at least this share of itself, with how warm the grease is.
+_OF_FRICTION = 0.05
+# Minus the log of how likely a change is beforehand. Any other is COMMON.
+_SURPRISE = {"friction": COMMON - 2, "payload": COMMON - 2, "mounting": RARE}
+_SURPRISE |= dict.fromkeys(("link_mass", "offset", "backlash"), UNCOMMON)
+# A rival's evidence is within this of the change's own: odds of 1 in 50.
+_DECISIVE = 4.0
+_MOST_CHANGES, _MOST_CANDIDATES = 12, 6
+# A run shows a quantity if it narrows its deviation to this share of the prior.
+_SHOWN = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A `cause` at some `joints` or a `link`, or of the whole arm. It is made of the terms at `indices`, and
+    for values x (p,) of all the terms it reads `stated + reading @ x`."""
+
+    cause: str
+    joints: tuple[int, ...]
+    link: str | None
+    indices: Indices
+    stated: float
+    reading: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """The `quantity` read `before` in the run before `point.first`, and changed by `size` at the most.
+
+    `terms` has the change of each of its terms by name. `chance` is that of a healthy series showing so clear
+    a change in anything, and `rivals` would explain it as well.
+    """
+
+    quantity: Quantity
+    point: ChangePoint
+    before: float
+    size: float
+    deviation: float
+    terms: dict[str, float]
+    chance: float
+    rivals: tuple[Quantity, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """A quantity in each run (N,), NaN where the run does not show it, and as `fitted` with its changes.
+
+    `least_step` is how far the last run would have had to be from the others to raise an alarm.
+    """
+
+    quantity: Quantity
+    values: Array
+    deviations: Array
+    fitted: Array
+    least_step: float
+
+
+def find_changes(series: Series, first: int = 1) -> tuple[list[Change], list[Trend]]:
+    """The changes, earliest first, that begin at run `first` or later; and each quantity's trend."""
+    if not series.terms or len(series) <= first:
+        return [], []
+    search = _Search(series, first)
+    while len(search.accepted) < _MOST_CHANGES and search.accept_another():
+        pass
+    return sorted(search.changes(), key=lambda each: each.point.first), list(search.trends())
+
+
+class _Search:
+    def __init__(self, series: Series, first: int) -> None:
+        self._series, self._first, terms = series, first, series.terms
+        self._priors = np.array([each.prior for each in terms])
+        self._quantities = list(_quantities(series))
+        self._scatter = np.array([each.scatter for each in terms]) / self._priors
+        common = series.pooled(self._scatter, []).common
+        for quantity in (each for each in self._quantities if each.cause == "friction"):
+            own = [k for k in quantity.indices if terms[k].tested and quantity.reading[k]]
+            share = _OF_FRICTION * abs(quantity.stated + quantity.reading @ common) / np.sqrt(len(own) or 1)
+            self._scatter[own] = np.hypot(self._scatter[own], np.minimum(share / quantity.reading[own], 1.0))
+        self._unchanged = self._pooled = series.pooled(self._scatter, [])
+        shown = self._pooled.weights > _SHOWN**-2
+        is_shown = (shown.sum(axis=0) > 1) & shown[first:].any(axis=0)
+        self._tested = [
+            (x, k) for x in self._quantities for k in x.indices if terms[k].tested and is_shown[k]
+        ]
+        self.accepted: list[tuple[Quantity, ChangePoint, tuple[Quantity, ...]]] = []
+
+    def accept_another(self) -> bool:
+        candidates = sorted(self._candidates().items(), key=lambda each: -each[1].gain)[:_MOST_CANDIDATES]
+        if not candidates:
+            return False
+        evidence = {quantity: self._evidence(point.shape) for quantity, point in candidates}
+        quantity, point = max(candidates, key=lambda each: evidence[each[0]][each[0]])
+        self.accepted.append((quantity, point, ()))
+        before, after = evidence[quantity], self._evidence(point.shape)
+        least = before[quantity] - _DECISIVE * point.excess
+        # Another change that stands as before is no rival, but a second change.
+        rivals = [x for x in before if x is not quantity and before[x] > max(least, 2 * after[x], 0)]
+        self.accepted[-1] = (quantity, point, tuple(rivals))
+        self._pooled = self._series.pooled(self._scatter, self._effects())
+        return True
+
+    def changes(self) -> Iterator[Change]:
+        pooled, terms = self._pooled, self._series.terms
+        fits = zip(self.accepted, pooled.changes, pooled.covariances, strict=True)
+        for (quantity, point, rivals), change, covariance in fits:
+            reading = quantity.reading[quantity.indices]
+            yield Change(
+                quantity,
+                point,
+                float(quantity.stated + quantity.reading @ pooled.fitted[point.first - 1]),
+                float(reading @ change),
+                float(np.sqrt(point.excess * reading @ covariance @ reading)),
+                {
+                    terms[k].name: float(x * self._priors[k])
+                    for k, x in zip(quantity.indices, change, strict=True)
+                },
+                point.chance * len(self._tested),
+                rivals,
+            )
+
+    def trends(self) -> Iterator[Trend]:
+        pooled = self._pooled
+        for quantity in self._quantities:
+            if own := [k for each, k in self._tested if each is quantity and quantity.reading[k]]:
+                k, fitted = own[0], quantity.stated + pooled.fitted @ quantity.reading
+                shown = np.where(pooled.weights[:, k] > _SHOWN**-2, quantity.reading[k], np.nan)
+                values = fitted + shown * (pooled.own - pooled.fitted)[:, k]
+                deviations = np.abs(shown) / np.sqrt(pooled.weights[:, k] + 1e-12)
+                least = self._estimates(quantity, k).least_step(FALSE_ALARMS / len(self._tested))
+                yield Trend(quantity, values, deviations, fitted, least * abs(quantity.reading[k]))
+
+    def _candidates(self) -> dict[Quantity, ChangePoint]:
+        """Those that pass the test, each with its clearest change point."""
+        found: dict[Quantity, ChangePoint] = {}
+        imprints = self._unchanged.own - self._pooled.own
+        for quantity, k in self._tested:
+            point = self._estimates(quantity, k).likeliest_change(imprints[:, k])
+            if point.chance * len(self._tested) < FALSE_ALARMS:
+                found[quantity] = max(point, found.get(quantity, point), key=lambda each: each.gain)
+        return found
+
+    def _estimates(self, quantity: Quantity, k: int) -> Estimates:
+        known = [point.shape for each, point, _ in self.accepted if each is quantity]
+        return Estimates(self._pooled.own[:, k], self._pooled.weights[:, k], known, self._first)
+
+    def _evidence(self, shape: Array) -> dict[Quantity, float]:
+        """The log odds of a further change of this shape, in each quantity."""
+        groups = [each.indices for each in self._quantities]
+        gains = self._series.gains(self._scatter, self._effects(), shape, groups)
+        return {
+            x: gain - _SURPRISE.get(x.cause, COMMON) for x, gain in zip(self._quantities, gains, strict=True)
+        }
+
+    def _effects(self) -> list[Effect]:
+        return [Effect(quantity.indices, point.shape) for quantity, point, _ in self.accepted]
+
+
+def _quantities(series: Series) -> Iterator[Quantity]:
+    terms, weights = series.terms, series.usual_weights
+    for place in dict.fromkeys((each.cause, each.joints, each.link) for each in terms if each.cause):
+        indices = [k for k, each in enumerate(terms) if (each.cause, each.joints, each.link) == place]
+        reading = np.zeros(len(terms))
+        for k in indices:
+            # What servos of one kind share is a term of its own, and part of each one's reading.
+            shared = (
+                x.name == terms[k].name and not x.cause and set(place[1]) <= set(x.joints) for x in terms
+            )
+            reading[[k, *np.flatnonzero(list(shared))]] = weights[k]
+        stated = float(reading @ [each.stated for each in terms])
+        yield Quantity(*place, np.array(indices), stated, reading * [each.prior for each in terms])

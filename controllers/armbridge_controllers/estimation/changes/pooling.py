@@ -1,0 +1,146 @@
+"""One model of a series of runs: in run i the terms are `common + sum of shape[i] * change + scatter`.
+
+This is a linear mixed model. What is wrong with the arm's description is the same in every run, so it goes
+into `common`, and a run is judged against the others and not against the URDF. Every value here counts from
+the model's own, in units of its term's prior.
+"""
+
+from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+
+from armbridge_controllers.arrays import Array, Indices
+from armbridge_controllers.estimation.changes.fingerprint import Fingerprint, Term
+
+# The inverse variance that holds a common value at its anchor.
+_ANCHORED = 1e10
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """The terms at `indices` differ in each run by `shape` (N,) times a change that is to be fitted."""
+
+    indices: Indices
+    shape: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """The fit: `common` (p,), the `changes` of each effect with their `covariances`, and `fitted` (N, p).
+
+    `own` (N, p) is what each run alone makes of a term, with the others as fitted but for their scatter, and
+    `weights` (N, p) its inverse variance.
+    """
+
+    common: Array
+    changes: list[Array]
+    covariances: list[Array]
+    fitted: Array
+    own: Array
+    weights: Array
+
+
+class _Run(NamedTuple):
+    """A fingerprint on the terms at `indices`. `anchors` is NaN for those that have none."""
+
+    indices: Indices
+    root: Array
+    wanted: Array
+    anchors: Array
+
+
+class Series:
+    """The fingerprints of one arm's runs. A term is as the first run that had it describes it.
+
+    They are kept in `store`, which may be on disk.
+    """
+
+    def __init__(self, store: MutableMapping[str, _Run] | None = None) -> None:
+        self.terms: list[Term] = []
+        self._places: dict[object, int] = {}
+        self._store, self._keys = {} if store is None else store, list[str]()
+        self._weights: list[tuple[float, int]] = []
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def add(self, fingerprint: Fingerprint | None) -> None:
+        """None stands for a run that shows nothing."""
+        fingerprint = fingerprint or Fingerprint((), np.empty((0, 0)), np.empty(0))
+        for term in fingerprint.terms:
+            if (k := self._places.setdefault(term.key, len(self.terms))) == len(self.terms):
+                self.terms.append(term)
+                self._weights.append((0.0, 0))
+            self._weights[k] = self._weights[k][0] + term.weight, self._weights[k][1] + 1
+        indices = np.array([self._places[term.key] for term in fingerprint.terms], dtype=int)
+        stated, priors = (np.array([getattr(self.terms[k], x) for k in indices]) for x in ("stated", "prior"))
+        anchors = np.array([term.anchor for term in fingerprint.terms], dtype=float)
+        wanted = fingerprint.wanted - fingerprint.root @ stated
+        self._keys.append(key := str(len(self._store)))
+        self._store[key] = _Run(indices, fingerprint.root * priors, wanted, (anchors - stated) / priors)
+
+    def reorder(self, order: Sequence[int]) -> None:
+        self._keys = [self._keys[k] for k in order]
+
+    @property
+    def usual_weights(self) -> Array:
+        """(p,): each term's weight in its quantity, as a mean over the runs."""
+        return np.array([total / count for total, count in self._weights])
+
+    def pooled(self, scatter: Array, effects: Sequence[Effect]) -> Pooled:
+        """`scatter` (p,) is each term's standard deviation between runs."""
+        p = len(self.terms)
+        information, pull = self._normal(scatter, effects)
+        factor = cho_factor(information)
+        values, covariance = cho_solve(factor, pull), cho_solve(factor, np.eye(len(pull)))
+        blocks = np.split(np.arange(len(pull)), np.cumsum([p, *(len(x.indices) for x in effects)])[:-1])[1:]
+        fitted = np.tile(values[:p], (len(self), 1))
+        for effect, block in zip(effects, blocks, strict=True):
+            fitted[:, effect.indices] += np.outer(effect.shape, values[block])
+        own, weights = fitted.copy(), np.zeros_like(fitted)
+        for i, (indices, root, wanted, _) in enumerate(self._whitened(scatter)):
+            weights[i, indices] = np.sum(root**2, axis=0)
+            own[i, indices] += (wanted - root @ fitted[i, indices]) @ root / (weights[i, indices] + 1e-12)
+        changes, covariances = [values[x] for x in blocks], [covariance[np.ix_(x, x)] for x in blocks]
+        return Pooled(values[:p], changes, covariances, fitted, own, weights)
+
+    def gains(
+        self, scatter: Array, effects: Sequence[Effect], shape: Array, groups: Sequence[Indices]
+    ) -> Array:
+        """For each group of terms: the log of the Bayes factor for one more effect, of this shape on those."""
+        p = len(self.terms)
+        information, pull = self._normal(scatter, [*effects, Effect(np.arange(p), shape)])
+        through = cho_solve(cho_factor(information[:-p, :-p]), information[:-p, -p:])
+        left, pull = information[-p:, -p:] - information[-p:, :-p] @ through, pull[-p:] - pull[:-p] @ through
+        blocks = [(left[np.ix_(each, each)], pull[each]) for each in groups]
+        return np.array([(b @ np.linalg.solve(a, b) - np.linalg.slogdet(a)[1]) / 2 for a, b in blocks])
+
+    def _normal(self, scatter: Array, effects: Sequence[Effect]) -> tuple[Array, Array]:
+        """The normal equations of the common values and then of each effect's changes, with their priors."""
+        p = len(self.terms)
+        columns = np.concatenate([np.arange(p), *(each.indices for each in effects)])
+        information, pull = np.eye(len(columns)), np.zeros(len(columns))
+        first = np.full(p, np.nan)
+        for i, (indices, root, wanted, anchors) in enumerate(self._whitened(scatter)):
+            first[indices] = np.where(np.isnan(first[indices]), anchors, first[indices])
+            design = np.zeros((len(root), p))
+            design[:, indices] = root
+            shares = np.concatenate([np.ones(p), *(np.full(len(x.indices), x.shape[i]) for x in effects)])
+            design = design[:, columns] * shares
+            information += design.T @ design
+            pull += wanted @ design
+        held = np.flatnonzero(np.isfinite(first))
+        information[held, held] += _ANCHORED
+        pull[held] += _ANCHORED * first[held]
+        return information, pull
+
+    def _whitened(self, scatter: Array) -> Iterator[_Run]:
+        """Each run's likelihood with its scatter integrated out. It is made anew, to keep memory small."""
+        for indices, root, wanted, anchors in map(self._store.__getitem__, self._keys):
+            spread = root * scatter[indices]
+            lower = np.linalg.cholesky(np.eye(len(root)) + spread @ spread.T)
+            both = solve_triangular(lower, np.column_stack([root, wanted]), lower=True)
+            yield _Run(indices, both[:, :-1], both[:, -1], anchors)
