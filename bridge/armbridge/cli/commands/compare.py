@@ -12,7 +12,6 @@ from armbridge.cli.options import (
     ForceOption,
     FromOption,
     JsonOption,
-    LogArgument,
     MapOption,
     ToOption,
 )
@@ -20,8 +19,22 @@ from armbridge.cli.output import progress, say, show, warn
 
 
 def command(
-    log: LogArgument,
+    logs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="LOG...",
+            help="An armbridge log, a table, a LeRobot dataset or a ROS recording. Several, or a folder of "
+            "them, are set side by side, to find what changed and when.",
+            show_default=False,
+        ),
+    ],
     arm: ArmOption = None,
+    baseline: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="LOG", help="Say what differs from this good run, or folder of them. May be repeated."
+        ),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")
     ] = None,
@@ -50,8 +63,9 @@ def command(
     from armbridge.workflows.results import text_of
 
     result = compare(
-        log,
+        logs[0] if len(logs) == 1 else logs,
         arm,
+        baseline=baseline or None,
         report=report,
         out=out,
         tolerance=tolerance or (),

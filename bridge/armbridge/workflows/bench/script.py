@@ -16,7 +16,7 @@ from armbridge.config.schema import Pose
 from armbridge.config.section import Positive, Section
 from armbridge.config.validation import MOST_BYTES, parse_toml, validate
 from armbridge.hardware.wiring import takes_torque
-from armbridge.runtime.controllers import make_controller
+from armbridge.runtime.controllers import Changes, make_controller
 from armbridge.runtime.motions import MOTIONS
 from armbridge.runtime.refusals import no_torque_mode
 from armbridge.workflows.bench.monitor import RunStatistics
@@ -72,13 +72,14 @@ class Check:
     passed: bool
 
 
-def read_script(path: Path, arm: Arm, controller: str) -> list[Step]:
-    """The steps of a file, checked before anything moves. `controller` runs those that name none."""
+def read_script(path: Path, arm: Arm, controller: str, settings: Changes | None = None) -> list[Step]:
+    """The steps of a file, checked before anything moves. `controller` runs those that name none, and has
+    the `settings` in those that name it too."""
     file = validate(_ScriptFile, parse_toml(read_text(path, most_bytes=MOST_BYTES), str(path)), str(path))
     steps = []
     for number, step in enumerate(file.steps, start=1):
         try:
-            steps.append(_resolve(step, f"step {number}", path, arm, controller))
+            steps.append(_resolve(step, f"step {number}", path, arm, controller, settings))
         except InputError as error:
             raise InputError(f"{path}: step {number}: {error}") from None
     return steps
@@ -88,7 +89,7 @@ def judge(steps: Sequence[Step], scores: Sequence[RunStatistics], joints: Sequen
     """`scores` are those of the steps that were finished. A figure that could not be measured fails."""
     for step, score in zip_longest(steps, scores):
         for figure, bounds in step.bounds.items():
-            values = _figure(figure, step, score)
+            values = figure_of(figure, step, score)
             shares = np.where(np.isinf(bounds), -1.0, np.nan_to_num(values / bounds, nan=np.inf))
             j = int(np.argmax(shares))
             unit = joints[j].unit if figure in _DISTANCES else joints[j].effort_unit
@@ -96,7 +97,8 @@ def judge(steps: Sequence[Step], scores: Sequence[RunStatistics], joints: Sequen
             yield Check(step.name, figure, joints[j].name, value, bound, unit, bool(shares[j] <= 1))
 
 
-def _figure(name: str, step: Step, score: RunStatistics | None) -> Array:
+def figure_of(name: str, step: Step, score: RunStatistics | None) -> Array:
+    """(n,): one of a step's figures, by the name of its tolerance."""
     if score is None or score.last is None:
         return np.full_like(step.bounds[name], np.nan)
     if name == "residual":
@@ -106,7 +108,9 @@ def _figure(name: str, step: Step, score: RunStatistics | None) -> Array:
     return np.asarray(getattr(score, name))
 
 
-def _resolve(step: _StepSection, name: str, path: Path, arm: Arm, controller: str) -> Step:
+def _resolve(
+    step: _StepSection, name: str, path: Path, arm: Arm, controller: str, settings: Changes | None
+) -> Step:
     if step.to is not None and step.motion is not None:
         raise InputError("has both `to` and `motion`; keep one")
     if step.to is None and step.motion in (None, "hold") and step.seconds is None:
@@ -118,12 +122,13 @@ def _resolve(step: _StepSection, name: str, path: Path, arm: Arm, controller: st
         and not Path(motion := str(beside(path, motion))).is_file()
     ):
         raise InputError(unknown("motion", str(step.motion), [*MOTIONS, "a file"]))
-    if step.controller is not None:
+    if step.controller is not None and step.controller != controller:
+        settings = None
         controller = str(beside(path, step.controller)) if ".py" in step.controller else step.controller
     given = {figure: getattr(step, figure) for figure in (*_DISTANCES, *_EFFORTS)}
     bounds = {figure: _per_joint(value, arm) for figure, value in given.items() if value is not None}
     to = None if step.to is None else arm.pose(step.to)
-    law = make_controller(controller, arm)
+    law = make_controller(controller, arm, settings)
     if getattr(law, "needs_torque", False) and not takes_torque(arm):
         raise no_torque_mode(law, arm)
     return Step(step.name or name, law, to, motion, step.seconds, bounds)

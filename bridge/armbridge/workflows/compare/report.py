@@ -24,9 +24,11 @@ from armbridge_controllers.words import figure
 from armbridge_urdf.description import Joint
 
 
-def report(comparison: Comparison, breaches: Sequence[str] = ()) -> str:
-    """The page. It has charts if the comparison was made with traces."""
-    blocks = [*_verdict(comparison, breaches), _scores(comparison), *_caveats(comparison)]
+def report(
+    comparison: Comparison, breaches: Sequence[str] = (), lead: Sequence[Html] = (), title: str = ""
+) -> str:
+    """The page, with the blocks of `lead` first. It has charts if the comparison was made with traces."""
+    blocks = [*lead, *_verdict(comparison, breaches), _scores(comparison), *_caveats(comparison)]
     if traces := comparison.traces:
         suspects = [*(each.joint for each in comparison.findings), *comparison.unexplained]
         for j, joint in at_fault_first(comparison.arm, suspects):
@@ -37,7 +39,7 @@ def report(comparison: Comparison, breaches: Sequence[str] = ()) -> str:
         blocks += _hand(comparison, traces)
         if comparison.health:
             blocks.append(_loop(comparison.health, traces))
-    return page(f"{comparison.arm.name}: predicted against measured", comparison.summary, *blocks)
+    return page(title or f"{comparison.arm.name}: predicted against measured", comparison.summary, *blocks)
 
 
 def at_fault_first(arm: Arm, suspects: Sequence[str | None]) -> list[tuple[int, Joint]]:

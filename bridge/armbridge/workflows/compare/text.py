@@ -17,18 +17,3 @@ def comparison_text(comparison: Comparison) -> Iterator[Block]:
             yield indent(mend.toml, "      ")
     faults = comparison.health.faults if comparison.health else []
     yield from remarks([*faults, *comparison.blind_spots, *comparison.notes])
-
-
-def history_text(history: History) -> Iterator[Block]:
-    """The runs by date, each joint's trend, and what changed in the arm and in the settings."""
-    if not history.is_one:
-        yield from (f"{counted(len(history.runs), 'run')} of {history.arm.name}", history.run_table())
-        yield from [FRICTION, ""] if any(each.quantity.cause == "friction" for each in history.trends) else [""]
-    if len(history.series) > 1 and (trends := history.trend_table()).rows:
-        yield from (trends, "")
-    yield Paragraph(history.verdict)
-    for number, change in enumerate(history.changes, 1):
-        yield Paragraph(change.message, f"{number:2}. ")
-    if history.settings:
-        yield from ("", "These settings differ:", history.settings_table())
-    yield from remarks(history.notes)

@@ -5,7 +5,7 @@ that is left about it. The chances are added up over all that was tried (Bonferr
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -29,6 +29,9 @@ _TELLING = 0.1
 _AS_LIKELY = 6.0
 # What an accepted change does to the other series is taken to be right to within this share.
 _LEFT_OVER = 0.3
+# So many changes are taken out in turn, each only if it is five deviations of the weights. The chance of a
+# later one counts so many times, which keeps the sum of them all within the bound.
+_DEEPEST, _WORTH_TAKING_OUT, _DEEPER = 3, 25.0, 10.0
 _ROUNDING = 1e-9
 
 
@@ -56,6 +59,7 @@ class Estimates:
     """
 
     def __init__(self, values: Array, weights: Array, known: Sequence[Array], first: int) -> None:
+        self._values, self._known, self._first = values, known, first
         self._weights, self._roots = weights, np.sqrt(weights)
         design = np.column_stack([self._roots, *(self._roots * each for each in known)])
         self._basis = np.linalg.svd(design, full_matrices=False)[0]
@@ -64,8 +68,29 @@ class Estimates:
         self._freedom = max(float(telling) - design.shape[1] - 1, 0.0)
         self._kernels = [each for each in _kernels(len(values), first) if len(each[2])]
 
-    def likeliest_change(self, imprint: Array) -> ChangePoint:
-        """`imprint` (N,) is what was taken out of the values for the changes in other terms."""
+    def likeliest_change(self, imprint: Array, allowed: float) -> ChangePoint | None:
+        """None if none has less than the `allowed` chance. `imprint` (N,) is what was taken out of the values
+        for the changes in other terms.
+
+        Several changes hide each other, since each counts as scatter while another is tested. So a change
+        passes too if a further one does once it is taken out, as in Rosner's test for outliers (1983).
+        """
+        passed = []
+        for point in self._best_of_each_kind(imprint):
+            stage, last, price = self, point, 0.0
+            for depth in range(_DEEPEST):
+                price += np.log(self._tries(last.kind) / allowed)
+                if (chance := last.chance * (_DEEPER if depth else 1)) < allowed:
+                    # Schwarz's criterion, with the tests' own price for each change.
+                    cost = price + (_PRIOR_FREEDOM + self._freedom) / 2 * np.log(last.excess)
+                    passed.append((cost, replace(point, excess=last.excess, chance=chance)))
+                if last.gain < _WORTH_TAKING_OUT or stage._freedom < _PRIOR_FREEDOM:
+                    break
+                stage = Estimates(self._values, self._weights, [*stage._known, last.shape], self._first)
+                last = min(stage._best_of_each_kind(imprint), key=lambda each: each.chance)
+        return min(passed, key=lambda each: each[0])[1] if passed else None
+
+    def _best_of_each_kind(self, imprint: Array) -> list[ChangePoint]:
         count, roots, imprint, found = len(self._roots), self._roots, self._unexplained(imprint), []
         for kind, kernel, starts in self._kernels:
             whole = _along(kernel**2, self._weights)
@@ -76,11 +101,13 @@ class Estimates:
             # Of runs that tie, since they show nothing, the last is the first to show the change.
             best = int(np.flatnonzero(gains >= gains.max() * (1 - _ROUNDING))[-1])
             gain, start, excess = float(gains[best]), int(starts[best]), self._excess(gains[best])
-            chance = 2 * stdtr(max(self._freedom, _LEAST_FREEDOM), -np.sqrt(gain / excess)) * self._tries(kind)
+            chance = (
+                2 * stdtr(max(self._freedom, _LEAST_FREEDOM), -np.sqrt(gain / excess)) * self._tries(kind)
+            )
             shape = np.append(np.zeros(start), kernel[: count - start])
             earliest = int(starts[np.argmax(gains >= gain - _AS_LIKELY * excess)])
             found.append(ChangePoint(kind, start, earliest, shape / shape.max(), gain, excess, float(chance)))
-        return min(found, key=lambda each: (each.chance, -each.gain))
+        return list({each.kind: each for each in sorted(found, key=lambda each: each.gain)}.values())
 
     def least_step(self, chance: float) -> float:
         """How far the last run must be from the others, to be as unlikely as this. It may be infinite."""
@@ -109,7 +136,7 @@ def _kernels(count: int, first: int) -> Iterator[tuple[Kind, Array, Indices]]:
     """Each shape (N,) as it goes on from its first run, and the runs at which it may begin."""
     runs = np.arange(count)
     yield "step", np.ones(count), runs[first:]
-    yield "drift", runs + 1.0, runs[first : max(count - _SHORTEST_DRIFT + 1, 0)]
+    yield "drift", np.arange(1, count + 1, dtype=float), runs[first : max(count - _SHORTEST_DRIFT + 1, 0)]
     for length in range(1, min(_LONGEST_SPELL, count) + 1):
         yield "spell", (runs < length).astype(float), runs[first : count - length]
 

@@ -7,13 +7,13 @@ normally and independently.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.estimation.changes.change_points import ChangePoint, Estimates
-from armbridge_controllers.estimation.changes.pooling import Effect, Series
+from armbridge_controllers.estimation.changes.pooling import Effect, Pooled, Series
 from armbridge_controllers.estimation.diagnosis.hypothesis import COMMON, RARE, UNCOMMON
 
 FALSE_ALARMS = 0.01
@@ -21,8 +21,8 @@ FALSE_ALARMS = 0.01
 # Friction differs between healthy runs by at least this share of itself, with how warm the grease is.
 _OF_FRICTION = 0.05
 # Minus the log of how likely a change is beforehand. Any other is COMMON.
-_SURPRISE = {"friction": COMMON - 2, "payload": COMMON - 2, "mounting": RARE}
-_SURPRISE |= dict.fromkeys(("link_mass", "offset", "backlash"), UNCOMMON)
+_SURPRISE = {"friction": COMMON - 2, "payload": COMMON - 2, "link_mass": UNCOMMON, "offset": UNCOMMON}
+_SURPRISE |= {"mounting": RARE, "backlash": RARE, "sign": RARE}
 # A rival's evidence is within this of the change's own: odds of 1 in 50.
 _DECISIVE = 4.0
 _MOST_CHANGES, _MOST_CANDIDATES = 12, 6
@@ -91,17 +91,17 @@ class _Search:
         self._priors = np.array([each.prior for each in terms])
         self._quantities = list(_quantities(series))
         self._scatter = np.array([each.scatter for each in terms]) / self._priors
-        common = series.pooled(self._scatter, []).common
-        for quantity in (each for each in self._quantities if each.cause == "friction"):
-            own = [k for k in quantity.indices if terms[k].tested and quantity.reading[k]]
-            share = _OF_FRICTION * abs(quantity.stated + quantity.reading @ common) / np.sqrt(len(own) or 1)
-            self._scatter[own] = np.hypot(self._scatter[own], np.minimum(share / quantity.reading[own], 1.0))
+        self._scatter = np.hypot(self._scatter, self._of_friction(series.pooled(self._scatter, [])))
         self._unchanged = self._pooled = series.pooled(self._scatter, [])
         shown = self._pooled.weights > _SHOWN**-2
         is_shown = (shown.sum(axis=0) > 1) & shown[first:].any(axis=0)
         self._tested = [
             (x, k) for x in self._quantities for k in x.indices if terms[k].tested and is_shown[k]
         ]
+        # Likelier changes get more of the false alarms, and so show sooner.
+        shares = {x: np.exp(-_SURPRISE.get(x.cause, COMMON) / 2) for x in self._quantities}
+        whole = sum(shares[x] for x, _ in self._tested) or 1.0
+        self._allowed = {x: float(FALSE_ALARMS * share / whole) for x, share in shares.items()}
         self.accepted: list[tuple[Quantity, ChangePoint, tuple[Quantity, ...]]] = []
 
     def accept_another(self) -> bool:
@@ -110,12 +110,19 @@ class _Search:
             return False
         evidence = {quantity: self._evidence(point.shape) for quantity, point in candidates}
         quantity, point = max(candidates, key=lambda each: evidence[each[0]][each[0]])
-        self.accepted.append((quantity, point, ()))
-        before, after = evidence[quantity], self._evidence(point.shape)
-        least = before[quantity] - _DECISIVE * point.excess
-        # Another change that stands as before is no rival, but a second change.
-        rivals = [x for x in before if x is not quantity and before[x] > max(least, 2 * after[x], 0)]
-        self.accepted[-1] = (quantity, point, tuple(rivals))
+        point = replace(point, chance=point.chance * FALSE_ALARMS / self._allowed[quantity])
+        before, effect = evidence[quantity], Effect(quantity.indices, point.shape)
+        after, least = self._evidence(point.shape, effect), before[quantity] - _DECISIVE * point.excess
+        # One whose evidence stands as it did is no rival, but a second change.
+        rivals = [x for x in before if x is quantity or before[x] > max(least, 2 * after[x], 0)]
+        quantity, *rivals = sorted(rivals, key=lambda each: -before[each])
+        self.accepted.append(
+            (
+                quantity,
+                point,
+                tuple(x for x in rivals if before[x] > before[quantity] - _DECISIVE * point.excess),
+            )
+        )
         self._pooled = self._series.pooled(self._scatter, self._effects())
         return True
 
@@ -134,28 +141,36 @@ class _Search:
                     terms[k].name: float(x * self._priors[k])
                     for k, x in zip(quantity.indices, change, strict=True)
                 },
-                point.chance * len(self._tested),
+                point.chance,
                 rivals,
             )
 
     def trends(self) -> Iterator[Trend]:
-        pooled = self._pooled
         for quantity in self._quantities:
             if own := [k for each, k in self._tested if each is quantity and quantity.reading[k]]:
-                k, fitted = own[0], quantity.stated + pooled.fitted @ quantity.reading
-                shown = np.where(pooled.weights[:, k] > _SHOWN**-2, quantity.reading[k], np.nan)
-                values = fitted + shown * (pooled.own - pooled.fitted)[:, k]
-                deviations = np.abs(shown) / np.sqrt(pooled.weights[:, k] + 1e-12)
-                least = self._estimates(quantity, k).least_step(FALSE_ALARMS / len(self._tested))
-                yield Trend(quantity, values, deviations, fitted, least * abs(quantity.reading[k]))
+                least = self._estimates(quantity, own[0]).least_step(self._allowed[quantity])
+                fitted = quantity.stated + self._pooled.fitted @ quantity.reading
+                readings = _readings(quantity, own[0], self._pooled)
+                yield Trend(quantity, *readings, fitted, least * abs(quantity.reading[own[0]]))
+
+    def _of_friction(self, rough: Pooled) -> Array:
+        """(p,): the scatter that goes with friction's size, which is taken from the runs that have less."""
+        scatter, terms = np.zeros(len(self._priors)), self._series.terms
+        for quantity in (each for each in self._quantities if each.cause == "friction"):
+            own = [k for k in quantity.indices if terms[k].tested and quantity.reading[k]]
+            values = _readings(quantity, own[0], rough)[0]
+            if np.isfinite(values).any():
+                size = _OF_FRICTION * abs(np.nanpercentile(values, 25)) / np.sqrt(len(own))
+                scatter[own] = np.minimum(size / quantity.reading[own], 1.0)
+        return scatter
 
     def _candidates(self) -> dict[Quantity, ChangePoint]:
         """Those that pass the test, each with its clearest change point."""
         found: dict[Quantity, ChangePoint] = {}
         imprints = self._unchanged.own - self._pooled.own
         for quantity, k in self._tested:
-            point = self._estimates(quantity, k).likeliest_change(imprints[:, k])
-            if point.chance * len(self._tested) < FALSE_ALARMS:
+            point = self._estimates(quantity, k).likeliest_change(imprints[:, k], self._allowed[quantity])
+            if point:
                 found[quantity] = max(point, found.get(quantity, point), key=lambda each: each.gain)
         return found
 
@@ -163,16 +178,24 @@ class _Search:
         known = [point.shape for each, point, _ in self.accepted if each is quantity]
         return Estimates(self._pooled.own[:, k], self._pooled.weights[:, k], known, self._first)
 
-    def _evidence(self, shape: Array) -> dict[Quantity, float]:
-        """The log odds of a further change of this shape, in each quantity."""
-        groups = [each.indices for each in self._quantities]
-        gains = self._series.gains(self._scatter, self._effects(), shape, groups)
-        return {
-            x: gain - _SURPRISE.get(x.cause, COMMON) for x, gain in zip(self._quantities, gains, strict=True)
-        }
+    def _evidence(self, shape: Array, *more: Effect) -> dict[Quantity, float]:
+        """The log odds of a further change of this shape in each quantity: in all its terms, or in one."""
+        forms = [(x, x.indices) for x in self._quantities] + [(x, np.array([k])) for x, k in self._tested]
+        gains = self._series.gains(self._scatter, [*self._effects(), *more], shape, [x for _, x in forms])
+        odds = dict.fromkeys(self._quantities, -np.inf)
+        for (quantity, _), gain in zip(forms, gains, strict=True):
+            odds[quantity] = max(odds[quantity], gain - _SURPRISE.get(quantity.cause, COMMON))
+        return odds
 
     def _effects(self) -> list[Effect]:
         return [Effect(quantity.indices, point.shape) for quantity, point, _ in self.accepted]
+
+
+def _readings(quantity: Quantity, k: int, pooled: Pooled) -> tuple[Array, Array]:
+    """Each run's (N,), with its deviation, if term k takes up what the fit leaves; or else NaN."""
+    shown = np.where(pooled.weights[:, k] > _SHOWN**-2, quantity.reading[k], np.nan)
+    values = quantity.stated + pooled.fitted @ quantity.reading + shown * (pooled.own - pooled.fitted)[:, k]
+    return values, np.abs(shown) / np.sqrt(pooled.weights[:, k] + 1e-12)
 
 
 def _quantities(series: Series) -> Iterator[Quantity]:

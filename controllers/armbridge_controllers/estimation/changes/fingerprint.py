@@ -27,8 +27,8 @@ class Term:
     which is the sum of each times its `weight`. A term with no cause is taken to be the same in every run,
     and a change is looked for in those that are `tested`.
 
-    A term that multiplies others is linearised at the run's own fit of those, so if it were free it could
-    explain any run by that fit. It has an `anchor`, its value there, and only its changes are estimated.
+    A term with an `anchor` is held there in the first run, and only its changes are estimated. One that
+    multiplies others needs that: it is linearised at each run's own fit of those, and could explain any run.
     """
 
     name: str
@@ -58,7 +58,7 @@ class Fingerprint:
     @classmethod
     def of(cls, terms: Sequence[Term], design: Array, wanted: Array) -> "Fingerprint":
         """From rows (M, p) and (M,) whose errors have unit variance."""
-        reduced = np.linalg.qr(np.column_stack([design, wanted]), mode="r")[: len(terms)]
+        reduced = np.asarray(np.linalg.qr(np.column_stack([design, wanted]), mode="r"))[: len(terms)]
         return cls(tuple(terms), reduced[:, :-1], reduced[:, -1])
 
     @classmethod

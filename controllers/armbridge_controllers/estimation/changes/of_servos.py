@@ -18,10 +18,12 @@ _OF_JOINT |= {"torque_scale": "torque_scale", "loop": "stiffness", "damping": "l
 _OF_ARM = {"payload": "payload", "delay": "delay", "roll": "mounting", "pitch": "mounting"}
 _OF_ARM |= {"torque_scale": "torque_scale", "stiffness": "stiffness", "damping": "lag"}
 # Healthy runs differ by this share of a parameter's step, which moves the arm by about a milliradian.
-_OF_STEP = 0.5
+_OF_STEP = 0.3
 # They differ too by a share of what is ordinary between arms. For a ramp, the D gain and the like that is all
 # of it, because the error is far from linear in those, and a real servo's fit moves with the motion.
 _OF_NUISANCE, _OF_SHARED, _OF_OWN = 1.0, 0.4, 0.2
+# So it is for a fit that leaves this error, in rad, as those of a real SO-101 do. A closer one moves less.
+_USUAL_MISFIT, _LEAST_MISFIT = 0.002, 0.0005
 # A gain that another program chose may be anything, but from run to run it only follows the supply.
 _ORDINARY_GAIN = 0.1
 # The most play that a gearbox is expected to gain, in steps.
@@ -40,7 +42,9 @@ def servo_fingerprint(found: Estimate, findings: Sequence[Finding]) -> Fingerpri
     problem.weights, problem.carrying, problem.samples = fitted.weights, fitted.carrying, fitted.samples
     values, error = np.append(found.solution.values, np.zeros(len(plays))), found.solution.error
     kept = [k for k, each in enumerate(problem.parameters) if each.name not in ("sign", "change")]
-    terms = [_term(problem, problem.parameters[k]) for k in kept]
+    misfits = np.sqrt(problem.level(error) ** 2 - runs.resolution**2) / runs.scale
+    roughness = float(np.clip(misfits.max(), _LEAST_MISFIT, _USUAL_MISFIT)) / _USUAL_MISFIT
+    terms = [_term(problem, problem.parameters[k], roughness) for k in kept]
     at = values[kept] + [each.stated for each in terms]
     for column, j in enumerate(runs.joints.tolist()):
         at += [found.shifts[column] * ((each.name, each.joints) == ("shift", (j,))) for each in terms]
@@ -51,14 +55,18 @@ def servo_fingerprint(found: Estimate, findings: Sequence[Finding]) -> Fingerpri
     return Fingerprint.joined([whole, *reversals(arm.model.joint_names, moving, findings)])
 
 
-def _term(problem: Problem, parameter: Parameter) -> Term:
+def _term(problem: Problem, parameter: Parameter, roughness: float) -> Term:
     arm, name, joints = problem.arm, parameter.name, parameter.joints
     prior = max(parameter.ordinary, parameter.unknown, parameter.fault)
     is_own = bool(joints) and not parameter.shared
     cause = (_OF_JOINT if is_own else _OF_ARM).get(name, "")
-    share = _OF_OWN if is_own else _OF_SHARED if cause or name in FRICTION else _OF_NUISANCE
+    share = _OF_OWN if is_own or name in (*FRICTION, "play") else _OF_SHARED if cause else _OF_NUISANCE
     ordinary = _ORDINARY_GAIN if name == "stiffness" else parameter.ordinary
-    term = Term(name, joints, prior, hypot(_OF_STEP * parameter.step, share * ordinary), cause=cause)
+    term = Term(
+        name, joints, prior, hypot(_OF_STEP * parameter.step, roughness * share * ordinary), cause=cause
+    )
+    if term.cause == "backlash":  # left free, it would go below zero, and friction would make up for it
+        return replace(term, anchor=0.0)
     if term.cause == "friction":
         (j,) = joints
         moving = problem.runs.moving[:, problem.runs.joints.tolist().index(j)]

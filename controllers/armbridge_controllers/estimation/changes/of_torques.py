@@ -28,7 +28,7 @@ from armbridge_urdf.frames import rpy_of
 _OF_SCALE, _OF_OFFSET, _OF_MASS, _OF_ANGLE = 0.01, 0.01, 0.001, {"rad": 0.0015, "m": 0.00015}
 # The same for a friction that is next to none, as a share of the joint's torque; of a delay, in sample
 # periods and in seconds; and of what sampling does to a held command, as a share of its prior.
-_OF_FRICTION, _OF_PERIOD, _OF_DELAY, _OF_RIPPLE = 0.003, 0.25, 0.0005, 0.2
+_OF_FRICTION, _OF_PERIOD, _OF_DELAY, _OF_RIPPLE = 0.003, 0.15, 0.0003, 0.2
 
 # The hypotheses that only add a torque which the terms below can add too.
 _LINEAR = ("friction", "rotor_inertia", "offset", "backlash", "payload", "link_mass")
@@ -104,7 +104,10 @@ class _Balance:
 
     def of_masses(self) -> _Columns:
         model = self._model
-        scatter, tried = _OF_MASS * parameters(model)[::10].sum(), [*mass_hypotheses(model, np.zeros(model.n), ())]
+        scatter, tried = (
+            _OF_MASS * parameters(model)[::10].sum(),
+            [*mass_hypotheses(model, np.zeros(model.n), ())],
+        )
         at_tool = next(each for each in tried if each.form == "solid")
         for each in [at_tool, *(x for x in tried if (x.cause, x.form) == ("link_mass", "solid"))]:
             link, columns = None if each is at_tool else each.link, self._slope(each)
@@ -142,7 +145,7 @@ class _Balance:
         columns = {j: self._slope(Hypothesis("delay", (j,), "", 0, np.ones(1)))[..., 0] for j in self._scored}
         yield Term("lag", (), DELAY, self.jitter, cause="delay"), np.sum([*columns.values()], axis=0), usual
         for j, column in columns.items() if len(columns) > 1 else ():
-            yield Term("lag", (j,), DELAY, self.jitter, cause="delay"), column, lags[j] - usual
+            yield Term("lag", (j,), DELAY, self.jitter / 2, cause="delay"), column, lags[j] - usual
         for each, at in self._fitted.items():
             for k in range(len(at)) if each.cause == "ripple" else ():
                 term = Term(f"ripple {each.form} {k}", each.joints, 1.0, _OF_RIPPLE)

@@ -6,7 +6,7 @@ the model's own, in units of its term's prior.
 """
 
 from collections.abc import Iterator, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +53,9 @@ class _Run(NamedTuple):
 
 
 class Series:
-    """The fingerprints of one arm's runs. A term is as the first run that had it describes it.
+    """The fingerprints of one arm's runs. They are kept in `store`, which may be on disk.
 
-    They are kept in `store`, which may be on disk.
+    A term is as the first run that had it describes it, but with the most scatter that any gives it.
     """
 
     def __init__(self, store: MutableMapping[str, _Run] | None = None) -> None:
@@ -74,6 +74,7 @@ class Series:
             if (k := self._places.setdefault(term.key, len(self.terms))) == len(self.terms):
                 self.terms.append(term)
                 self._weights.append((0.0, 0))
+            self.terms[k] = replace(self.terms[k], scatter=max(self.terms[k].scatter, term.scatter))
             self._weights[k] = self._weights[k][0] + term.weight, self._weights[k][1] + 1
         indices = np.array([self._places[term.key] for term in fingerprint.terms], dtype=int)
         stated, priors = (np.array([getattr(self.terms[k], x) for k in indices]) for x in ("stated", "prior"))
@@ -110,7 +111,7 @@ class Series:
     def gains(
         self, scatter: Array, effects: Sequence[Effect], shape: Array, groups: Sequence[Indices]
     ) -> Array:
-        """For each group of terms: the log of the Bayes factor for one more effect, of this shape on those."""
+        """For each group of terms: the log of the Bayes factor for one more effect on it, of this shape."""
         p = len(self.terms)
         information, pull = self._normal(scatter, [*effects, Effect(np.arange(p), shape)])
         through = cho_solve(cho_factor(information[:-p, :-p]), information[:-p, -p:])

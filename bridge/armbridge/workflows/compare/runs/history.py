@@ -1,5 +1,6 @@
 """A series of runs with what changed over it, as sentences, tables and JSON."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,22 +14,31 @@ from armbridge.config.arm import Arm
 from armbridge.workflows.compare.runs.run import Run
 from armbridge.workflows.compare.runs.settings import shown
 from armbridge.workflows.compare.runs.wording import change_fields, joint_of, named, unit_of
-from armbridge.workflows.results import Fields, Table, jsonable
+from armbridge.workflows.results import Block, Fields, Paragraph, Table, jsonable, remarks
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.changes.detection import FALSE_ALARMS, Change, Trend
 from armbridge_controllers.words import counted, figure, listed
 
-SCORES = {"torque_rms": "torque residual", "position_rms": "prediction error", "tracking_rms": "tracking error"}
+FRICTION = "Each joint's column is its friction, in N m or N, at its usual speed and load."
+SCORES = {
+    "torque_rms": "torque residual",
+    "position_rms": "prediction error",
+    "tracking_rms": "tracking error",
+}
 
 # Findings that happen in a run, and are no state of the arm.
 _EVENTS = ("stop", "bump", "saturation", "payload_change")
+_OFTEN = 3  # changes of one setting, beyond which they are told in one row
 _ENOUGH_RUNS = 6  # to show their own scatter
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The `runs` that were compared, by date, and those of a `baseline`. `series` is both together, less any of
-    another arm: it is what `changes` and `trends` count along. `skipped` has the others, each with its reason."""
+    """The `runs` that were compared, by date, and those of a `baseline`.
+
+    `series` is both together, less any of another arm: it is what the changes `found` and the `trends` count
+    along. `skipped` has the logs that could not be compared, each with the reason.
+    """
 
     arm: Arm
     baseline: Sequence[Run]
@@ -72,7 +82,9 @@ class History:
         if len(self.series) < 2:
             return "There is only one run of this arm, so no change can show."
         if not any(each.quantity.cause != "sign" for each in self.trends):
-            return "No change could show: no two of these logs move the same joint with an effort or a target."
+            return (
+                "No change could show: no two of these logs move the same joint with an effort or a target."
+            )
         since = f"since {against}" if against else f"over {len(self.series)} runs"
         return f"No change in the arm was found {since}."
 
@@ -87,19 +99,25 @@ class History:
         if others := [run.name for run in self.runs if run not in self.series]:
             notes.append(f"Of another arm than {self.arm.name}, and so in no trend: {listed(others)}.")
         if len(self.runs) > 1 and not all(run.date for run in self.runs):
-            notes.append("Not every log has a date, so they stand as they were given, or by name in a folder.")
+            notes.append(
+                "Not every log has a date, so they stand as they were given, or by name in a folder."
+            )
         events = [run.name for run in self.runs if _events(run)]
         if events and not self.is_one:
-            notes.append(f"A stop, a bump, a fault or the like is no change in the arm; see {listed(events)}.")
+            notes.append(
+                f"A stop, a bump, a fault or the like is no change in the arm; see {listed(events)}."
+            )
         if self.trends and len(self.series) < _ENOUGH_RUNS:
             notes.append(
-                "So few runs do not show how much they scatter, so the usual scatter was assumed. A folder of "
-                "good runs is a better baseline: it shows smaller changes, and allows for an arm that varies more."
+                "So few runs do not show how much they scatter, so the usual scatter was assumed. A folder "
+                "of good runs is a better baseline: it shows smaller changes, and allows for this arm's own."
             )
         return notes
 
     def trend(self, cause: str, joint: str | None = None) -> Trend | None:
-        matches = (x for x in self.trends if (x.quantity.cause, joint_of(self.arm, x.quantity)) == (cause, joint))
+        matches = (
+            x for x in self.trends if (x.quantity.cause, joint_of(self.arm, x.quantity)) == (cause, joint)
+        )
         return next(matches, None)
 
     def scores(self, name: str, j: int) -> Array:
@@ -117,7 +135,7 @@ class History:
         for run in [*self.baseline, *self.runs]:
             number, k = self.numbers.get(run), places.get(run)
             news = [each.what for each in self.changes if each.run == number]
-            news += ["settings"] * any(each.run == number for each in self.settings) + _events(run)
+            news += ["settings"] * any(each.run == number for each in self._notable_settings) + _events(run)
             cells = ("-" if k is None else _cell(each.values[k]) for each in frictions.values())
             rows.append([str(number or "base"), run.day, run.name, *cells, ", ".join(news)])
         return Table(["run", "date", "log", *frictions, "news"], rows)
@@ -133,32 +151,86 @@ class History:
                 unit = unit_of(self.arm, trend.quantity)
                 course = "changed" if kinds and self.is_one else ", ".join(kinds)
                 limit = f" to within {figure(trend.least_step)}" if isfinite(trend.least_step) else ""
-                rows.append([name, "friction", *(_mean(trend.values[x]) for x in ends), unit, course or f"steady{limit}"])
+                rows.append(
+                    [
+                        name,
+                        "friction",
+                        *(_mean(trend.values[x]) for x in ends),
+                        unit,
+                        course or f"steady{limit}",
+                    ]
+                )
             for score, words in SCORES.items():
                 if np.isfinite(values := self.scores(score, j)).any():
-                    rows.append([name, words, *(_mean(values[x]) for x in ends), self.score_unit(score, j), ""])
-        before, after = "baseline" if self.baseline else "first third", "this run" if self.is_one else "last third"
+                    rows.append(
+                        [name, words, *(_mean(values[x]) for x in ends), self.score_unit(score, j), ""]
+                    )
+        before, after = (
+            "baseline" if self.baseline else "first third",
+            "this run" if self.is_one else "last third",
+        )
         return Table(["joint", "figure", before, after, "unit", "trend"], rows)
 
     def settings_table(self) -> Table:
-        rows = [[str(x.run), x.key, shown(x.before), shown(x.after)] for x in self.settings]
         if self.is_one:
-            return Table(["setting", "baseline", "this run"], [row[1:] for row in rows])
+            rows = [[x.key, shown(x.before), shown(x.after)] for x in self.settings]
+            return Table(["setting", "baseline", "this run"], rows)
+        rows = [[str(x.run), x.key, shown(x.before), shown(x.after)] for x in self._notable_settings]
+        for key, count in Counter(x.key for x in self.settings).items():
+            if count > _OFTEN:
+                first, *_, last = (x for x in self.settings if x.key == key)
+                rows.append([f"{count} times", key, shown(first.before), shown(last.after)])
         return Table(["run", "setting", "before", "after"], rows)
 
+    @cached_property
+    def _notable_settings(self) -> list[Fields]:
+        """A setting that changes all the time is news only where the arm changed too."""
+        counts, runs = Counter(x.key for x in self.settings), {x.run for x in self.changes}
+        return [x for x in self.settings if counts[x.key] <= _OFTEN or x.run in runs]
+
+    def text(self) -> Iterator[Block]:
+        """The runs by date, each joint's trend, and what changed."""
+        if not self.is_one:
+            yield from (f"{counted(len(self.runs), 'run')} of {self.arm.name}", self.run_table())
+            yield from [FRICTION, ""] if any(x.quantity.cause == "friction" for x in self.trends) else [""]
+        if len(self.series) > 1 and (trends := self.trend_table()).rows:
+            yield from (trends, "")
+        yield from self.changes_text()
+
+    def changes_text(self) -> Iterator[Block]:
+        """In the arm and in the settings."""
+        yield Paragraph(self.verdict)
+        for number, change in enumerate(self.changes, 1):
+            yield Paragraph(change.message, f"{number:2}. ")
+        if self.settings:
+            yield from ("", "These settings differ:", self.settings_table())
+        yield from remarks(self.notes)
+
     def as_json(self) -> dict[str, Any]:
-        baseline = [{"log": run.path, "date": _iso(run), "joints": run.fields.joints} for run in self.baseline]
+        baseline = [
+            {"log": run.path, "date": _iso(run), "joints": run.fields.joints} for run in self.baseline
+        ]
         return {
             "verdict": self.verdict,
             "changes": self.changes,
             "settings": self.settings,
             "runs": [self._place(run) | run.fields for run in self.runs],
-            "baseline": {"verdict": self.verdict, "runs": baseline} if baseline else None,
+            "baseline": {"verdict": self.verdict, "runs": baseline, "notes": self.notes}
+            if baseline
+            else None,
             "trends": list(self._trends()),
             "skipped": [{"log": run.path, "error": reason} for run, reason in self.skipped],
             "false_alarm_rate": FALSE_ALARMS,
             "notes": self.notes,
             "arm": self.arm.name,
+        }
+
+    def beside_baseline(self) -> dict[str, Any]:
+        """What a baseline adds to the JSON of one run."""
+        return {
+            key: value
+            for key, value in self.as_json().items()
+            if key not in ("verdict", "runs", "notes", "arm")
         }
 
     def _trends(self) -> Iterator[dict[str, Any]]:
@@ -202,7 +274,11 @@ class History:
 
 
 def _events(run: Run) -> list[str]:
-    found = [x.cause.replace("_", " ") + (f" at {x.joint}" if x.joint else "") for x in run.fields.findings if x.cause in _EVENTS]
+    found = [
+        x.cause.replace("_", " ") + (f" at {x.joint}" if x.joint else "")
+        for x in run.fields.findings
+        if x.cause in _EVENTS
+    ]
     return [*dict.fromkeys(found), *["fault"] * bool(run.fields.loop and run.fields.loop.faults)]
 
 

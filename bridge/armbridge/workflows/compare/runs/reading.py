@@ -14,8 +14,10 @@ from armbridge.logs.log import Log
 from armbridge.workflows.compare.compare import PIECE_ROWS, compare
 from armbridge.workflows.compare.result import Comparison
 from armbridge.workflows.compare.runs.history import SCORES, History
+from armbridge.workflows.compare.runs.report import Overlay
 from armbridge.workflows.compare.runs.run import Run, by_date
 from armbridge.workflows.compare.tolerance import Tolerance
+from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.results import jsonable
 from armbridge.workflows.sources import Reading
 from armbridge_controllers.estimation.changes.detection import find_changes
@@ -46,6 +48,22 @@ class Comparer:
         pieces = run.noting(self.reading.pieces(run.source, arm or self.arm, PIECE_ROWS, progress))
         start = self.reading.start or 0.0
         return compare(pieces, horizon=self.horizon, start=start, traces=charts, fingerprint=fingerprint)
+
+    def overlay(self, history: History, run: Run, earlier: Run, traces: Traces | None = None) -> Overlay:
+        """Reads the two again for their curves, against one model. `traces` are those of `run`."""
+        traces, under = (
+            traces or self(run, history.arm, charts=True).traces,
+            self(earlier, history.arm, charts=True).traces,
+        )
+        assert traces and under
+        return Overlay(run, traces, earlier, under)
+
+    def over_baseline(self, history: History, comparison: Comparison) -> Overlay | None:
+        """For one run, if its comparison has curves."""
+        if comparison.traces is None:
+            return None
+        traces = comparison.traces if _modelled(comparison.arm) == _modelled(history.arm) else None
+        return self.overlay(history, history.runs[0], history.baseline[-1], traces)
 
 
 @dataclass
@@ -110,8 +128,8 @@ class Logbook:
         kept, series = ([x for x in each if x in robot.runs] for each in (baseline, [*baseline, *runs]))
         if len(kept) == len(series):
             raise InputError(
-                f"--baseline {baseline[0].name}: is of another arm than {runs[0].name}: {robot.arm.source.name}, "
-                f"with {listed(robot.arm.joint_names)}. Give a run of the same arm"
+                f"--baseline {baseline[0].name}: is of another arm than {runs[0].name}: "
+                f"{robot.arm.source.name}, with {listed(robot.arm.joint_names)}. Give a run of the same arm"
             )
         places = {run: k for k, run in enumerate(robot.runs)}
         robot.series.reorder([places[run] for run in series])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armbridge.workflows.compare.report import at_fault_first
-from armbridge.workflows.compare.runs.history import SCORES, History
+from armbridge.workflows.compare.runs.history import FRICTION, SCORES, History
 from armbridge.workflows.compare.runs.run import Run
 from armbridge.workflows.compare.runs.wording import joint_of, named, unit_of
 from armbridge.workflows.compare.traces import Traces
@@ -18,10 +18,9 @@ from armbridge_controllers.estimation.changes.detection import FALSE_ALARMS, Tre
 from armbridge_controllers.words import counted
 from armbridge_urdf.description import Joint
 
-FRICTION = "Each joint's column is its friction, in N m or N, at its usual speed and load."
 _METHOD = (
-    f"A healthy series shows a change with a chance of about {FALSE_ALARMS:.0%}. The residual and the errors are "
-    "RMS. They follow the motion, so they are shown and not judged."
+    f"A healthy series shows a change with a chance of about {FALSE_ALARMS:.0%}. The residual and the errors "
+    "are RMS. They follow the motion, so they are shown and not judged."
 )
 
 
@@ -42,12 +41,10 @@ class Overlay:
 
 
 def history_page(history: History, overlay: Overlay | None) -> str:
-    blocks = [*what_changed(history), section("Runs", _table(history.run_table()), paragraph(FRICTION))]
-    blocks.append(figures(history))
-    if charts := list(_trend_charts(history, None)):
-        charts_of_arm = [section("The whole arm", columns(*charts))]
-    else:
-        charts_of_arm = []
+    blocks = [*_what_changed(history), section("Runs", _table(history.run_table()), paragraph(FRICTION))]
+    blocks.append(_figures(history))
+    charts = list(_trend_charts(history, None))
+    charts_of_arm = [section("The whole arm", columns(*charts))] if charts else []
     of_joints = [
         section(joint.name, columns(*charts))
         for j, joint in _joints(history)
@@ -55,15 +52,21 @@ def history_page(history: History, overlay: Overlay | None) -> str:
     ]
     is_whole_arm = history.changes and history.changes[0].joint is None
     blocks += [*charts_of_arm, *of_joints] if is_whole_arm else [*of_joints, *charts_of_arm]
-    blocks += overlaid(history, overlay) if overlay else ()
-    rows = [[history.numbers[run], run.name, run.fields.verdict] for run in history.runs]
-    verdicts = bullets(f"{number}. {name}: {verdict}" for number, name, verdict in rows)
+    blocks += _overlaid(history, overlay) if overlay else ()
+    verdicts = bullets(f"Run {history.numbers[x]}, {x.name}: {x.fields.verdict}" for x in history.runs)
     days = f", {history.runs[0].day} to {history.runs[-1].day}" if all(x.date for x in history.runs) else ""
     subtitle = counted(len(history.runs), "run") + days
-    return page(f"{history.arm.name}: run by run", subtitle, *blocks, section("Each against the model", verdicts))
+    return page(
+        f"{history.arm.name}: run by run", subtitle, *blocks, section("Each against the model", verdicts)
+    )
 
 
-def what_changed(history: History) -> Iterator[Html]:
+def beside_baseline(history: History, overlay: Overlay | None) -> list[Html]:
+    """The blocks that a baseline adds to one run's report."""
+    return [*_what_changed(history), _figures(history), *(_overlaid(history, overlay) if overlay else ())]
+
+
+def _what_changed(history: History) -> Iterator[Html]:
     """In the arm, and in the settings."""
     messages = [paragraph(each.message) for each in history.changes]
     yield card(history.verdict, *messages, tone="bad" if messages else "good" if history.trends else "warn")
@@ -73,12 +76,12 @@ def what_changed(history: History) -> Iterator[Html]:
         yield section("Settings that differ", _table(history.settings_table()))
 
 
-def figures(history: History) -> Html:
+def _figures(history: History) -> Html:
     title = "Beside the baseline" if history.baseline else "Each joint's trend"
     return section(title, _table(history.trend_table()), paragraph(_METHOD))
 
 
-def overlaid(history: History, overlay: Overlay) -> Iterator[Html]:
+def _overlaid(history: History, overlay: Overlay) -> Iterator[Html]:
     """A section for each joint that was logged."""
     is_baseline = overlay.earlier in history.baseline
     earlier = "baseline" if is_baseline else f"run {history.numbers[overlay.earlier]}"
@@ -118,8 +121,13 @@ def _trend_chart(history: History, trend: Trend) -> Html:
     origin = 0.0 if is_absolute else trend.fitted[0]
     title = named(history.arm, trend.quantity).removeprefix("the ")
     title = title[0].upper() + title[1:] + ("" if is_absolute else ", from the start")
-    series = [_line(history, "fitted", trend.fitted - origin), _line(history, "each run", trend.values - origin)]
-    return _by_run(title, [replace(series[0], colour="yellow"), series[1]], unit_of(history.arm, trend.quantity))
+    series = [
+        _line(history, "fitted", trend.fitted - origin),
+        _line(history, "each run", trend.values - origin),
+    ]
+    return _by_run(
+        title, [replace(series[0], colour="yellow"), series[1]], unit_of(history.arm, trend.quantity)
+    )
 
 
 def _score_charts(history: History, j: int) -> Iterator[Html]:
@@ -130,13 +138,15 @@ def _score_charts(history: History, j: int) -> Iterator[Html]:
 
 def _line(history: History, label: str, values: Array) -> Series:
     """Through the runs that show it. The last run of a baseline is number 0."""
-    numbers = [history.numbers.get(run, k + 1 - len(history.baseline)) for k, run in enumerate(history.series)]
+    numbers = [
+        history.numbers.get(run, k + 1 - len(history.baseline)) for k, run in enumerate(history.series)
+    ]
     known = np.isfinite(values)
     return Series(label, np.array(numbers, dtype=float)[known], values[known])
 
 
 def _by_run(title: str, series: list[Series], unit: str) -> Html:
-    return time_chart(title, series, unit, axis="runs", x_label="run")
+    return time_chart(title, series, unit, axis="runs", x_label="run", x_unit="")
 
 
 def _table(made: Table) -> Html:

@@ -13,8 +13,10 @@ from armbridge.workflows.compare.runs.settings import Settings
 from armbridge.workflows.results import Fields
 from armbridge_controllers.arrays import Array
 
-# As ROS and WPILib name their logs: 2026-03-01-12-30-00, 2026_03_01-12_30_00, 20260301_123000, or a day alone.
-_DATE = re.compile(r"(?<!\d)(20\d\d)[-_]?(\d\d)[-_]?(\d\d)(?:[-_T ]?(\d\d)[-_.:]?(\d\d)(?:[-_.:]?(\d\d))?)?(?!\d)")
+# As ROS and WPILib name their logs: 2026-03-01-12-30-00, 2026_03_01-12_30_00, 20260301_123000, or a day.
+_DATE = re.compile(
+    r"(?<!\d)(20\d\d)[-_]?(\d\d)[-_]?(\d\d)(?:[-_T ]?(\d\d)[-_.:]?(\d\d)(?:[-_.:]?(\d\d))?)?(?!\d)"
+)
 
 
 @dataclass(eq=False)

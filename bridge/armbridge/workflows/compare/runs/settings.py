@@ -27,11 +27,13 @@ class Settings:
     def __init__(self) -> None:
         self._of_arm: Mapping[str, Any] = {}
         self._defaults: Mapping[str, Any] = {}
+        self._joints: tuple[str, ...] = ()
         self._seen: dict[str, list[Any]] = {}
 
     def add(self, log: Log) -> None:
         """Takes in the next piece of a log."""
         if not self._seen and len(log.t) > 1:
+            self._joints = (log.recorded or log.arm).joint_names
             signals = ("qd", "effort", "target", "command")
             self._note("signals", ", ".join(["q", *(x for x in signals if getattr(log, x) is not None)]))
             if log.recorded:
@@ -44,23 +46,30 @@ class Settings:
             elif event.kind == "run":
                 self._note("controller", controller := event.details.get("controller"))
                 for key, value in (event.details.get("settings") or {}).items():
-                    names = (log.recorded or log.arm).joint_names
-                    if isinstance(value, list) and len(value) == len(names):
-                        value = dict(zip(names, value, strict=True))
-                    for path, each in _flattened({f"{controller}.{key}": value}):
-                        self._note(path, each)
+                    self._note(f"{controller}.{key}", value)
 
     def differences(self, before: "Settings") -> Iterator[tuple[str, Any, Any]]:
         """Each key with its value `before` and here. None stands for one that was left out."""
-        # The settings of a controller that only one of them ran are no news.
-        for key in (key for key in before._seen if key in self._seen):
-            old, new = (x[0] if len(x) == 1 else x for x in (before._seen[key], self._seen[key]))
-            if abs(new / old - 1) > _OTHER_RATE if key == _RATE else old != new:
-                yield key, old, new
+        ran = [f"{x}." for x in self._seen.get("controller", ()) if x in before._seen.get("controller", ())]
+        for key in {**before._seen, **self._seen}:
+            if (key in before._seen and key in self._seen) or key.startswith(tuple(ran)):
+                old, new = (_single(each._seen.get(key, [None])) for each in (before, self))
+                if abs(new / old - 1) > _OTHER_RATE if key == _RATE else old != new:
+                    yield from self._by_joint(key, old, new) if "." in key else [(key, old, new)]
         for key in {**before._of_arm, **self._of_arm} if before._of_arm and self._of_arm else ():
             old, new = (x._of_arm.get(key, x._defaults.get(key)) for x in (before, self))
             if old != new:
                 yield key, old, new
+
+    def _by_joint(self, key: str, old: Any, new: Any) -> list[tuple[str, Any, Any]]:
+        """A controller's setting is one value for all joints, or a list with one for each."""
+        lengths = {len(each) for each in (old, new) if isinstance(each, list)}
+        if lengths != {len(self._joints)}:
+            return [(key, old, new)]
+        olds, news = (each if isinstance(each, list) else [each] * len(self._joints) for each in (old, new))
+        return [
+            (f"{key}.{name}", a, b) for name, a, b in zip(self._joints, olds, news, strict=True) if a != b
+        ]
 
     def _note(self, key: str, value: Any) -> None:
         if value not in (values := self._seen.setdefault(key, [])) and len(values) < _MOST_VALUES:
@@ -74,13 +83,20 @@ def shown(value: Any) -> str:
     return "not set" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
+def _single(values: list[Any]) -> Any:
+    """Several values, of runs one after another, are a tuple."""
+    return values[0] if len(values) == 1 else tuple(values)
+
+
 @lru_cache(maxsize=16)  # so that runs with one arm file share one copy of it
 def _of_snapshot(urdf: str, file: str) -> Mapping[str, Any]:
     return dict(_flattened(tomllib.loads(file))) | {"urdf": sha256(urdf.encode()).hexdigest()[:_DIGEST]}
 
 
 def _defaults(arm: Arm) -> Mapping[str, Any]:
-    tables = {"joints": dict(zip(arm.joint_names, (x.model_dump(mode="json") for x in arm.joints), strict=True))}
+    tables = {
+        "joints": dict(zip(arm.joint_names, (x.model_dump(mode="json") for x in arm.joints), strict=True))
+    }
     return _of_json(json.dumps(arm.file.model_dump(mode="json", by_alias=True) | tables))
 
 

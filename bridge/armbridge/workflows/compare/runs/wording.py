@@ -46,7 +46,9 @@ def change_fields(arm: Arm, change: Change) -> dict[str, Any]:
     elif quantity.cause in _FACTORS:
         value, deviation = exp(value), exp(value) * deviation
         verb = "is" if quantity.cause == "stiffness" else "has"
-        message = f"{joint or 'each drive'} {verb} {figure(value)} times {_FACTORS[quantity.cause]} as before."
+        message = (
+            f"{joint or 'each drive'} {verb} {figure(value)} times {_FACTORS[quantity.cause]} as before."
+        )
     elif quantity.cause == "sign":
         message = f"{joint} is {'reversed' if value > 0 else 'no longer reversed'}."
         value = -1.0
@@ -55,7 +57,8 @@ def change_fields(arm: Arm, change: Change) -> dict[str, Any]:
         message = f"the base is tilted by {figure(value)} {unit} from how it stood."
     elif quantity.cause in ("zero", "shift"):
         against = " against its target" if quantity.cause == "shift" else ""
-        message = f"{what} has moved: it reads {figure(abs(value))} {unit} {'more' if value > 0 else 'less'}{against}."
+        side = "more" if value > 0 else "less"
+        message = f"{what} has moved: it reads {figure(abs(value))} {unit} {side}{against}."
     elif quantity.cause == "delay":
         message = f"the motion{f' of {joint}' if joint else ''} comes {figure(1e3 * abs(value))} ms "
         message += f"{'later' if value > 0 else 'sooner'} against the torque or the target."
