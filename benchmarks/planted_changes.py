@@ -55,7 +55,9 @@ class Bench:
         for body, factor in enumerate(self._masses, start=1):
             inertia = real.model.inertias[body]
             real.add_mass(body - 1, (factor - 1) * inertia.mass, inertia.lever)
-        friction = (self._friction + [real.coulomb, real.viscous]) * rng.normal(1, SCATTER, self._count)
+        friction = (self._friction + np.array([real.coulomb, real.viscous])) * rng.normal(
+            1, SCATTER, self._count
+        )
         real.coulomb, real.viscous = friction * (1 + own * (cause == "friction"))
         if cause == "payload":
             real.add_mass(self._count - 1, 0.05 * real.mass, np.array([0.01, 0.0, 0.03]))

@@ -146,7 +146,7 @@ def _line(history: History, label: str, values: Array) -> Series:
 
 
 def _by_run(title: str, series: list[Series], unit: str) -> Html:
-    return time_chart(title, series, unit, axis="runs", x_label="run", x_unit="")
+    return time_chart(title, series, unit, axis="runs", x_label="run")
 
 
 def _table(made: Table) -> Html:
