@@ -8,20 +8,15 @@ from tests.commands import cli
 from tests.shared_files import shared
 
 
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    made = Bench(shared("urdf/dfki_double_pendulum/double_pendulum.urdf"), 2, seed=4)
-    return made, made.record(tmp_path_factory.mktemp("good") / "good.csv", seconds=5)
-
-
 @pytest.mark.parametrize(
     ("cause", "joint", "value"),
     [(None, None, 0), ("zero", 1, 0.15), ("torque_scale", 0, 0.75), ("delay", None, -0.03)],
 )
 def test_a_change_since_a_run_with_another_motion_is_found_though_the_model_is_rough(
-    bench, tmp_path, cause, joint, value
+    tmp_path, cause, joint, value
 ):
-    made, good = bench
+    made = Bench(shared("urdf/dfki_double_pendulum/double_pendulum.urdf"), 2, seed=4)
+    good = made.record(tmp_path / "good.csv", seconds=5)
     result = compare(
         made.record(tmp_path / "run.csv", cause, joint, 5), made.arm, baseline=good, charts=False
     )
