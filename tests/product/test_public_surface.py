@@ -20,14 +20,19 @@ FLAGS = {
     "calibrate": "port pose lerobot view no-view out force json",
     "emulate": "start hand map fault seed every json",
     "mirror": "backend port log seconds view no-view web web-port clock force json",
+<<<<<<< Updated upstream
     "run": "backend controller set motion to to-point rpy straight "
     "start seconds test rate port clock log view video "
     "web web-port web-steer no-trips force json",
+=======
+    "run": "backend controller set motion to start seconds test rate port clock log view video "
+    "web web-port web-steer baseline report junit no-trips force json",
+>>>>>>> Stashed changes
     "measure": "joint test backend port start amplitude set clock log report force json",
     "release": "port now json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "
     "json force",
-    "compare": "arm report out tolerance horizon from to map episode json force",
+    "compare": "arm baseline report out tolerance horizon from to map episode json force",
     "identify": "out arm validate only loaded mass from to map episode json force",
     "replay": "arm map from to speed view no-view video verify controller set tolerance backend port start "
     "web web-port episode log clock force json",
@@ -40,7 +45,8 @@ PARAMETERS = {
     "hold_test": "bridge pose gravity_torques",
     "kick_test": "bridge forward_dynamics report overwrite",
     "read_log": "path arm mapping episode start end progress",
-    "compare": "log arm report out tolerance horizon start end mapping episode overwrite charts progress",
+    "compare": "log arm baseline report out tolerance horizon start end mapping episode overwrite charts "
+    "progress",
     "identify": "logs arm out validate only loaded mass start end mapping episode overwrite progress",
     "predict": "arm t target start",
     "Bridge": "arm backend log port rate start clock view overwrite trips",

@@ -37,7 +37,7 @@ COMMANDS = {
     ),
     "With logs": ("compare", "identify", "replay", "export"),
 }
-_OUTPUTS = ("--log", "--report", "--video")  # and any `out`
+_OUTPUTS = ("--log", "--report", "--junit", "--video")  # and any `out`
 _EDITED_IN_PLACE = ("calibrate", "arm")
 _SIGNALLED = 128  # plus the signal's number
 _INTERRUPTED = _SIGNALLED + 2

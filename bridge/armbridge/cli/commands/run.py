@@ -8,7 +8,7 @@ import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
-from armbridge.cli.output import progress, say
+from armbridge.cli.output import progress, say, show
 from armbridge.cli.web import WebOption, WebPortOption, WebSteerOption, web_options
 from armbridge_urdf.errors import InputError
 
@@ -51,6 +51,12 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Run a file of moves; exit with 1 if a tolerance is missed."),
     ] = None,
+    baseline: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="LOG", help="Take the test's tolerances from this good run, or folder of them."),
+    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the test's HTML page.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the test as JUnit XML.")] = None,
     rate: Annotated[float | None, typer.Option(metavar="HZ", help="Default: the arm file's.")] = None,
     port: PortOption = None,
     clock: ClockOption = None,
@@ -104,22 +110,29 @@ def command(
         force=force,
         trips=not no_trips,
     )
-    result = run_arm(
-        options, partial(live_view, port=port) if is_interactive() and not as_json else None, progress
-    )
+    operator = partial(live_view, port=port) if is_interactive() and not as_json else None
+    run, history = partial(run_arm, operator=operator, progress=progress), None
+    if baseline or report or junit:
+        from armbridge.workflows.bench.nightly import run_test
+
+        result, history = run_test(options, run, baseline or (), report, junit, progress)
+    else:
+        result = run(options)
     monitor, ended_by = result.monitor, result.ended_by
     fault = ended_by if isinstance(ended_by, Fault) else None
     summary = summarise(result.arm, monitor, kicked=motion == "kick" and ended_by is None)
     if as_json:
         trouble = fault and {"cause": fault.cause, "joint": fault.joint, "message": str(fault)}
+        summary |= history.beside_baseline() if history else {}
         emit_json({"ok": result.passed, **summary, "fault": trouble, "checks": result.checks, "log": log})
     else:
         show_checks(result.checks) if test else show_summary(summary)
+        show(["", *history.changes_text()] if history else ())
         for where, outcome in monitor.outcomes.items():
             is_told = where == monitor.backend and (ended_by is not fault or hasattr(fault, "__notes__"))
             if where != "sim" and not is_told:
                 say(f"The {'arm' if where == monitor.backend else f'arm on {where}'} was {outcome}.")
-        for path in filter(None, (log, video) if monitor.ticks else ()):
+        for path in filter(None, (log, video, report, junit) if monitor.ticks else ()):
             say(f"Wrote {path}")
     if ended_by:
         raise ended_by

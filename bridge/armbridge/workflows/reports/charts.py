@@ -59,7 +59,9 @@ def time_chart(
     x_range = _range([each.x for each in series], margin=0.0)
     y_range = _range([y for _, _, y in lines], margin=0.06)
     content = _chart(title, lines, _Axes(x_range, y_range, 170), x_label, unit, shaded)
-    return element("figure", *content, class_="chart", data_axis=axis)
+    return element(
+        "figure", *content, class_="chart", data_axis=axis, data_unit=x_label.partition("(")[2][:-1]
+    )
 
 
 def path_chart(title: str, series: Sequence[Series], x_label: str, y_label: str) -> Html:

@@ -67,6 +67,7 @@ class Chart {
     const { x, y, box, steps } = this.svg.dataset;
     [this.left, this.top, this.width, this.height] = numbers(box);
     this.steps = numbers(steps);
+    this.unit = figure.dataset.unit ?? "";
     this.whole = { x: numbers(x), y: numbers(y) };
     this.view = { ...this.whole };
     this.readouts = [...figure.querySelectorAll("figcaption span")].map((span) => add(span, "output"));
@@ -207,7 +208,7 @@ class TimeChart extends Chart {
     for (const readout of [this.place, ...this.readouts]) readout.textContent = "";
     if (time === null) return;
     const x = this.across(time);
-    this.place.textContent = `${fixed(time, Math.max(width(this.view.x) / 1000, width(this.whole.x) / this.steps[0]))} s`;
+    this.place.textContent = `${fixed(time, Math.max(width(this.view.x) / 1000, width(this.whole.x) / this.steps[0]))} ${this.unit}`;
     add(this.marks, "path", { d: `M${x} 0v${this.height}` });
     for (const line of this.lines) {
       const y = line.at(time);
