@@ -104,15 +104,18 @@ class Steering:
 class Timeline:
     """Play, pause, step, a slider from `start` to `end`, and a button for each fault and finding."""
 
-    def __init__(self, controls: Controls, feed: Feed, send: Send, start: float, end: float) -> None:
+    def __init__(
+        self, controls: Controls, feed: Feed, send: Send, start: float, end: float, speed: float
+    ) -> None:
         self._controls, self._feed, self._send = controls, feed, send
         self._start, self._end, self._moved_at = start, max(end, start + 0.01), 0.0
         gui = controls.gui
         self._play = controls.button("Play", lambda: self._order("play", float(not feed.playing)))
         controls.on(gui.add_button_group("Step", ("Back", "Forward")), self._step)
         self._slider = self._new_slider((), None)
-        speeds = [f"{speed:g} times" if speed != 1 else "as asked" for speed in _SPEEDS]
-        controls.choice("Speed", speeds, _SPEEDS.index(1), lambda k: self._order("speed", _SPEEDS[k]))
+        speeds = sorted({*_SPEEDS, speed})
+        labels = [f"{each}x" for each in speeds]
+        controls.choice("Speed", labels, speeds.index(speed), lambda k: self._order("speed", speeds[k]))
         self._marks = gui.add_folder("Faults and findings", order=1e9)
         with self._marks:
             self._verdict = gui.add_html(note("Looking for them."))
@@ -124,7 +127,7 @@ class Timeline:
 
     def mark(self, marks: Sequence[Mark]) -> None:
         more = f"The first {_MOST_MARKS} of {len(marks)}." if len(marks) > _MOST_MARKS else ""
-        self._verdict.content, marks = note(more if marks else "There are none."), marks[:_MOST_MARKS]
+        self._verdict.content, marks = note(more), marks[:_MOST_MARKS]
         with self._marks:
             for mark in marks:
                 if mark.t is not None:

@@ -48,13 +48,14 @@ class Mark:
 
 @dataclass(frozen=True, eq=False)
 class Opening:
-    """`poses` and `skipped` are as a `Feed` takes them. A replay has the `end` of its clock."""
+    """`poses` and `skipped` are as a `Feed` takes them. A replay has the `end` of its clock, and a `speed`."""
 
     arm: Arm
     options: WebOptions
     poses: Array | None = None
     skipped: float = 0.0
     end: float | None = None
+    speed: float = 1.0
 
 
 class Page(RemoteView):

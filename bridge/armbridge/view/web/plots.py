@@ -8,7 +8,7 @@ import numpy as np
 import viser
 
 from armbridge.view import appearance
-from armbridge.view.feed import Feed
+from armbridge.view.feed import KEPT_SECONDS, Feed
 from armbridge.view.track import HORIZON
 from armbridge.view.web.scene import rgb
 from armbridge_controllers.arrays import Array
@@ -41,7 +41,8 @@ class Plots:
             plot = server.gui.add_uplot(
                 (np.zeros(1), np.zeros(1)),
                 ({}, {}),
-                scales={"x": {"time": False}},
+                # Time counts back from now: viser loses its place on an axis that moves as the lines change.
+                scales={"x": {"time": False, "range": (-KEPT_SECONDS, 0.0)}},
                 axes=({"size": 40}, {"size": 58}),
                 cursor={"sync": {"key": "time"}},
                 height=_HEIGHT,
@@ -69,9 +70,9 @@ class Plots:
             if self._layouts[number] != (title, series):
                 self._layouts[number] = title, series
                 style = {"width": 1.5, "points": {"show": False}}
-                plot.title, plot.series = title, ({"label": "s"}, *(each | style for each in series))
+                plot.title, plot.series = title, ({"label": "s from now"}, *(each | style for each in series))
             # Assigning to `plot.data` would turn each None back into NaN.
-            plot._queue_update("data", (t[rows], *(_with_gaps(line.values[rows]) for line in lines)))
+            plot._queue_update("data", (t[rows] - t[-1], *(_with_gaps(line.values[rows]) for line in lines)))
 
     def _contents(self) -> Iterator[tuple[str, list[_Line]]]:
         track, joints, j = self._feed.track, self._feed.stage.arm.description.independent, self.joint

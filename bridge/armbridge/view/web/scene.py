@@ -30,7 +30,7 @@ def rgb(colour: tuple[float, ...]) -> tuple[int, int, int]:
 class Scene:
     def __init__(self, server: viser.ViserServer, stage: Stage) -> None:
         self._scene, self._stage = server.scene, stage
-        camera = stage.camera(fov=_FOV, aspect=0.8, fill=0.85)
+        camera = stage.camera(fov=_FOV, aspect=0.65, fill=0.9)
         server.initial_camera.position, server.initial_camera.look_at = camera.eye, camera.target
         server.initial_camera.fov = float(np.radians(_FOV))
         self._towards_eye = camera.axes[2]

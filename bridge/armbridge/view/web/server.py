@@ -35,7 +35,7 @@ class Site:
         if opening.end is None:
             controls.button("Stop", self._stop, color="red", icon=viser.Icon.HAND_STOP)
         else:
-            self._timeline = Timeline(controls, feed, send, opening.skipped, opening.end)
+            self._timeline = Timeline(controls, feed, send, opening.skipped, opening.end, opening.speed)
         self._trouble, self._notice = gui.add_html(""), gui.add_html("")
         self._figures = gui.add_html(status.note("Starting."))
         gui.add_html(status.legend())

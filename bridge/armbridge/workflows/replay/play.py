@@ -79,9 +79,9 @@ def play_back(
         if web:
             track = reduce(add, tracks)
             end = start + float(track.t[-1] - track.t[0])
-            page = stack.enter_context(closing(Page(Opening(first.arm, web, poses, start, end))))
-            _log.info("It plays once it is opened. Press Ctrl-C to end.")
+            page = stack.enter_context(closing(Page(Opening(first.arm, web, poses, start, end, speed))))
             with suppress(KeyboardInterrupt):
+                _log.info("It plays once it is opened. Press Ctrl-C to end.")
                 page.mark(_marks(summary, read()))
                 player = Player(track, speed, start, playing=window is not None)
                 _play(player, [page, *filter(None, [window])], lambda: not page.is_open)
@@ -146,10 +146,13 @@ def _marks(summary: Summary, pieces: Iterator[Log]) -> list[Mark]:
         if event.kind == "fault"
     ]
     try:
-        findings = compare(pieces, start=summary.skipped).findings
+        comparison = compare(pieces, start=summary.skipped)
     except InputError as error:
         return [*marks, Mark(None, "", f"The log could not be compared with the model: {error}")]
     marks += [
-        Mark(each.details.get("start"), each.cause.replace("_", " "), each.message) for each in findings
+        Mark(each.details.get("start"), each.cause.replace("_", " "), each.message)
+        for each in comparison.findings
     ]
+    if not comparison.findings:  # which may be because the log cannot show any
+        marks.append(Mark(None, "", comparison.verdict))
     return sorted(marks, key=lambda mark: (mark.t is None, mark.t or 0.0))

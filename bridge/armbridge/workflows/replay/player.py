@@ -11,7 +11,7 @@ class Player:
     """Plays `track` at `speed` times its pace. The clock that a seek goes by starts at `skipped`."""
 
     def __init__(self, track: Track, speed: float, skipped: float, *, playing: bool) -> None:
-        self._track, self._speed, self._factor, self._playing = track, speed, 1.0, playing
+        self._track, self._speed, self._playing = track, speed, playing
         self._origin, self._t = track.t[0] - skipped, track.t[0]
         self._shown: tuple[int, bool] | None = None
         self.has_finished = False
@@ -26,13 +26,13 @@ class Player:
         elif kind == "seek":
             self._t = np.clip(self._origin + value, t[0], t[-1])
         else:
-            self._factor = value
+            self._speed = value
 
     def advance(self, seconds: float) -> Playhead | None:
         """What there is to show once so much more time has passed, if anything has changed."""
         track = self._track
         if self._playing:
-            self._t = min(self._t + self._factor * self._speed * seconds, track.t[-1])
+            self._t = min(self._t + self._speed * seconds, track.t[-1])
             self.has_finished = bool(self._t >= track.t[-1])
             self._playing = not self.has_finished
         row, before = self._row(), self._shown

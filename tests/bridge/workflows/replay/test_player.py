@@ -40,7 +40,7 @@ def test_it_plays_pauses_steps_and_seeks_on_the_clock_that_is_shown(feed):
     assert after(player, feed, 9.0, ("step", 1.0)) == 7.01
     assert after(player, feed, 9.0, ("step", -1.0), ("step", -1.0)) == 6.99
     assert after(player, feed, 9.0, ("seek", 30.0)) == 30.0
-    assert after(player, feed, 1.0, ("play", 1.0), ("speed", 0.25)) == 30.5 and not player.has_finished
+    assert after(player, feed, 1.0, ("play", 1.0), ("speed", 0.5)) == 30.5 and not player.has_finished
     assert after(player, feed, 99.0) == 35.0 and player.has_finished and not feed.playing
     assert after(player, feed, 2.0, ("play", 1.0)) == 6.0
 
