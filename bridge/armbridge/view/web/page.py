@@ -48,7 +48,7 @@ class Mark:
 
 @dataclass(frozen=True, eq=False)
 class Opening:
-    """`poses` and `skipped` are as a `Feed` takes them. A replay has the `end` of its clock, and a `speed`."""
+    """`poses` and `skipped` are as a `Feed` takes them. A replay has an `end` time and a `speed`."""
 
     arm: Arm
     options: WebOptions
