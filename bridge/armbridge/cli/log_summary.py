@@ -21,14 +21,11 @@ _MOST_EVENTS = 20
 
 def describe(summary: "Summary") -> dict[str, Any]:
     """For JSON. Times count from the log's first sample, as `--from` does."""
-    origin = (summary.first or 0.0) - summary.skipped
     joints = {
         name: {key: getattr(summary, key)[index] for key in _FIGURES}
         for index, name in enumerate(summary.arm.joint_names)
     }
-    events = [
-        {**event.details, "t": max(event.t - origin, 0.0), "kind": event.kind} for event in summary.events
-    ]
+    events = [{**event.details, "t": summary.time_of(event), "kind": event.kind} for event in summary.events]
     facts = {"arm": summary.arm.name, "seconds": summary.seconds, "samples": summary.samples}
     return facts | {"joints": joints, "events": events, "notes": summary.notes}
 
