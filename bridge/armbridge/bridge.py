@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armbridge.clock import Clock
 from armbridge.config.arm import Arm
@@ -21,6 +22,9 @@ from armbridge.config.poses import PoseLike
 from armbridge.config.runnable import repairs, runnable, unused_in_sim
 from armbridge.errors import told
 from armbridge.hardware.backend import Backend
+from armbridge.logs.history import History
+from armbridge.logs.log import Log
+from armbridge.logs.signals import Shapes
 from armbridge.logs.ticks import Sink
 from armbridge.outputs import refuse_same
 from armbridge.runtime.backends import choose_clock
@@ -103,6 +107,8 @@ class Bridge:
             self._arm = runnable(loaded)
             self._start = None if start is None else self._arm.pose(start)
             self._planner, self._targets = MotionPlanner(self._arm), LiveTargets(self._arm)
+            self._history, self._shapes = History(self._arm), Shapes()
+            self._sinks.attach(self._history)
             self._usual = Impedance(self._arm.model)
             for note in repairs(loaded, self._arm):
                 _log.warning(note)
@@ -121,6 +127,13 @@ class Bridge:
     def state(self) -> State:
         """The arm as last measured."""
         return self._opened().state()
+
+    @property
+    def history(self) -> Log:
+        """What has happened so far, as `read_log` gives it: the last 64 MB, and after closing too."""
+        if self._supervisor is not None:
+            self._supervisor.catch_up(self._history)
+        return self._history.log()
 
     @property
     def world(self) -> "World":
@@ -236,6 +249,10 @@ class Bridge:
         check_run(self._arm, seconds, None, None)
         return supervisor.watch(Run(seconds, self._end_condition(until)))
 
+    def record(self, name: str, value: ArrayLike) -> None:
+        """Adds a number, or a row of them, to the signal `name` in the log and the history."""
+        self._opened().record(name, self._shapes.checked(name, value))
+
     def switch(self, backend: str, *, port: str | None = None, start: PoseLike | None = None) -> None:
         """Runs the old backend's stop policy, then opens the new one, which also clears a fault.
 
@@ -338,8 +355,6 @@ class Bridge:
             _log.warning(note)
         if clock.real:
             self._supervisor = SupervisorProcess(opening, self._sinks)
-            if len(self._sinks):
-                self._supervisor.send_ticks()
         else:
             from armbridge.runtime.supervisor import Supervisor
 
@@ -436,8 +451,6 @@ def _raise_first(errors: list[BaseException]) -> None:
 def attach(bridge: Bridge, sink: Sink) -> None:
     """Gives `sink` every tick and event from now on, and closes it with the bridge."""
     bridge._sinks.attach(sink)
-    if isinstance(bridge._supervisor, SupervisorProcess):
-        bridge._supervisor.send_ticks()
 
 
 def attach_window(bridge: Bridge, window: "Window") -> None:

@@ -1,12 +1,14 @@
 """A log that has been read, whatever its format."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from armbridge.config.arm import Arm
+from armbridge.logs.signals import Samples
 from armbridge.logs.ticks import Event
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.recording import Recording
@@ -29,7 +31,8 @@ class Log:
     Only our own logs have `timing`; they and the tables exported from them have `phase` (N,). Ours also
     have the arm that was `recorded`, whose signs and zeros the positions keep whatever `arm` is. The
     frames of a simulated `world` are kept apart from the other `events`. `recorded_by` names the program
-    that made the log and `started` is when, if the file says.
+    that made the log and `started` is when, if the file says. `samples` are the user's own signals, each at
+    the times when it was recorded.
     """
 
     arm: Arm
@@ -43,6 +46,7 @@ class Log:
     recorded_by: str = ""
     started: datetime | None = None
     world: tuple[Event, ...] = ()
+    samples: dict[str, Samples] = field(default_factory=dict)
 
     @property
     def joint_names(self) -> tuple[str, ...]:
@@ -74,6 +78,13 @@ class Log:
     def command(self) -> Array | None:
         return self.recording.command
 
+    @cached_property
+    def signals(self) -> dict[str, Array]:
+        """The user's own, by name, (N,) or (N, k): the last value by each row, and NaN before the first."""
+        return {
+            name: each.at(self.timing.t if self.timing else self.t) for name, each in self.samples.items()
+        }
+
     def columns(self) -> dict[str, Array]:
         """Those (N,) that hold anything, named as in an exported table: for `pandas.DataFrame`."""
         signals = {"position": self.q, "velocity": self.qd, "effort": self.effort}
@@ -83,6 +94,11 @@ class Log:
             for signal, values in signals.items():
                 if values is not None and not np.isnan(values[:, j]).all():
                     columns[f"{joint}.{signal}"] = values[:, j]
+        for name, values in self.signals.items():
+            parts = (
+                {name: values} if values.ndim == 1 else {f"{name}[{k}]": x for k, x in enumerate(values.T)}
+            )
+            columns |= {f"signals.{key}" if key in columns else key: part for key, part in parts.items()}
         return columns
 
     def part(self, rows: slice) -> "Log":

@@ -1,6 +1,7 @@
 """Format 1 of our logs: its names, its ROS 2 schemas, and their little-endian CDR encoding.
 
-The tick schema lists the columns, so a reader finds each by name. Adding one needs no new format.
+The tick schema lists the columns, so a reader finds each by name. Adding one needs no new format, and
+nor does a topic, since a reader passes over those that it does not know.
 """
 
 import json
@@ -18,6 +19,8 @@ FORMAT = 1
 METADATA = "armbridge"
 URDF_ATTACHMENT, ARM_ATTACHMENT = "robot.urdf", "arm.toml"
 JOINT_STATES_TOPIC, TICKS_TOPIC, EVENTS_TOPIC = "/joint_states", "/armbridge/ticks", "/armbridge/events"
+# Each signal of the user's has a topic under this, whose channel has its exact name under this key.
+SIGNALS_TOPIC, SIGNAL_NAME = "/armbridge/signals", "signal"
 
 JOINT_STATE_TYPE = "sensor_msgs/msg/JointState"
 JOINT_STATE_SCHEMA = f"""\
@@ -45,6 +48,18 @@ def tick_schema(joints: int) -> str:
     return "\n".join(fields) + "\n"
 
 
+def signal_schema(shape: tuple[int, ...]) -> tuple[str, str]:
+    """Its name and its text."""
+    if not shape:
+        return "armbridge_msgs/msg/Signal", "float64 t\nfloat64 value\n"
+    return f"armbridge_msgs/msg/Signal{shape[0]}", f"float64 t\nfloat64[{shape[0]}] value\n"
+
+
+def signal_shape(schema: str) -> tuple[int, ...]:
+    """Of one value. Raises ValueError or KeyError if this is no signal's schema."""
+    return (len(tick_columns(schema)["value"]),) if "[" in schema else ()
+
+
 def tick_columns(schema: str) -> dict[str, Indices]:
     """Where each field lies in a stored row. Raises ValueError for anything but float64 fields."""
     columns, width = {}, 0
@@ -57,14 +72,14 @@ def tick_columns(schema: str) -> dict[str, Indices]:
     return columns
 
 
-def encode_ticks(ticks: Ticks) -> Bytes:
-    return _side_by_side([_CDR, _octets(ticks.rows, "<f8")])
+def encode_rows(rows: Array) -> Bytes:
+    return _side_by_side([_CDR, _octets(rows, "<f8")])
 
 
-def decode_ticks(payloads: Bytes, width: int) -> Array:
+def decode_rows(payloads: Bytes, width: int) -> Array:
     """Rows (N, width) of their own memory. Raises ValueError if the payloads are of another size."""
     if payloads.shape[1] != len(_CDR) + 8 * width:
-        raise ValueError("ticks of the wrong size")
+        raise ValueError("messages of the wrong size")
     return payloads[:, len(_CDR) :].copy().view("<f8")
 
 

@@ -14,7 +14,7 @@ from mcap import records
 
 from armbridge.config.arm import Arm
 from armbridge.config.load import arm_from_snapshot
-from armbridge.logs import messages
+from armbridge.logs import messages, signals
 from armbridge.logs.mcap.input import Damage, Messages, Pairs, read_mcap
 from armbridge.logs.mcap.output import Bytes
 from armbridge.logs.ticks import SCALARS, VECTORS, Event, Ticks
@@ -130,6 +130,7 @@ class _Decoder:
         self._logged, self._wanted = logged, wanted
         self._schemas: dict[int, bytes] = {}
         self._ticks = self._events = -1
+        self._signals: dict[int, tuple[str, tuple[int, ...]]] = {}
         self._width = 0
         self._sources: Indices | None = None
 
@@ -141,19 +142,31 @@ class _Decoder:
         elif record.topic == messages.TICKS_TOPIC:
             self._ticks = record.id
             self._lay_out(messages.tick_columns(self._schemas[record.schema_id].decode()))
+        elif name := record.metadata.get(messages.SIGNAL_NAME):
+            shape = messages.signal_shape(self._schemas[record.schema_id].decode())
+            if any(name == other and shape != known for other, known in self._signals.values()):
+                raise ValueError(f"the signal {name} has two shapes")
+            self._signals[record.id] = name, shape
 
     def decode(self, batch: Messages) -> list[Ticks | Event]:
-        if isinstance(batch, Pairs) and self._ticks in batch.bodies and self._events not in batch.bodies:
+        known = {self._ticks, self._events, *self._signals}
+        if isinstance(batch, Pairs) and known & batch.bodies.keys() == {self._ticks}:
             return [self._rows(batch.payloads(self._ticks))]
         decoded: list[Ticks | Event] = []
-        ours = (message for message in batch if message[0] in (self._ticks, self._events))
+        ours = (message for message in batch if message[0] in known)
         for channel, group in groupby(ours, itemgetter(0)):
             payloads = [payload for _, _, payload in group]
             if channel == self._events:
                 decoded += map(messages.decode_event, payloads)
-            else:
-                decoded.append(self._rows(np.stack([np.frombuffer(each, np.uint8) for each in payloads])))
+                continue
+            stacked = np.stack([np.frombuffer(each, np.uint8) for each in payloads])
+            decoded.append(self._rows(stacked) if channel == self._ticks else self._signal(channel, stacked))
         return decoded
+
+    def _signal(self, channel: int, payloads: Bytes) -> Event:
+        name, shape = self._signals[channel]
+        rows = messages.decode_rows(payloads, 1 + (shape[0] if shape else 1))
+        return signals.block(name, rows[:, 0], rows[:, 1:].reshape(-1, *shape))
 
     def _lay_out(self, columns: dict[str, Indices]) -> None:
         self._width = sum(map(len, columns.values()))
@@ -166,7 +179,7 @@ class _Decoder:
         self._sources = None if sources == list(range(self._width)) else np.array(sources)
 
     def _rows(self, payloads: Bytes) -> Ticks:
-        rows = messages.decode_ticks(payloads, self._width)
+        rows = messages.decode_rows(payloads, self._width)
         return Ticks(
             rows if self._sources is None else np.where(self._sources < 0, np.nan, rows[:, self._sources])
         )

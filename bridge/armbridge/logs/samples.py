@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from armbridge.config.arm import Arm
+from armbridge.logs import signals
 from armbridge.logs.log import Log, Timing
 from armbridge.logs.sent import SENT
 from armbridge.logs.ticks import SCALARS, Event, Phase, Ticks
@@ -18,6 +19,7 @@ _KEPT = (*SCALARS, "q", "qd", "effort", "target_q", "request", "command", *SENT)
 _BREAKING = ("backend", "gap", "damage")
 # A repeated sample has the same time but for rounding.
 _LEAST_STEP = 1e-6
+_MOST_SKIPPED_BLOCKS = 1000
 _WORLD_LEAD = 1.0  # seconds before a part of a log within which its objects were last seen
 
 
@@ -66,6 +68,7 @@ class Gatherer:
         self._arm, self._path, self._start, self._end = arm, path, start, end
         self._measured = np.isin(arm.joint_names, list(arm.joint_names if logged is None else logged))
         self._kept: deque[dict[str, Array] | Event] = deque()
+        self._blocks: list[Event] = []
         self._first: float | None = None
         self._latest = -np.inf
         self.rows = 0
@@ -93,7 +96,11 @@ class Gatherer:
 
     def add_event(self, event: Event) -> None:
         is_skipped = self.elapsed < self._start - _WORLD_LEAD or self.elapsed > self._end
-        if event.kind != "world" or not is_skipped:
+        if event.kind == signals.KIND:
+            self._blocks.append(event)
+            if is_skipped and len(self._blocks) > _MOST_SKIPPED_BLOCKS and not self.rows:
+                self._take_samples(self._latest)
+        elif event.kind != "world" or not is_skipped:
             self._kept.append(event)
 
     def close(self) -> None:
@@ -134,7 +141,28 @@ class Gatherer:
         request = present(columns["request"])
         world = tuple(event for event in events if event.kind == "world")
         others = tuple(event for event in events if event.kind != "world")
-        return Log(self._arm, recording, others, timing, request, self._path, timing.phase, world=world)
+        is_last = not self._kept and self.elapsed <= self._end
+        samples = self._take_samples(np.inf if is_last else columns["t"][-1])
+        return Log(
+            self._arm,
+            recording,
+            others,
+            timing,
+            request,
+            self._path,
+            timing.phase,
+            world=world,
+            samples=samples,
+        )
+
+    def _take_samples(self, end: float) -> dict[str, signals.Samples]:
+        """Those up to `end`. The last of each stays too, since it is in force as the next piece begins."""
+        taken, blocks, self._blocks = {}, self._blocks, []
+        for name, (t, values) in signals.joined(blocks).items():
+            count = int(np.count_nonzero(t <= end))
+            taken[name], first = signals.Samples(t[:count], values[:count]), max(count - 1, 0)
+            self._blocks.append(signals.block(name, t[first:].copy(), values[first:].copy()))
+        return taken
 
 
 def within(t: Array, start: float, end: float) -> Mask:

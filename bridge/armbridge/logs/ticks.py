@@ -108,6 +108,7 @@ class Event:
     world     {objects, forces}: the top three rows of each object's pose, by name, and a [point, force] for
               each push. It comes up to 50 times a second while these change
     gap       {ticks}: this many ticks were not recorded
+    signal    samples of the user's own, in arrays: see `signals.py`. They may come ahead of their ticks
     """
 
     t: float

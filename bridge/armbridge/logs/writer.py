@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from os import SEEK_END
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from mcap import records
 from numpy.typing import NDArray
 
 from armbridge.config.arm import Arm
-from armbridge.logs import messages
+from armbridge.logs import messages, signals
 from armbridge.logs.mcap.output import McapOutput
 from armbridge.logs.samples import measured_times
 from armbridge.logs.ticks import Event, Ticks
@@ -22,6 +23,7 @@ from armbridge_urdf.errors import ArmbridgeError, InputError
 _CHUNK_SECONDS = 0.2
 _MOST_CHUNK_TICKS = 1000
 _JOINT_STATES, _TICKS, _EVENTS = 1, 2, 3
+_FIRST_SIGNAL = 10  # the id of its channel. A schema's is this plus the number of values
 
 _logger = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ _logger = logging.getLogger(__name__)
 class LogWriter:
     """A Sink. `started_ns` is the time since 1970 at which the loop's `t` was 0.
 
-    While the disk takes no more, ticks are dropped and events wait. Once it does again, the log goes on
+    While the disk takes no more, ticks and signals are dropped and events wait. Once it does again, the log goes on
     after a `gap` event. If it never does, `close` raises and says how much was saved. `saved` and `lost`
     count ticks, and `trouble` is why the first was lost.
     """
@@ -40,6 +42,8 @@ class LogWriter:
         self._started_ns = started_ns
         self._pending: list[Array] = []
         self._waiting: list[Event] = []
+        self._samples: list[Event] = []
+        self._channels: dict[str, records.Channel] = {}
         self._due = 0.0
         self.saved = self.lost = 0
         self.trouble = ""
@@ -58,11 +62,13 @@ class LogWriter:
     def add_ticks(self, ticks: Ticks) -> None:
         if len(ticks):
             self._pending.append(ticks.rows.copy())
-            if (t := float(ticks["t"][-1])) >= self._due:
-                self._due = t + _CHUNK_SECONDS
-                self._flush()
+            self._flush_if_due(float(ticks["t"][-1]))
 
     def add_event(self, event: Event) -> None:
+        if event.kind == signals.KIND:
+            self._samples.append(event)
+            self._flush_if_due(event.t)
+            return
         self._flush()
         self._waiting.append(event)
         self._flush()
@@ -134,11 +140,19 @@ class LogWriter:
             ],
         )
 
+    def _flush_if_due(self, t: float) -> None:
+        if t >= self._due:
+            self._due = t + _CHUNK_SECONDS
+            self._flush()
+
     def _flush(self) -> None:
+        samples, self._samples = signals.joined(self._samples), []
         rows = np.concatenate(self._pending) if self._pending else np.empty((0, 1))
         self._pending.clear()
         try:
             self._write_events()
+            for name, each in samples.items():
+                self._write_signal(name, each)
             while len(rows):
                 self._write_ticks(Ticks(rows[:_MOST_CHUNK_TICKS]))
                 rows = rows[_MOST_CHUNK_TICKS:]
@@ -166,9 +180,27 @@ class LogWriter:
 
     def _write_ticks(self, ticks: Ticks) -> None:
         states = messages.encode_joint_states(ticks, self._names, self._epoch(measured_times(ticks)))
-        payloads = {_JOINT_STATES: states, _TICKS: messages.encode_ticks(ticks)}
+        payloads = {_JOINT_STATES: states, _TICKS: messages.encode_rows(ticks.rows)}
         self._output.add_chunk(self._epoch(ticks["t"]), payloads)
         self.saved += len(ticks)
+
+    def _write_signal(self, name: str, samples: signals.Samples) -> None:
+        if name not in self._channels:
+            shape, number = samples.values.shape[1:], _FIRST_SIGNAL + len(self._channels)
+            kind, text = messages.signal_schema(shape)
+            schema = records.Schema(
+                id=_FIRST_SIGNAL + sum(shape), name=kind, encoding="ros2msg", data=text.encode()
+            )
+            # ROS takes few characters in a topic, and no digit first.
+            topic = f"{messages.SIGNALS_TOPIC}/{re.sub(r'^(?=[0-9])|[^A-Za-z0-9]', '_', name)}"
+            while any(topic == each.topic for each in self._channels.values()):
+                topic += f"_{number}"
+            facts = {"offered_qos_profiles": "", messages.SIGNAL_NAME: name}
+            channel = records.Channel(number, topic, "cdr", facts, schema_id=schema.id)
+            self._output.add_channel(schema, channel)
+            self._channels[name] = channel
+        payloads = {self._channels[name].id: messages.encode_rows(np.column_stack(samples))}
+        self._output.add_chunk(self._epoch(samples.t), payloads)
 
     def _epoch(self, t: Array) -> NDArray[np.int64]:
         return self._started_ns + np.rint(t * 1e9).astype(np.int64)

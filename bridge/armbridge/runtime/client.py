@@ -21,6 +21,7 @@ import numpy as np
 from armbridge import system
 from armbridge.children import Child
 from armbridge.errors import Fault, told
+from armbridge.logs.history import History
 from armbridge.logs.ticks import Event, Sink, Ticks, state_in, target_in
 from armbridge.runtime.controllers import is_built_in
 from armbridge.runtime.lifecycle import CLOSED
@@ -39,6 +40,7 @@ from armbridge.runtime.messages import (
     Query,
     Reply,
     Run,
+    Sample,
     Shown,
     UserError,
 )
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
 
 _PROCESS = "armbridge.runtime.process"
 _WAKE_SECONDS = 0.1  # Windows takes no Ctrl-C in a wait
+_CATCH_UP_SECONDS = 0.3
 _EXIT_SECONDS = 3.0  # for a supervisor that has closed, or has not opened: neither has a powered arm
 
 _started_early: ContextVar[list[Child] | None] = ContextVar("started_early", default=None)
@@ -130,14 +133,9 @@ class SupervisorProcess:
             raise
         self._max_kd, self._is_expected_to_end = self.modes.drive_damping, False
 
-    def send_ticks(self) -> None:
-        """From now on the sink is given the ticks, as well as the events."""
-        self._child.send(Call(0, "send_ticks", ()))
-
     def state(self) -> State:
-        for call in (*self._pending.values(), self._live_call):
-            if call and call.thread is threading.current_thread() and call.in_users_code and call.state:
-                return call.state
+        if asked := self._asked_state():
+            return asked
         if shown := self._live.shown:
             return state_in(np.frombuffer(shown.row), self._dt, self._max_kd)
         state: State = self._await(self._send("state"))
@@ -145,6 +143,16 @@ class SupervisorProcess:
 
     def world(self, method: str, *arguments: Any) -> Any:
         return self._await(self._send("world", method, *arguments))
+
+    def record(self, name: str, values: Array) -> None:
+        asked = self._asked_state()
+        self._child.send(Sample(name, values, asked.t if asked else None))
+
+    def catch_up(self, history: History) -> None:
+        """An arm that is neither held nor watched has no tick to wait for, so that wait runs out."""
+        t, deadline = self.state().t, time.monotonic() + _CATCH_UP_SECONDS
+        while history.latest < t and time.monotonic() < deadline:
+            time.sleep(self._dt)
 
     def anchor(self) -> tuple[State, Array]:
         if shown := self._live.shown:
@@ -232,6 +240,13 @@ class SupervisorProcess:
         t, log, errors = reply.value or Ending(self._t, None, [])
         errors = [interruption, self._take_live_error(), reply.error, *errors]
         return Ending(t, log, [error for error in errors if error is not None])
+
+    def _asked_state(self) -> State | None:
+        """That which the user's code has been given, if this thread is in it."""
+        for call in (*self._pending.values(), self._live_call):
+            if call and call.thread is threading.current_thread() and call.in_users_code:
+                return call.state
+        return None
 
     def _control(self, call: _PendingCall) -> None:
         """Answers for a live controller. What it raises stops the arm, and the next call raises it."""

@@ -128,6 +128,14 @@ class Order(NamedTuple):
     seconds: float
 
 
+class Sample(NamedTuple):
+    """Of a signal of the user's own. With no `t`, it is of the moment when it arrives."""
+
+    name: str
+    values: Array
+    t: float | None
+
+
 class Shown(NamedTuple):
     """The bytes of a tick on a live target, and of the anchor. With none, the live target has ended."""
 

@@ -32,6 +32,7 @@ from armbridge.runtime.messages import (
     Order,
     Reply,
     Run,
+    Sample,
     Shown,
 )
 from armbridge.runtime.supervisor import Supervisor
@@ -42,6 +43,7 @@ from armbridge_urdf.errors import ArmbridgeError
 _CANCELLING = ("stop", "halt", "close")  # these calls do not wait for the one before
 _IDLE_SECONDS = 0.1  # between looks for a signal
 _MOST_UNSENT = 1000  # batches of ticks, 20 s of them, that a frozen client may be owed
+_MOST_UNSEEN = 10  # messages that a client may be owed, and still be shown each tick
 # Imported now, and not with the arm powered, when a motion of theirs arrives.
 _MOTIONS = ("trajectories.excitation", "trajectories.sampled", "trajectories.sweep", "planning.trajectory")
 
@@ -56,7 +58,7 @@ class Client(Caller):
         self.answer: Answer | None = None
         self.call_number = self._answering = 0
         self.models: list[Model] = []
-        self._wants_ticks, self._dropped = False, 0
+        self._dropped = 0
 
     def serve(self, supervisor: Supervisor) -> list[BaseException]:
         """Holds the arm and answers calls until it is closed. Returns the errors that the client missed."""
@@ -96,7 +98,11 @@ class Client(Caller):
     def show(self, loop: Loop | None) -> None:
         if loop is None:
             self.channel.send(Shown(b"", b""))
-        elif not self.channel.backlog or self.supervisor is None or self.supervisor.stage is Stage.RUNNING:
+        elif (
+            self.channel.backlog < _MOST_UNSEEN
+            or self.supervisor is None
+            or self.supervisor.stage is Stage.RUNNING
+        ):
             self.channel.send(Shown(loop.last_row().tobytes(), loop.anchor.tobytes()))
 
     def hear(self, deadline: float) -> bool:
@@ -116,10 +122,10 @@ class Client(Caller):
                 self.answer = message
             case Aim() | Order() if self.supervisor:
                 self.supervisor.aim(message)
+            case Sample() if self.supervisor:
+                self.supervisor.record(*message)
             case Call(method="state" | "world"):
                 self.execute(message)
-            case Call(method="send_ticks"):
-                self._wants_ticks = True
             case Call(method="add_model"):
                 self.models += message.arguments
             case Call():
@@ -144,9 +150,9 @@ class Client(Caller):
         self.channel.send(reply)
 
     def add_ticks(self, ticks: Ticks) -> None:
-        if self._wants_ticks and self.channel.backlog >= _MOST_UNSENT:
+        if self.channel.backlog >= _MOST_UNSENT:
             self._dropped += len(ticks)
-        elif self._wants_ticks:
+        else:
             if self._dropped:
                 self.channel.send(Event(float(ticks["t"][0]), "gap", {"ticks": self._dropped}))
             self._dropped = 0

@@ -9,12 +9,14 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from armbridge.logs import signals
 from armbridge.logs.ticks import Event, Sink, Ticks
 from armbridge_controllers.arrays import Array
 
 _BATCH_SECONDS = 0.02
 _STEPPED_BATCH = 50
 _MOST_WAITING = 20_000
+_MOST_SAMPLES = 200_000
 _RECENT = 200
 
 _log = logging.getLogger("armbridge")
@@ -28,9 +30,6 @@ class Sinks:
         self._sinks: tuple[Sink, ...] = ()
         self._backend: Event | None = None
         self._lock = threading.RLock()
-
-    def __len__(self) -> int:
-        return len(self._sinks)
 
     def attach(self, sink: Sink) -> None:
         """A sink that comes late is still told which backend the ticks are from."""
@@ -84,6 +83,7 @@ class Recorder:
     def __init__(self, sink: Sink, *, real_time: bool) -> None:
         self._sink, self._real_time = sink, real_time
         self._waiting: deque[Array | Event] = deque()
+        self._samples: deque[tuple[str, float, Array]] = deque(maxlen=_MOST_SAMPLES)
         self._recent: deque[Array] = deque(maxlen=_RECENT)
         self._lost = 0
         self._requests: SimpleQueue[SimpleQueue[None] | None] = SimpleQueue()
@@ -105,12 +105,17 @@ class Recorder:
         self._note_gap()
         self._waiting.append(event)
 
+    def add_sample(self, name: str, t: float, values: Array) -> None:
+        self._samples.append((name, t, values))
+        if len(self._samples) >= _MOST_WAITING:
+            self.settle()
+
     def recent(self) -> Ticks | None:
         return Ticks(np.array(self._recent)) if self._recent else None
 
     def settle(self) -> None:
         """On a stepped clock, brings the sink up to date."""
-        if self._real_time or not self._waiting:
+        if self._real_time or not (self._waiting or self._samples):
             return
         if not self._thread.is_alive():  # it has finished, or this process was forked
             self._drain()
@@ -145,6 +150,11 @@ class Recorder:
 
     def _drain(self) -> None:
         items = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        named: dict[str, list[tuple[float, Array]]] = {}
+        for name, t, values in (self._samples.popleft() for _ in range(len(self._samples))):
+            named.setdefault(name, []).append((t, values))
+        for name, samples in named.items():
+            self._sink.add_event(signals.block(name, *map(np.array, zip(*samples, strict=True))))
         for are_events, group in groupby(items, lambda item: isinstance(item, Event)):
             if not are_events:
                 self._sink.add_ticks(Ticks(np.array(list(group))))

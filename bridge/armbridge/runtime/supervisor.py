@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armbridge.errors import BusError, Fault, told
+from armbridge.logs.history import History
 from armbridge.logs.ticks import EFFORT, Phase, Q, Sink
 from armbridge.runtime import moves
 from armbridge.runtime.backends import open_backend
@@ -89,6 +90,17 @@ class Supervisor:
         """Calls a method of the simulated world. Like `state`, it may be called in the middle of a run."""
         assert self._loop.world
         return self._loop.world.call(self._loop.t, method, arguments)
+
+    def record(self, name: str, values: Array, t: float | None = None) -> None:
+        """Like `state`, it may be called in the middle of a run."""
+        loop = self._loop
+        loop.recorder.add_sample(
+            name, (loop.now() if loop.clock.real else loop.t) if t is None else t, values
+        )
+
+    def catch_up(self, history: History) -> None:
+        """Returns when `history`, which is one of the sinks, has all that has happened."""
+        self._loop.recorder.settle()
 
     def route(self, start: Array, goal: Array) -> Motion:
         """The quickest clear way through the scene."""

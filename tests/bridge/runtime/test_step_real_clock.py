@@ -38,6 +38,11 @@ def test_the_arm_goes_on_between_steps_under_any_controller_and_the_log_replays(
         for _ in range(15):
             time.sleep(0.02)
             state = bridge.step(None, 0.05)
+            bridge.record("seen", state.t)
+        assert bridge.step().t <= (log := bridge.history).t[-1]
+        assert (
+            len(log.samples["seen"].t) == 15 and (log.samples["seen"].t >= log.samples["seen"].values).all()
+        )
         assert state.t - began > 0.7
         assert state.q[0] == pytest.approx(0.3, abs=0.01)
 

@@ -57,6 +57,12 @@ class McapOutput:
             )
         self._append(_encode(*self._schemas, *self._channels))
 
+    def add_channel(self, schema: records.Schema, channel: records.Channel) -> None:
+        is_new = all(each.id != schema.id for each in self._schemas)
+        self._append(_encode(schema, channel))
+        self._schemas += [schema] * is_new
+        self._channels.append(channel)
+
     def add_chunk(self, times_ns: NDArray[np.int64], payloads: Mapping[int, Bytes]) -> None:
         """At each time (N,), one message on each channel; `payloads[channel]` is (N, its size)."""
         parts, indexes, column = [], {}, 0
