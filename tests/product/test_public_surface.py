@@ -53,6 +53,7 @@ PARAMETERS = {
     "Bridge.pose": "self pose",
     "Bridge.step": "self to seconds controller",
     "Bridge.run": "self controller seconds to motion until straight",
+    "Bridge.record": "self name value",
     "Bridge.watch": "self seconds until",
     "Bridge.switch": "self backend port start",
     "Bridge.close": "self",
@@ -118,7 +119,19 @@ def test_the_exported_names_are_as_promised():
 def test_the_attributes_are_as_promised():
     with armbridge.Bridge("bench4") as bridge:
         members = {name for name in dir(bridge) if not name.startswith("_")}
-        assert members == {"model", "state", "pose", "step", "run", "watch", "switch", "close", "world"}
+        assert members == {
+            "model",
+            "state",
+            "history",
+            "world",
+            "pose",
+            "step",
+            "run",
+            "watch",
+            "record",
+            "switch",
+            "close",
+        }
         members = {name for name in dir(bridge.world) if not name.startswith("_")}
         assert members == {"push", "set_payload", "position", "pose", "contacts", "camera", "client", "body"}
         model = bridge.model
