@@ -53,6 +53,11 @@ def moving_links(description: Description) -> list[Link]:
     return list(moving.values())
 
 
+def estimated_links(description: Description) -> list[str]:
+    """The moving links whose inertia is only a guess from their shapes."""
+    return [link.name for link in moving_links(description) if link.inertial.estimated]
+
+
 def find_flaws(description: Description) -> list[Flaw]:
     """Every flaw, the gravest first."""
     flaws = list(description.flaws)
@@ -70,7 +75,10 @@ def find_flaws(description: Description) -> list[Flaw]:
 
 
 def _massless_flaws(joint: Joint, description: Description, carried: dict[str, float]) -> Iterator[Flaw]:
-    mend = "Give it an <inertial> with its mass, centre of mass and inertia."
+    mend = (
+        "Give it an <inertial> with its mass, centre of mass and inertia; or, to have those estimated from "
+        "the shapes, give `total_mass` or `density` in an arm file, or --total-mass to `init`."
+    )
     if carried.get(joint.name) == 0:
         problem = f"has no mass, nor has anything beyond it, so joint {joint.name!r} has no dynamics"
         yield Flaw("error", "no_mass", joint.child, problem, mend)

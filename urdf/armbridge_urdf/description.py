@@ -24,11 +24,15 @@ ShapeKind = Literal["box", "cylinder", "sphere", "capsule", "mesh"]
 
 @dataclass(frozen=True, eq=False)
 class Inertial:
-    """Mass in kg, centre of mass (3,) in m, and inertia (3, 3) about it, all in the link's axes."""
+    """Mass in kg, centre of mass (3,) in m, and inertia (3, 3) about it, all in the link's axes.
+
+    One that is `estimated` is a guess from the link's shape, which nobody has measured or fitted.
+    """
 
     mass: float = 0.0
     com: Array = field(default_factory=lambda: np.zeros(3))
     inertia: Array = field(default_factory=lambda: np.zeros((3, 3)))
+    estimated: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ def with_masses(description: Description, masses: Mapping[str, float]) -> Descri
     for name, mass in masses.items():
         old = links[name].inertial
         scale = mass / old.mass if old.mass > 0 else 0.0
-        links[name] = replace(links[name], inertial=Inertial(mass, old.com, scale * old.inertia))
+        links[name] = replace(links[name], inertial=replace(old, mass=mass, inertia=scale * old.inertia))
     return replace(description, links=links) if masses else description
 
 

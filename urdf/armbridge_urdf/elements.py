@@ -52,7 +52,8 @@ def _inertial(element: Element | None) -> Inertial:
     xx, xy, xz, yy, yz, zz = (_number(tensor, f"i{axes}") for axes in ("xx", "xy", "xz", "yy", "yz", "zz"))
     inertia = np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
     mass = _number(element.find("mass"), "value")
-    return Inertial(mass, origin[:3, 3].copy(), origin[:3, :3] @ inertia @ origin[:3, :3].T)
+    estimated = element.find("mass[@estimated='true']") is not None
+    return Inertial(mass, origin[:3, 3].copy(), origin[:3, :3] @ inertia @ origin[:3, :3].T, estimated)
 
 
 def colour(material: Element | None, named: Colours) -> tuple[float, ...] | None:

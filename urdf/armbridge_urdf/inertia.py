@@ -28,7 +28,7 @@ def nearest_physical(inertial: Inertial) -> Inertial:
     if inertial.mass >= 0 and moments[0] >= least:
         return inertial
     spread = axes @ np.diag(np.maximum(moments, least)) @ axes.T
-    return Inertial(max(inertial.mass, 0.0), inertial.com, np.trace(spread) * np.eye(3) - spread)
+    return replace(inertial, mass=max(inertial.mass, 0.0), inertia=np.trace(spread) * np.eye(3) - spread)
 
 
 def repaired(description: Description) -> Description:

@@ -94,7 +94,7 @@ def _inertial_edits(data: bytes, link: _Element, inertial: Inertial) -> list[tup
     moments = {f"i{'xyz'[i]}{'xyz'[j]}": inertial.inertia[i, j] for i in range(3) for j in range(i, 3)}
     tags = {
         "origin": f'<origin xyz="{" ".join(f"{x:.9g}" for x in inertial.com)}" rpy="0 0 0"/>',
-        "mass": f'<mass value="{inertial.mass:.9g}"/>',
+        "mass": f'<mass value="{inertial.mass:.9g}"' + ' estimated="true"' * inertial.estimated + "/>",
         "inertia": "<inertia " + " ".join(f'{name}="{x:.9g}"' for name, x in moments.items()) + "/>",
     }
     if (old := link.child("inertial")) is None:

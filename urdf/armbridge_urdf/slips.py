@@ -31,7 +31,7 @@ _ATTRIBUTES = {
     "link": ("name",),
     "joint": ("name", "type"),
     "origin": ("xyz", "rpy"),
-    "mass": ("value",),
+    "mass": ("value", "estimated"),
     "inertia": ("ixx", "ixy", "ixz", "iyy", "iyz", "izz"),
     "box": ("size",),
     "cylinder": ("radius", "length"),

@@ -29,7 +29,7 @@ LogArgument = Annotated[
     Path,
     typer.Argument(
         metavar="LOG",
-        help="An armbridge log, a CSV or Parquet table, a LeRobot dataset, or a ROS 1 or ROS 2 recording.",
+        help="An armbridge log, a CSV or Parquet table, a LeRobot dataset, a WPILOG or a ROS recording.",
         show_default=False,
     ),
 ]

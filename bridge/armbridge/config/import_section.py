@@ -1,11 +1,17 @@
 """The `[import]` table: how to read logs that another program wrote. `docs/logs.md` explains each key."""
 
 import re
-from typing import Literal
+from dataclasses import fields, replace
+from typing import Annotated, Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
+from armbridge.config.dc_motors import DC_MOTORS, DcMotor, dc_motor_name
+from armbridge.config.quantities import quantity
 from armbridge.config.section import Positive, Section
+
+INCH = 0.0254  # m
+AngularSpeed = Literal["rad/s", "deg/s", "rev/s", "rpm", "counts/s", "motor_rev/s", "motor_rpm"]
 
 
 class SignalsSection(Section):
@@ -22,13 +28,50 @@ class SignalsSection(Section):
     command: str | None = None
     target: str | None = None
 
-    position_unit: Literal["rad", "deg", "rev", "counts", "m", "mm", "percent"] | None = None
-    velocity_unit: Literal["rad/s", "deg/s", "rev/s", "rpm", "counts/s", "m/s", "mm/s"] | None = None
-    effort_unit: Literal["Nm", "mNm", "N", "A", "mA"] | None = None
+    position_unit: (
+        Literal["rad", "deg", "rev", "counts", "motor_rev", "m", "mm", "cm", "in", "ft", "percent"] | None
+    ) = None
+    velocity_unit: Literal[AngularSpeed, "m/s", "mm/s", "cm/s", "in/s", "ft/s"] | None = None
+    effort_unit: Literal["Nm", "mNm", "N", "A", "mA", "V"] | None = None
     counts_per_turn: Positive | None = None
     torque_constant: Positive | None = None
     effort_sign: Literal[1, -1] | None = None
     command_sign: Literal[1, -1] | None = None
+
+    motor: str | None = None
+    motors: Annotated[int, Field(ge=1, le=100)] | None = None
+    gearing: Positive | None = None
+    drum_radius: Positive | None = None
+    resistance: Positive | None = None
+    speed_constant: Positive | None = None
+
+    @property
+    def dc_motor(self) -> DcMotor | None:
+        """The named motor, with any constants that are given in place of its own."""
+        given = {each.name: value for each in fields(DcMotor) if (value := getattr(self, each.name))}
+        if self.motor:
+            return replace(DC_MOTORS[self.motor], **given)
+        if self.torque_constant and self.resistance:
+            return DcMotor(**{"speed_constant": 1 / self.torque_constant, **given})
+        return None
+
+    @field_validator("motor")
+    @classmethod
+    def _check_motor(cls, name: str | None) -> str | None:
+        return name and dc_motor_name(name)
+
+    @field_validator("gearing", mode="before")
+    @classmethod
+    def _read_ratio(cls, gearing: object) -> object:
+        """A gearbox is sold as `12:1`."""
+        ratio = re.fullmatch(r"(\d+\.?\d*) *[:/] *(\d+\.?\d*)", str(gearing))
+        return float(ratio[1]) / float(ratio[2]) if ratio and float(ratio[2]) else gearing
+
+    @field_validator("drum_radius", mode="before")
+    @classmethod
+    def _read_length(cls, radius: object) -> object:
+        inches = re.fullmatch(r"(\d*\.?\d+) *in", str(radius))
+        return float(inches[1]) * INCH if inches else quantity(radius, "m") or radius
 
 
 class ImportedJointSection(SignalsSection):

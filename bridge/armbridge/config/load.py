@@ -15,13 +15,16 @@ from armbridge.config.validation import MOST_BYTES, parse_toml, validate
 from armbridge_controllers.dynamics.model import Model
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.estimate import with_estimates, without_estimates
 from armbridge_urdf.parse import parse_urdf
 from armbridge_urdf.read import BUILT_IN_FOLDER, built_in_arms, read_description
 from armbridge_urdf.rewrite import without_places
 from armbridge_urdf.text import read_text
 
 ARM_SUFFIXES = (".toml", ".urdf", ".xacro", ".xml")
-DESCRIBING = ("urdf", "packages", "xacro")
+# One joint each, for a competition robot that has no description.
+MECHANISMS = ("frc-elevator", "frc-arm", "frc-turret")
+DESCRIBING = ("urdf", "packages", "xacro", "total_mass", "density", "links")
 # How an arm file names a built-in description, wherever armbridge is installed.
 BUILT_IN = "package://armbridge/"
 
@@ -43,6 +46,13 @@ def load_arm(arm: str | Path | Arm, /, **changes: Any) -> Arm:
     if fixed := sorted({"urdf", "packages", "xacro"} & changes.keys()):
         raise InputError(f"load_arm cannot change {fixed[0]}; give it that description, or an arm file")
     changed = loaded.changed(**_plain(changes))
+    if {"total_mass", "density", "links"} & changes.keys():
+        source = changed.source
+        if {"total_mass", "density"} & changes.keys():
+            source = without_estimates(source)
+            unset = dict.fromkeys({"total_mass", "density"} - changes.keys())
+            changed = replace(changed, file=changed.file.model_copy(update=unset))
+        changed = replace(changed, source=_weighed(source, changed.file, changed.label))
     before, after = _object_paths(loaded.file), _object_paths(changed.file)
     sources = {name: source for name, source in loaded.object_sources.items() if name in after}
     sources |= {name: read_description(path) for name, path in after.items() if path != before.get(name)}
@@ -65,12 +75,17 @@ def _object_paths(file: ArmFile) -> dict[str, str]:
     return {name: each.urdf for name, each in (file.scene.objects if file.scene else {}).items() if each.urdf}
 
 
+def _path_of(arm: str | PathLike[str]) -> Path:
+    mechanism = BUILT_IN_FOLDER / f"{arm}.urdf" if arm in MECHANISMS else None
+    return built_in_arms().get(str(arm)) or mechanism or Path(arm).expanduser()
+
+
 def _opened(arm: str | Path | Arm) -> Arm:
     if isinstance(arm, Arm):
         return arm
     if not isinstance(arm, str | PathLike):
         raise InputError(f"an arm is given by its name or the path of its file, not as {arm!r}")
-    path = built_in_arms().get(str(arm)) or Path(arm).expanduser()
+    path = _path_of(arm)
     suffix = path.suffix.lower()
     if suffix == ".toml":
         return arm_from_text(read_text(path, most_bytes=MOST_BYTES), path)
@@ -82,7 +97,8 @@ def _opened(arm: str | Path | Arm) -> Arm:
             f"{path}: an arm is a .urdf, .xacro or .toml file, or one of {', '.join(built_in_arms())}"
         )
     raise InputError(
-        f"{unknown('arm', str(arm), built_in_arms())} (a .urdf, .xacro or .toml file will do too)"
+        f"{unknown('arm', str(arm), [*built_in_arms(), *MECHANISMS])} "
+        "(a .urdf, .xacro or .toml file will do too)"
     )
 
 
@@ -93,7 +109,7 @@ def arm_from_text(text: str, path: Path) -> Arm:
 
 def description_only(arm: str, **keys: Any) -> Arm:
     """An arm with none of its file's keys but those that its description is read by, and these on top."""
-    path = built_in_arms().get(arm) or Path(arm).expanduser()
+    path = _path_of(arm)
     if path.suffix.lower() == ".toml":
         values = parse_toml(read_text(path, most_bytes=MOST_BYTES), str(path))
         values = _checked(values, str(path)).model_dump(include=set(DESCRIBING), exclude_unset=True)
@@ -102,6 +118,8 @@ def description_only(arm: str, **keys: Any) -> Arm:
     else:
         return load_arm(arm)
     keys = {key: value for key, value in keys.items() if value is not None}
+    if {"total_mass", "density"} & keys.keys():
+        values = {key: value for key, value in values.items() if key not in ("total_mass", "density")}
     keys["xacro"] = values.get("xacro", {}) | keys.get("xacro", {})
     return _arm_of(validate(ArmFile, values | keys, str(path)), path)
 
@@ -119,10 +137,20 @@ def _arm_of(file: ArmFile, path: Path) -> Arm:
         return read_description(urdf, packages=packages, xacro_args=arguments)
 
     twin = None if file.emulator.urdf is None else described("emulator.urdf", file.emulator.urdf)
+    source = _weighed(_jointed(described("urdf", file.urdf)), file, str(path))
+    twin = twin and _weighed(twin, file, str(path))
     objects = {name: described(f"scene.objects.{name}.urdf", at) for name, at in _object_paths(file).items()}
-    return Arm(
-        path.stem, file, _jointed(described("urdf", file.urdf)), path, beside(path, file.urdf), twin, objects
-    )
+    return Arm(path.stem, file, source, path, beside(path, file.urdf), twin, objects)
+
+
+def _weighed(description: Description, file: ArmFile, label: str) -> Description:
+    if file.total_mass and file.density:
+        raise InputError(f"{label}: has both total_mass and density; keep the one that you know better")
+    masses = {name: link.mass for name, link in file.links.items()}
+    try:
+        return with_estimates(description, total_mass=file.total_mass, density=file.density, masses=masses)
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
 
 
 def _jointed(description: Description) -> Description:

@@ -8,8 +8,9 @@ from armbridge.config.arm import Arm
 from armbridge.config.limits import travel, written_efforts
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.survey import greatest_gravity
-from armbridge_urdf.check import credible_efforts, find_flaws
+from armbridge_urdf.check import credible_efforts, estimated_links, find_flaws
 from armbridge_urdf.description import Flaw
+from armbridge_urdf.errors import some_of
 from armbridge_urdf.slips import in_degrees, looks_like_degrees
 
 
@@ -19,12 +20,18 @@ def review(arm: Arm) -> list[Flaw]:
         given = {"effort_limit": joint.effort, "velocity_limit": joint.velocity, "no_travel": joint.upper}
         mended |= {(code, name) for code, value in given.items() if value is not None}
     flaws = [flaw for flaw in find_flaws(arm.description) if (flaw.code, flaw.subject) not in mended]
-    return [*flaws, *_degrees(arm), *_weak_joints(arm)]
+    return [*flaws, *_degrees(arm), *_weak_joints(arm), *_estimates(arm)]
 
 
 def slips(arm: Arm) -> list[Flaw]:
     """The flaws by which the arm is likely not the one that its author meant."""
-    return [*(flaw for flaw in arm.source.flaws if flaw.code in ("misspelt", "degrees")), *_degrees(arm)]
+    written = (flaw for flaw in arm.source.flaws if flaw.code in ("misspelt", "degrees"))
+    return [*written, *_degrees(arm), *_estimates(arm)]
+
+
+def estimate_notes(arm: Arm) -> list[str]:
+    """A sentence for any result that rests on masses which are only estimates."""
+    return [f"{flaw.subject.capitalize()} {flaw.problem}." for flaw in _estimates(arm)]
 
 
 def too_heavy(arm: Arm, q: Array) -> tuple[str, str] | None:
@@ -39,6 +46,19 @@ def too_heavy(arm: Arm, q: Array) -> tuple[str, str] | None:
         joint.name,
         f"needs {needed[j]:.3g} {joint.effort_unit}, over its effort limit of {arm.limits.effort[j]:.3g}",
     )
+
+
+def _estimates(arm: Arm) -> Iterator[Flaw]:
+    if names := estimated_links(arm.description):
+        problem = (
+            f"of {some_of(names)} is only an estimate, so a gravity torque may be wrong by a factor of two "
+            "or more, and an arm under torque control may fall or fly up"
+        )
+        mend = (
+            "Weigh each link, and give links.NAME.mass. Where the motors measure torque, support the arm, "
+            "record it under `impedance`, and fit the masses with `identify`."
+        )
+        yield Flaw("warning", "estimated_mass", "the inertia", problem, mend)
 
 
 def _degrees(arm: Arm) -> Iterator[Flaw]:

@@ -16,6 +16,8 @@ from armbridge.logs.foreign.mapping import Episodes, Overrides, mapping_for
 from armbridge.logs.foreign.parquet import ParquetTable, is_parquet
 from armbridge.logs.foreign.series import Series, to_logs
 from armbridge.logs.foreign.table import read_table
+from armbridge.logs.foreign.wpilib.entries import read_entries
+from armbridge.logs.foreign.wpilib.wpilog import WPILOG_MAGIC, open_wpilog
 from armbridge.logs.log import Log
 from armbridge.logs.own import OwnLog, is_own, open_own
 from armbridge.logs.samples import Gatherer, nothing_between
@@ -36,7 +38,7 @@ def read_log(
     end: float | None = None,
     progress: Progress = unreported,
 ) -> Log:
-    """One of our logs, a CSV or Parquet table, a LeRobot dataset, or a ROS bag or MCAP file, whole.
+    """One of our logs, a CSV or Parquet table, a LeRobot dataset, a WPILOG or a ROS recording, whole.
 
     Only our own logs need no `arm`. `mapping` adds to the arm file's `[import]` table. `episode` chooses
     among a dataset's: 3, [0, 2] or "0,2,5-9". `start` and `end` are in seconds after the first sample.
@@ -145,6 +147,8 @@ def _foreign_pieces(
         from armbridge.logs.foreign.bag import read_bag
 
         return [read_bag(path, arm, mapping, start, end)]
+    if _head(path).startswith(WPILOG_MAGIC):
+        return [read_entries(open_wpilog(path, progress), arm, mapping, (start, end), [])]
     return read_table(path, arm, mapping, start, end, rows, progress)
 
 

@@ -127,7 +127,7 @@ def test_amperes_are_not_taken_for_torque():
     assert all(word in read().notes[0] for word in ("effort_unit=A", "torque_constant", "actual_current_{i}"))
     unconverted = read("effort=actual_current_{i}")
     assert unconverted.effort is None
-    assert "named as a current: give effort_unit=A" in unconverted.notes[0]
+    assert "named as a current: --map effort_unit=A" in unconverted.notes[0]
     keys = "position=actual_q_{i} effort=actual_current_{i} effort_unit=A torque_constant=11"
     options = [f"--map={key}" for key in (*keys.split(), "elbow.torque_constant=8")]
     assert compared("amperes.csv", *options)["findings"] == []

@@ -30,14 +30,19 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
     columns = {"lower": limits.lower, "upper": limits.upper, "velocity": limits.velocity}
     columns |= {"effort": limits.effort, "gravity": gravity}
     joints = loaded.description.independent
+    links = loaded.description.links.values()
+    estimates = {link.name: link.inertial.mass for link in links if link.inertial.estimated}
     if as_json:
         rows = {
             joint.name: {"kind": joint.kind} | {key: values[i] for key, values in columns.items()}
             for i, joint in enumerate(joints)
         }
-        emit_json({"arm": loaded.name, "ok": fit, "tool": loaded.model.tool, "joints": rows, "flaws": flaws})
+        emit_json(
+            {"arm": loaded.name, "ok": fit, "tool": loaded.model.tool, "joints": rows, "flaws": flaws}
+            | {"estimated_masses": estimates}
+        )
     else:
-        mass = sum(link.inertial.mass for link in loaded.description.links.values())
+        mass = sum(link.inertial.mass for link in links)
         table(
             ["joint", "kind", "lower", "upper", "velocity", "effort", "gravity, at most"],
             [
@@ -47,6 +52,9 @@ def command(arm: ArmArgument, as_json: JsonOption = False) -> None:
             f"{loaded.name}: {counted(len(joints), 'joint')}, {mass:.3g} kg, tool {loaded.model.tool}. "
             "In SI units:",
         )
+        if estimates:
+            say()
+            table(["link", "kg, estimated"], [[name, f"{kg:.3g}"] for name, kg in estimates.items()])
         for mend in dict.fromkeys(flaw.mend for flaw in flaws):
             say()
             alike = groupby((f for f in flaws if f.mend == mend), attrgetter("severity", "problem"))

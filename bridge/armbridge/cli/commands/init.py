@@ -37,6 +37,13 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="An argument of the xacro. May be repeated."),
     ] = None,
+    total_mass: Annotated[
+        float | None,
+        typer.Option(metavar="KG", help="The whole robot's, to estimate the masses that the URDF lacks."),
+    ] = None,
+    density: Annotated[
+        float | None, typer.Option(metavar="KG/M^3", help="Estimate them from the shapes at this density.")
+    ] = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -55,7 +62,7 @@ def command(
     if odd := [each for each in xacro or () if "=" not in each]:
         raise InputError(f"--xacro {odd[0]}: write NAME=VALUE")
     pairs = (each.replace(":=", "=", 1).split("=", 1) for each in xacro or ())  # ROS writes NAME:=VALUE
-    source = description_only(urdf, xacro=dict(pairs))
+    source = description_only(urdf, xacro=dict(pairs), total_mass=total_mass, density=density)
     motors = [name.strip() for name in motor.split(",")] if motor else []
     text = arm_file_text(source, family(driver), motors, out.parent, calibrated=calibrated)
     write_text(out, text, force=force)
@@ -63,6 +70,8 @@ def command(
     flaws = [flaw for flaw in review(arm) if flaw.code != "missing_mesh" and flaw.severity != "note"]
     for flaw in flaws:
         warn(f"{flaw.severity}: {flaw.subject} {flaw.problem}")
+    for mend in dict.fromkeys(flaw.mend for flaw in flaws if flaw.code in ("no_mass", "estimated_mass")):
+        warn(f"  Mend: {mend}")
     if not motor and len(family(driver).motors) > 1:
         warn(f"note: no --motor was given, so every joint is taken to have a {arm.joints[0].motor}")
     if guessed := [name for name, joint in zip(arm.joint_names, arm.joints, strict=True) if joint.gear != 1]:

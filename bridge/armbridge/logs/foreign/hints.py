@@ -23,7 +23,7 @@ _STAND_INS = (
         "a current",
         "effort_unit=A (or mA) and a torque_constant (N m per A)",
     ),
-    (r"volts?|voltage", "a voltage", "effort_unit=V and the motor and its gearing"),
+    (r"volts?|voltage", "a voltage", "effort_unit=V, a motor and its gearing"),
     (
         r"pwm|duty|load|percent",
         "a share of the most",

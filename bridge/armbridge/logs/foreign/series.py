@@ -89,6 +89,16 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
             signals.update(dict.fromkeys(TORQUES))
 
         phase = None if series.phase is None else series.phase[rows]
+        powered, voltages = None if phase is None else is_powered(phase), None
+        for signal in ("command", "effort"):
+            if (volts := _volts(series, arm, signal, rows)) is not None:
+                from armbridge.logs.foreign.volts import motor_torques, without_misread_velocities
+
+                if (qd := signals["velocity"]) is not None:
+                    signals["velocity"] = qd = present(without_misread_velocities(arm, t, q, qd, notes))
+                torques, voltages = motor_torques(arm, series.mapping, t, q, qd, volts, powered, notes)
+                others = signals[signal]
+                signals[signal] = present(torques if others is None else np.fmax(others, torques))
         sent_at = t if series.sent_after is None else t + np.nan_to_num(series.sent_after[rows])
         sent = {key: column.values[rows] for key, column in series.columns.items() if key[1] in SENT}
         before = Recording(
@@ -101,11 +111,11 @@ def to_logs(pieces: Iterable[Series], arm: Arm) -> Iterator[Log]:
             command=signals["command"],
             target=signals["target"],
             drive=drive_commands(sent_at, sent, arm.joint_names, series.mapping),
-            powered=None if phase is None else is_powered(phase),
+            powered=powered,
             breaks=breaks,
             notes=(*dict.fromkeys(notes), *missing_notes(arm.joint_names, measured, signals["effort"])),
         )
-        yield Log(arm, before, request=signals["request"], path=series.path, phase=phase)
+        yield Log(arm, before, request=signals["request"], path=series.path, phase=phase, voltages=voltages)
 
 
 def _unit(series: Series, joint: Joint, signal: str) -> str | None:
@@ -114,12 +124,15 @@ def _unit(series: Series, joint: Joint, signal: str) -> str | None:
     key = "effort_unit" if signal in TORQUES else "position_unit" if signal in POSITIONS else "velocity_unit"
     if own := getattr(mapping.joints.get(joint.name), key, None):
         return str(own)
-    # A general unit of angle says nothing of a sliding joint, nor one of length of a turning one.
+    # A general unit of angle says nothing of a sliding joint, nor one of length of a turning one,
+    # unless a drum links the two or the log has no other joint.
     general = getattr(mapping, key)
     if general and (
         signal in TORQUES
         or mapping.motor_side
-        or (general.removesuffix("/s") in units.LENGTHS) == (joint.kind == "prismatic")
+        or units.is_length(general) == (joint.kind == "prismatic")
+        or (joint.kind == "prismatic" and for_joint(mapping, joint.name).drum_radius)
+        or len({name for name, _ in series.columns}) == 1
     ):
         return str(general)
     if (column := series.columns.get((joint.name, signal))) and column.unit:
@@ -134,22 +147,29 @@ def _in_si(series: Series, arm: Arm, signal: str, notes: list[str]) -> Array | N
         if not (column := series.columns.get((joint.name, signal))):
             continue
         keys, unit = for_joint(series.mapping, joint.name), _unit(series, joint, signal)
-        if unit in units.CURRENTS and signal in TORQUES and keys.torque_constant is None:
-            notes.append(f"currents in {unit} are left out where there is no torque_constant (N m per A)")
+        if unit == "V" and signal in TORQUES:
+            continue
+        if unit in units.CURRENTS and signal in TORQUES and not units.torque_per_ampere(keys):
+            notes.append(
+                f"currents in {unit} are left out where there is no --map torque_constant (N m per A)"
+            )
             continue
         if signal in TORQUES and unit is None and keys.torque_constant is not None:
-            raise InputError(f"{series.path}: torque_constant is given, so say if effort_unit is A or mA")
+            raise InputError(
+                f"{series.path}: torque_constant is given, so say if effort_unit is A or mA, or V"
+            )
         named = (
             signal in TORQUES and unit is None and stand_in_for_torque(column.label.replace(joint.name, ""))
         )
         if named:
             notes.append(
-                f"{signal}s are left out where the column is named as {named[0]}: give {named[1]}; "
+                f"{signal}s are left out where the column is named as {named[0]}: --map {named[1]}; "
                 "or effort_unit=Nm if it is a torque after all"
             )
             continue
         try:
             scale = 1.0 if unit is None else units.factor(signal, unit, keys)
+            scale *= 1.0 if unit is None or series.mapping.motor_side else _drum(series, joint, signal, unit)
         except ValueError as error:
             raise InputError(f"{series.path}: {column.label}: {error}") from error
         scale *= getattr(keys, f"{signal}_sign", None) or 1
@@ -157,6 +177,34 @@ def _in_si(series: Series, arm: Arm, signal: str, notes: list[str]) -> Array | N
             values = np.full((len(series.t), len(arm.joint_names)), np.nan)
         values[:, index] = np.where(np.isfinite(column.values), column.values * scale, np.nan)
     return present(values)
+
+
+def _drum(series: Series, joint: Joint, signal: str, unit: str) -> float:
+    """What takes a drum's angle or torque to the joint that it pulls. Raises ValueError."""
+    radius, slides = for_joint(series.mapping, joint.name).drum_radius, joint.kind == "prismatic"
+    if signal in TORQUES:
+        return 1 / radius if slides and radius and unit in units.CURRENTS else 1.0
+    own = series.mapping.joints.get(joint.name)
+    if slides and radius and not units.is_length(unit):
+        return radius
+    # A unit for this one joint may be a way to scale it, as counts are for a gripper.
+    if units.is_length(unit) == slides or (own and (own.position_unit or own.velocity_unit)):
+        return 1.0
+    mend = "give drum_radius, or a" if slides else "give the right"
+    raise ValueError(
+        f"is in {unit}, but {joint.name} {'slides' if slides else 'turns'}; {mend} position_unit"
+    )
+
+
+def _volts(series: Series, arm: Arm, signal: str, rows: Indices) -> Array | None:
+    """(N, n), as logged but for their signs, with NaN for a joint whose signal is no voltage."""
+    volts = None
+    for index, joint in enumerate(arm.description.independent):
+        if (column := series.columns.get((joint.name, signal))) and _unit(series, joint, signal) == "V":
+            volts = np.full((len(rows), len(arm.joint_names)), np.nan) if volts is None else volts
+            sign = getattr(for_joint(series.mapping, joint.name), f"{signal}_sign") or 1
+            volts[:, index] = sign * np.where(np.isfinite(column.values), column.values, np.nan)[rows]
+    return present(volts)
 
 
 def _sound_rows(series: Series, positions: Array, after: float, notes: list[str]) -> Indices:

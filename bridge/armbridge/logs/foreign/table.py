@@ -15,6 +15,8 @@ from armbridge.logs.foreign.rows import Block, read_blocks
 from armbridge.logs.foreign.series import SIGNALS, Column, Series
 from armbridge.logs.foreign.text_rows import TextRow, text_rows
 from armbridge.logs.foreign.timeline import Timeline
+from armbridge.logs.foreign.wpilib.entries import read_entries
+from armbridge.logs.foreign.wpilib.tables import is_export, open_export
 from armbridge.logs.samples import nothing_between, within
 from armbridge.logs.sent import LATENCY, SENT
 from armbridge_controllers.arrays import Array
@@ -89,6 +91,9 @@ def _read_whole(
     is_mapped = any(keys.position for keys in (mapping, *mapping.joints.values()))
     if mapping.effort_file or (not is_mapped and has_columns(header, arm, mapping, "position")):
         return None
+    if header.delimiter and is_export(header, mapping):
+        notes: list[str] = []
+        return read_entries(open_export(header, table.cells, mapping, notes), arm, mapping, span, notes)
     if (layout := find_layout(header, table.cells(), mapping)) and is_read_by_name(layout, arm, mapping):
         return read_named_rows(layout, table.cells(progress), arm, mapping, span, [])
     return None

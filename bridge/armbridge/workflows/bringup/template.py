@@ -110,8 +110,14 @@ def _describing_lines(arm: Arm, folder: Path) -> list[str]:
     """The keys without which the description would not read the same."""
     file = arm.file
     packages = {name: path_from(folder, beside(arm.path or Path(), at)) for name, at in file.packages.items()}
-    tables = {key: value for key, value in (("packages", packages), ("xacro", file.xacro)) if value}
-    return ["", tomlkit.dumps(tables).strip()] if tables else []
+    lines = [
+        _line(key, value, f"{unit}; the masses that the URDF lacks are estimated from this and its shapes")
+        for key, unit in (("total_mass", "kg"), ("density", "kg/m^3"))
+        if (value := getattr(file, key))
+    ]
+    links = {name: {"mass": link.mass} for name, link in file.links.items()}
+    tables = {"packages": packages, "xacro": file.xacro, "links": links}
+    return lines + [f"\n{tomlkit.dumps({key: each}).strip()}" for key, each in tables.items() if each]
 
 
 def _gear(joint: Joint) -> float:
