@@ -114,7 +114,7 @@ def fit_feedforward(
     jacobian = np.column_stack([columns, *slopes])
     values = np.append(linear, [shift, shape])
     # Neighbouring misfits are alike where the equation is not the whole truth, and then count as fewer.
-    alike = np.clip(residual[1:] @ residual[:-1] / max(residual @ residual, 1e-300), 0, 0.99)
+    alike = np.clip(residual[1:] @ residual[:-1] / (residual @ residual + 1e-300), 0, 0.99)
     covariance = np.linalg.pinv(jacobian.T @ jacobian) * np.mean(residual**2) * (1 + alike) / (1 - alike)
     found, sizes = gains(values), step * np.maximum(np.abs(values), step)
     change = (np.array([gains(values + each) for each in np.diag(sizes)]) - found) / sizes[:, None]
@@ -215,7 +215,7 @@ class _Problem:
     def solve(self, shape: float, shift: float) -> tuple[Array, Array, Array]:
         """1 / kV, then kS and gravity's terms over kV; the weighted misfit; and their columns."""
         target, columns = self._system(shape, shift)
-        linear = np.linalg.lstsq(columns, target)[0]
+        linear = np.asarray(np.linalg.lstsq(columns, target)[0], float)
         return linear, target - columns @ linear, columns
 
     def misfit(self, shape: float, shift: float, linear: Array) -> Array:

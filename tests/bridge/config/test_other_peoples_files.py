@@ -98,3 +98,12 @@ def test_only_a_later_format_asks_for_an_upgrade(tmp_path):
     for value, words in (("2", "upgrade it"), ("0", "no such format"), ('"one"', "a whole number")):
         with pytest.raises(InputError, match=words):
             load_arm(saved(tmp_path, pendulum(), f"format = {value}"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_joint_named_in_chinese_is_reported_with_no_raw_warning(tmp_path):
+    arm, page = saved(tmp_path, pendulum().replace("hinge", "肩关节")), tmp_path / "plan.html"
+    result = cli("plan", arm, "--to", "0.5", "--report", page)
+    assert result.status == 0, result.err
+    assert "Glyph" not in result.err
+    assert "肩关节" in page.read_text(encoding="utf-8")

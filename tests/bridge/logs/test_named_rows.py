@@ -172,3 +172,12 @@ def test_with_no_header_no_row_is_dropped_in_silence(read):
         recording = read(text(title, rows), "time=1", "position={n+1}")
         np.testing.assert_array_equal(recording.q, Q)
         assert recording.notes[0] == "row 1 is taken for a title, and left out"
+
+
+def test_columns_with_just_the_joints_names_are_positions(read):
+    rows = np.column_stack([T, np.degrees(Q[:, 2]), Q[:, :2], EFFORT]).tolist()
+    efforts = [f"{name}.effort" for name in NAMES[::-1]]
+    recording = read("Run 7\n" + text(["t", "elbow [deg]", "Waist", "shoulder", *efforts], rows))
+    np.testing.assert_allclose([recording.q, recording.effort], [Q, EFFORT])
+    beside = read(text(["t", "waist", "waist.position"], np.column_stack([T, Q[:, :2]]).tolist()))
+    np.testing.assert_array_equal(beside.q[:, 0], Q[:, 1])

@@ -23,12 +23,23 @@ _Place = tuple[int, str | None]
 def text_header(path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> Header:
     """The line of a text table that names the most of these signals."""
     sought = [*_names(arm, mapping, signals).values(), *_time_names(mapping)]
+    sought += logged_names(arm, mapping) if mapping.position is None and "position" in signals else ()
     return find_header(path, first_lines(path), lambda way: sum(map(way.has, sought)))
 
 
 def has_columns(header: Header, arm: Arm, mapping: ImportSection, signal: str) -> bool:
     """Whether any joint's signal is in a column of the name that the mapping gives, or of the usual one."""
     return any(map(header.has, _names(arm, mapping, [signal]).values()))
+
+
+def with_bare_names(header: Header, arm: Arm, mapping: ImportSection) -> ImportSection:
+    """Where nothing else gives the positions, they are the columns that have just the joints' names."""
+    tables = (mapping, *mapping.joints.values())
+    if any(keys.position is not None or "{joint}" in (keys.velocity, keys.effort) for keys in tables):
+        return mapping
+    bare = mapping.model_copy(update={"position": "{joint}"})
+    is_bare = not has_columns(header, arm, mapping, "position") and has_columns(header, arm, bare, "position")
+    return bare if is_bare else mapping
 
 
 def with_lists_sought(header: Header, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> Header:

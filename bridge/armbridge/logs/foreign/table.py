@@ -7,7 +7,14 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
-from armbridge.logs.foreign.columns import has_columns, locate, text_header, time_column, with_lists_sought
+from armbridge.logs.foreign.columns import (
+    has_columns,
+    locate,
+    text_header,
+    time_column,
+    with_bare_names,
+    with_lists_sought,
+)
 from armbridge.logs.foreign.header import Header
 from armbridge.logs.foreign.named_rows import find_layout, is_read_by_name, read_named_rows
 from armbridge.logs.foreign.parquet import ParquetTable, is_parquet
@@ -41,6 +48,7 @@ def read_table(
     if series := _read_whole(table, arm, mapping, (start, end), progress):
         yield series
         return
+    mapping = with_bare_names(table.header, arm, mapping)
     header, body = table.numbers(notes, progress)
     places = locate(header, arm, mapping, wanted, notes)
     labels = {key: (header.label(index), unit) for key, (index, unit) in places.items()}

@@ -37,7 +37,8 @@ def choose(
     path: Path, names: Collection[str], arm: Arm, mapping: ImportSection, notes: list[str]
 ) -> dict[tuple[str, str], str]:
     """The entry of each joint's signals: those that the mapping names, and the rest of their mechanism."""
-    mechanisms, aliases, chosen = _mechanisms(names), logged_names(arm, mapping), {}
+    mechanisms, aliases = _mechanisms(names), logged_names(arm, mapping)
+    chosen: dict[tuple[str, str], str] = {}
     for index, (alias, joint) in enumerate(aliases.items()):
         keys = for_joint(mapping, joint)
         patterns = {signal: getattr(keys, signal, None) for signal in SIGNALS}

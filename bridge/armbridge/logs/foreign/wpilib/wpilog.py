@@ -58,7 +58,8 @@ def _has_reader() -> bool:
 
 
 def _from_child(path: Path, size: int, progress: Progress) -> tuple[dict[str, Records], int | None]:
-    child, entries = Child(records.__name__, quiet=True), {}
+    entries: dict[str, Records] = {}
+    child = Child(records.__name__, quiet=True)
     try:
         child.send(path.absolute())
         with suppress(Disconnected):
