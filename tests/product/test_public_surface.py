@@ -14,7 +14,7 @@ from armbridge.cli.app import COMMANDS, build
 FLAGS = {
     "demo": "out force json",
     "check": "json",
-    "init": "driver out motor calibrated xacro force json",
+    "init": "driver out motor calibrated xacro total-mass density force json",
     "scan": "port driver bitrate all-ids report force json",
     "configure": "port driver id bitrate all-ids new-id new-bitrate return-delay new-reply-id yes json",
     "calibrate": "port pose lerobot view no-view out force json",

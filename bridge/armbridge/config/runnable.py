@@ -28,7 +28,8 @@ def runnable(arm: Arm) -> Arm:
     if massless := [name for name, mass in carried.items() if mass == 0 and rotors[name] == 0]:
         raise InputError(
             f"{arm.label}: the links that {', '.join(massless)} move have no mass.\n"
-            "Give those links an <inertial>, or lock those joints in an arm file."
+            "Give those links an <inertial>; or in an arm file, lock those joints, or give `total_mass` "
+            "in kg or `density` in kg/m^3 to have the masses estimated from the shapes."
         )
     masses = survey(arm.model).masses
     least = np.array(list(carried.values())) * _GYRATION**2

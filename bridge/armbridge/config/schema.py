@@ -96,6 +96,8 @@ class ArmFile(Section):
     urdf: str
     packages: dict[str, str] = {}
     xacro: dict[str, str | bool | int | float] = {}
+    total_mass: Positive | None = None
+    density: Annotated[float, Field(ge=25, le=25_000)] | None = None  # less would be in g/cm^3
     tool: str | None = None
     rate: Annotated[float, Field(ge=1, le=MOST_RATE)] = 500.0
     delay: Annotated[float, Field(ge=0, le=0.5)] = 0.0

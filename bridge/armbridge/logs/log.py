@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from armbridge.logs.signals import Samples
 from armbridge.logs.ticks import Event
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.recording import Recording
+
+if TYPE_CHECKING:
+    from armbridge.logs.foreign.volts import Voltages
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,7 @@ class Log:
     started: datetime | None = None
     world: tuple[Event, ...] = ()
     samples: dict[str, Samples] = field(default_factory=dict)
+    voltages: "Voltages | None" = None
 
     @property
     def joint_names(self) -> tuple[str, ...]:
@@ -105,7 +110,8 @@ class Log:
         """A view of the rows from `rows.start` to `rows.stop`, with all the events."""
         timing = self.timing and Timing(*(each[rows] for each in vars(self.timing).values()))
         request, phase = (None if each is None else each[rows] for each in (self.request, self.phase))
-        return replace(self, recording=self.recording.part(rows), timing=timing, request=request, phase=phase)
+        part = replace(self, recording=self.recording.part(rows), timing=timing, request=request, phase=phase)
+        return replace(part, voltages=self.voltages and self.voltages[rows])
 
     def __repr__(self) -> str:
         has = [

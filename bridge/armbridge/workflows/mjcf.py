@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 
 from armbridge.config.arm import Arm
 from armbridge.config.limits import travel
+from armbridge.config.review import estimate_notes
 from armbridge.config.runnable import runnable
 from armbridge.hardware.loops import position_only, servo_arm, servos_of
 from armbridge.outputs import refuse_overwrite, write_text
@@ -107,6 +108,7 @@ class _Writer:
         _add(_add(root, "keyframe"), "key", name="home", qpos=matrix @ home + offset, ctrl=controls)
         if impossible := [link.name for link in description.links.values() if not is_physical(link.inertial)]:
             self.notes.append(f"The impossible inertia of {listed(impossible)} became the nearest valid one.")
+        self.notes += estimate_notes(self._arm)
         if self._unread:
             self.notes.append(
                 f"{len(set(self._unread))} meshes are missing or unreadable, and were left out."

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from armbridge.config.review import estimate_notes
 from armbridge.config.runnable import runnable
 from armbridge.hardware.loops import servo_arm, servos_of
 from armbridge.logs.log import Log
@@ -88,7 +89,7 @@ class _Totals:
         self._observations: list[Observations] = []
         self._of_servos: list[Diagnosis] = []
         self._gaps: list[tuple[float, float]] = []
-        self._notes: list[str] = []
+        self._notes = estimate_notes(first.arm)
         self._refusal = ""
         self._servo_arm = None
         try:

@@ -8,12 +8,14 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.drive_section import DriveSection
+from armbridge.config.review import estimate_notes
 from armbridge.hardware.loops import servos_of
 from armbridge.logs.log import Log
 from armbridge.logs.samples import missing_notes
 from armbridge.workflows.compare.compare import compare
 from armbridge.workflows.compare.unlogged import unlogged_doubt, unlogged_joints
 from armbridge.workflows.identify.efforts import efforts_to_fit
+from armbridge.workflows.identify.feedforward import feedforward_gains
 from armbridge.workflows.identify.result import Identification
 from armbridge.workflows.identify.servos import KEYS, fit_logs, servo_arm_of, servo_changes, servo_joints
 from armbridge_controllers.arrays import Mask
@@ -30,6 +32,7 @@ from armbridge_controllers.progress import Progress, unreported
 from armbridge_controllers.words import significant
 from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
+from armbridge_urdf.estimate import as_fitted
 from armbridge_urdf.parse import parse_urdf
 from armbridge_urdf.rewrite import edited_urdf
 
@@ -79,7 +82,8 @@ def identify(
             progress=progress,
         )
     except InputError as error:
-        raise InputError(f"{_names(_culprits(model, every) or every)}: {error}") from error
+        advice = "".join(f"\n{x}" for x in efforts[0].notes if efforts[0].effort is None and "--map" in x)
+        raise InputError(f"{_names(_culprits(model, every) or every)}: {error}{advice}") from error
 
     changes = _drive_changes(model, found.model) | _payload_change(arm, model, found.model, link) | delay
     warnings = (*miswired, *found.warnings)
@@ -132,7 +136,9 @@ def _result(
     notes: tuple[str, ...],
 ) -> Identification:
     arm = logs[0].arm
-    fitted = replace(arm, source=_fitted_source(arm.source, found.model.description))
+    is_weighed = "links" in found.parts and np.isfinite(found.deviations.torque).all()
+    description = as_fitted(found.model.description) if is_weighed else found.model.description
+    fitted = replace(arm, source=_fitted_source(arm.source, description))
     if "links" in found.parts and arm.file.links:  # the file's masses would replace the fitted ones
         masses = {name: {"mass": fitted.source.links[name].inertial.mass} for name in arm.file.links}
         changes = changes | {"links": masses}
@@ -146,7 +152,9 @@ def _result(
             fitted = replace(fitted, twin_source=arm.twin_source or arm.source)
     paths = tuple(_names([log]) for log in logs)
     held_out = _names([validation]) if validation else None
-    return Identification(arm, fitted.changed(**changes), changes, found, paths, held_out, warnings, notes)
+    gains, fitted = feedforward_gains(logs), fitted.changed(**changes)
+    warnings = (*gains.warnings, *warnings, *estimate_notes(fitted))
+    return Identification(arm, fitted, changes, found, paths, held_out, warnings, notes, gains)
 
 
 def _by_log(logs: Sequence[Log], notes: Sequence[Sequence[str]]) -> tuple[str, ...]:

@@ -1,12 +1,13 @@
 """The outcome of `identify`, as values, tables and JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.drive_section import DriveSection
+from armbridge.workflows.identify.feedforward import Gains
 from armbridge.workflows.identify.servos import KEYS
 from armbridge_controllers.dynamics.regressor import parameters
 from armbridge_controllers.estimation.fitting.fit import Fit
@@ -33,6 +34,7 @@ class Identification:
     validation: str | None
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    gains: Gains = field(default_factory=Gains)
 
     @property
     def verdict(self) -> str:
@@ -93,11 +95,12 @@ class Identification:
         return ["body", "kg before", "kg after"], rows
 
     def value_tables(self) -> list[Table]:
-        return [each for each in (self.servo_table(), self.drive_table(), self.mass_table()) if each[1]]
+        tables = (self.gains.table(), self.servo_table(), self.drive_table(), self.mass_table())
+        return [each for each in tables if each[1]]
 
     def settings(self) -> list[str]:
         """Sentences on the payload, the links and the delay."""
-        file, sentences = self.fitted.file, []
+        file, sentences = self.fitted.file, [*self.gains.sentences()]
         if "payload" in self.changes:
             com = ", ".join(f"{x:.4f}" for x in file.payload.com)
             link = file.payload.link or self.arm.model.tool
@@ -141,6 +144,7 @@ class Identification:
             },
             "drives": self._drives(),
             "servos": self._servos(),
+            "feedforward": self.gains.as_json(),
             "masses": self._masses(),
             "payload": self.fitted.file.payload.model_dump(),
             "delay": self.fitted.file.delay,
@@ -177,8 +181,8 @@ class Identification:
                 )
                 # A key is its field, or that at another gain or supply.
                 deviation = np.nan
-                if key in KEYS and (field := getattr(fit.servos, KEYS[key])[j]):
-                    deviation = fit.servo_deviations[KEYS[key]][j] * value / field if value else np.nan
+                if key in KEYS and (own := getattr(fit.servos, KEYS[key])[j]):
+                    deviation = fit.servo_deviations[KEYS[key]][j] * value / own if value else np.nan
                 found.setdefault(name, {})[key] = _entry(before, value, deviation)
         return found
 

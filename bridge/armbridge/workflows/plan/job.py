@@ -5,6 +5,7 @@ from pathlib import Path
 
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
+from armbridge.config.review import estimate_notes
 from armbridge.outputs import refuse_overwrite, write_text
 from armbridge.runtime.planning.workspace import SLOWEST, Workspace
 from armbridge.workflows.plan.options import GoalOptions, SceneOptions
@@ -18,7 +19,7 @@ def opened(arm: str, scene: SceneOptions, speed: float, warn: Warn) -> Workspace
     if not SLOWEST <= speed <= 1:
         raise InputError(f"--speed is {speed:g}; give a share of the limits from {SLOWEST} to 1")
     workspace = Workspace(scene.added_to(load_arm(arm)))
-    for warning in workspace.collisions.warnings:
+    for warning in (*workspace.collisions.warnings, *estimate_notes(workspace.arm)):
         warn(warning)
     return workspace
 

@@ -23,6 +23,7 @@ from armbridge_controllers.estimation.fitting.simplest import simplest
 from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.statistics import PARTS
 from armbridge_controllers.progress import Progress, unreported
+from armbridge_urdf.check import estimated_links
 from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
 
@@ -92,7 +93,8 @@ def fit(
     progress(0, _STAGES)
     runs = [Run(condition(model, each), link, mass) for each, mass in zip(recordings, masses, strict=True)]
     given, known_load = model, len(set(masses)) > 1
-    scaled = scales.diagnosed(model, () if only or known_load else findings)
+    is_guessed = bool(estimated_links(model.description))  # then a scale is far likelier to be mass
+    scaled = scales.diagnosed(model, () if only or known_load or is_guessed else findings)
     model = scaled.model
     samples = Samples(model, runs, Loops(recordings))
     found = estimate(samples, make_prior(samples, links=not only))

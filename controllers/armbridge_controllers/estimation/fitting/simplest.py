@@ -9,6 +9,7 @@ from armbridge_controllers.estimation.fitting.models import EVERYTHING, Parts, m
 from armbridge_controllers.estimation.fitting.prior import make_prior, term
 from armbridge_controllers.estimation.fitting.pruning import pruned
 from armbridge_controllers.estimation.fitting.samples import Samples
+from armbridge_urdf.check import estimated_links
 from armbridge_urdf.inertia import is_physical
 
 # What a further parameter must take off the weighted squares. Chance alone would take 1.
@@ -17,11 +18,13 @@ _PAYLOAD_PARAMETERS = 4
 
 
 def simplest(samples: Samples, full: Estimate) -> tuple[Estimate, Parts]:
-    """The pruned estimate to use, and the parts of it to keep. Impossible links are always refitted."""
+    """The pruned estimate to use, and the parts of it to keep. Impossible or guessed links are refitted."""
     model = samples.model
     description, inertial = model.description, slice(samples.rigid.shape[2])
     lean = pruned(samples, full)
     physical = all(is_physical(link.inertial) for link in description.links.values())
+    if estimated_links(description):
+        return lean, EVERYTHING
     if not (physical and np.linalg.eigvalsh(body_inertias(description)).min() > 1e-12):
         return lean, EVERYTHING
     scaled = np.flatnonzero(full.prior.basis[term(model, "torque_scale")].any(axis=1)).tolist()
