@@ -31,9 +31,9 @@ _logger = logging.getLogger(__name__)
 class LogWriter:
     """A Sink. `started_ns` is the time since 1970 at which the loop's `t` was 0.
 
-    While the disk takes no more, ticks and signals are dropped and events wait. Once it does again, the log goes on
-    after a `gap` event. If it never does, `close` raises and says how much was saved. `saved` and `lost`
-    count ticks, and `trouble` is why the first was lost.
+    While the disk takes no more, ticks and signals are dropped and events wait. Once it does again, the log
+    goes on after a `gap` event. If it never does, `close` raises and says how much was saved. `saved` and
+    `lost` count ticks, and `trouble` is why the first was lost.
     """
 
     def __init__(self, path: str | Path, arm: Arm, *, started_ns: int, overwrite: bool = False) -> None:
