@@ -109,7 +109,7 @@ def servo_arm(arm: Arm, *, own_log: bool, recorded: Arm | None = None) -> ServoA
         tabled = model and model.stiffness and np.isclose(stiffness or 0, model.stiffness * joint.gear**2)
         known[j] = own_log or (joint.servo_p is not None if shared[j] else bool(stiffness and not tabled))
         # With no motor named, joints that the URDF rates alike are taken to have the same one.
-        kind = joint.motor or described.effort, described.unit, joint.gear
+        kind = joint.motor or described.effort, described.unit, joint.gear, joint.shadow_id is None
         groups.setdefault((kind, known[j], shared[j], joint.servo_p), []).append(j)
     payload, servos = arm.file.payload, servos_of(arm, capped=own_log)
     place = payload.link or arm.model.tool, payload.com, payload.mass, arm.file.mounting.rpy

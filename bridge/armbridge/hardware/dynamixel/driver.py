@@ -52,7 +52,7 @@ class DynamixelDriver(ChainDriver):
     voltage_limits = table.MIN_VOLTAGE, table.MAX_VOLTAGE
     volts_per_count = table.VOLTS_PER_COUNT
     family = "dynamixel"
-    blocks = (span(table.MODEL_NUMBER, table.TEMPERATURE),)
+    blocks = span(table.MODEL_NUMBER, table.BUS_WATCHDOG), span(table.GOAL_PWM, table.TEMPERATURE)
     # The last two change what a write to the others would do.
     settings = (
         table.OPERATING_MODE,
@@ -168,7 +168,9 @@ class DynamixelDriver(ChainDriver):
     def _put_back(self, ids: Sequence[int]) -> None:
         """No expired watchdog is left, and no torque waiting for the next enable, whoever's they were."""
         self._clear_expired_watchdogs(ids)
-        self._zero_currents([s for s in ids if self._stored(s, table.OPERATING_MODE) == Mode.CURRENT])
+        by_current = [s for s in ids if self._stored(s, table.OPERATING_MODE) == Mode.CURRENT]
+        self._zero_currents(by_current)
+        self._read_tables(by_current)
         super()._put_back(ids)
 
     def _clear_expired_watchdogs(self, ids: Sequence[int]) -> None:
@@ -181,7 +183,6 @@ class DynamixelDriver(ChainDriver):
             return abs(current) <= _NO_CURRENT_COUNTS
 
         self._chain.put(table.GOAL_CURRENT, dict.fromkeys(ids, 0), "a goal of no current", is_none)
-        self._read_tables(ids)
 
     def _ignored_offset(self, servo: int) -> int:
         offset = self._stored(servo, table.HOMING_OFFSET)
@@ -275,10 +276,8 @@ class DynamixelDriver(ChainDriver):
         one_turn = {servo for servo in off if self._stored(servo, table.OPERATING_MODE) == Mode.POSITION}
         here = chain.get(table.PRESENT_POSITION, [servo for servo in self._by_position if servo in off])
         here = {servo: counts % turn if servo in one_turn else counts for servo, counts in here.items()}
-        still, on = (
-            dict.fromkeys((servo for servo in self._by_current if servo in off), 0),
-            dict.fromkeys(off, 1),
-        )
+        still = dict.fromkeys((servo for servo in self._by_current if servo in off), 0)
+        on = dict.fromkeys(off, 1)
 
         def is_near(servo: int, goal: int) -> bool:
             return abs((goal % turn if servo in one_turn else goal) - here[servo]) <= _NEAR_COUNTS

@@ -6,6 +6,7 @@ import pytest
 from armbridge.clock import SteppedClock
 from armbridge.config.load import load_arm
 from armbridge.errors import BusError, ServoFault
+from armbridge.hardware.loops import servo_arm
 from armbridge.hardware.servo import ServoBackend
 from armbridge.hardware.wiring import family_of, motors_of, setup_of
 from armbridge.logs.ticks import AGE, EFFORT, POSITION, TORQUE, Q
@@ -64,6 +65,10 @@ def test_init_numbers_the_servos_as_the_arm_has_them_and_doubles_the_joints_figu
 def test_a_joint_with_only_the_key_is_twice_as_stiff():
     bare = load_arm("bench4").changed(bus={"driver": "dynamixel"}, joints={"elbow": {"shadow_id": 9}})
     assert motors_of(bare)[2].stiffness == 2 * motors_of(bare)[1].stiffness
+
+
+def test_a_fit_does_not_give_a_pair_the_loop_of_a_single_servo():
+    assert servo_arm(aloha("position"), own_log=True).groups == ((0, 2, 3), (1,))
 
 
 def test_each_gives_half_of_the_torque_and_the_reading_is_their_sum():
