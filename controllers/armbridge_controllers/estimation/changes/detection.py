@@ -28,6 +28,8 @@ _DECISIVE = 4.0
 _MOST_CHANGES, _MOST_CANDIDATES = 12, 6
 # A run shows a quantity if it narrows its deviation to this share of the prior.
 _SHOWN = 0.5
+# A reading is left out of a trend if its deviation is this many times the usual.
+_VAGUE = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +195,8 @@ class _Search:
 
 def _readings(quantity: Quantity, k: int, pooled: Pooled) -> tuple[Array, Array]:
     """Each run's (N,), with its deviation, if term k takes up what the fit leaves; or else NaN."""
-    shown = np.where(pooled.weights[:, k] > _SHOWN**-2, quantity.reading[k], np.nan)
+    least = max(_SHOWN**-2, float(np.median(pooled.weights[:, k])) / _VAGUE**2)
+    shown = np.where(pooled.weights[:, k] > least, quantity.reading[k], np.nan)
     values = quantity.stated + pooled.fitted @ quantity.reading + shown * (pooled.own - pooled.fitted)[:, k]
     return values, np.abs(shown) / np.sqrt(pooled.weights[:, k] + 1e-12)
 

@@ -55,10 +55,12 @@ def torque_fingerprint(
     residual = posterior.residual.at({x: at for x, at in best.fitted.items() if x.cause not in _LINEAR})
     parts = [Fingerprint.of(terms, design * roots[:, None], (residual.ravel() + design @ values) * roots)]
     parts += reversals(model.joint_names, posterior.noise.moving & evidence.valid.any(axis=0), findings)
-    late = response(evidence, posterior.noise.floor, period).delay
-    if np.isfinite(late).any():
-        latency = Term("latency", (), DELAY, balance.jitter, cause="delay")
-        parts.append(Fingerprint.measured(latency, float(np.nanmedian(late)), period / 2))
+    late = response(evidence, posterior.noise.floor, period)
+    if np.isfinite(late.doubt).any():
+        j, latency = np.nanargmin(late.doubt), Term("latency", (), DELAY, balance.jitter, cause="delay")
+        parts.append(
+            Fingerprint.measured(latency, late.likeliest[j], np.hypot(late.doubt[j], balance.jitter))
+        )
     return Fingerprint.joined(parts)
 
 

@@ -13,6 +13,8 @@ _FEWEST_WINDOWS = 8
 
 # A delay or a gain is believed if it cuts the variance left by this factor.
 _CONVINCING = 3.0
+# A delay fits as well as the best if it leaves no more than this many times the variance.
+_AS_WELL = 1.25
 # A motion shows that there is no delay if this many of _DELAYS either way, 20 ms, would fit worse by that.
 _NOTABLE_STEPS = 40
 
@@ -22,16 +24,20 @@ class Response:
     """Per joint, (n,). `delay` is NaN where the log cannot show it; `gain` is 1 unless clearly not.
 
     `direction` is the sign of the best gain however unclear, and 0 for a joint that lacks either signal.
+    `likeliest` is the delay that fits best however unclear, and `doubt` how far from it one fits as well.
     """
 
     delay: Array
     gain: Array
     direction: Array
+    likeliest: Array
+    doubt: Array
 
 
 def response(evidence: Evidence, floor: Array, period: float) -> Response:
     """`floor` (n,) is the least difference in torque that means anything."""
     delay, gain, direction = np.full(len(floor), np.nan), np.ones(len(floor)), np.zeros(len(floor))
+    likeliest, doubt = np.full((2, len(floor)), np.nan)
     for j in range(len(floor)):
         effort, commands = evidence.effort[:, NO_LAG, j], evidence.command[:, :, j]
         rows = evidence.valid[:, j] & np.isfinite(effort + commands.sum(axis=1))
@@ -46,10 +52,11 @@ def response(evidence: Evidence, floor: Array, period: float) -> Response:
         direction[j] = np.sign(gains[prompt])
         if effort.var() < _CONVINCING**2 * left[best]:
             continue
+        likeliest[j], doubt[j] = _DELAYS[best], np.ptp(_DELAYS[left < _AS_WELL * left[best]]) / 2
         if left[prompt] > _CONVINCING * left[best]:
             delay[j] = _DELAYS[best]
         elif min(left[prompt - _NOTABLE_STEPS], left[prompt + _NOTABLE_STEPS]) > _CONVINCING * left[best]:
             delay[j], best = 0.0, prompt
         if np.mean((effort - commands[:, best]) ** 2) > _CONVINCING * left[best] + ripple**2:
             gain[j] = gains[best]
-    return Response(delay, gain, direction)
+    return Response(delay, gain, direction, likeliest, doubt)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from armbridge.config.arm import Arm
+from armbridge.workflows.compare.report import at_fault_first
 from armbridge.workflows.compare.runs.run import Run
 from armbridge.workflows.compare.runs.settings import shown
 from armbridge.workflows.compare.runs.wording import change_fields, joint_of, named, unit_of
@@ -18,6 +19,7 @@ from armbridge.workflows.results import Block, Fields, Paragraph, Table, jsonabl
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.changes.detection import FALSE_ALARMS, Change, Trend
 from armbridge_controllers.words import counted, figure, listed
+from armbridge_urdf.description import Joint
 
 FRICTION = "Each joint's column is its friction, in N m or N, at its usual speed and load."
 SCORES = {
@@ -114,6 +116,11 @@ class History:
             )
         return notes
 
+    @property
+    def joints(self) -> list[tuple[int, Joint]]:
+        """With their indices, and those that changed first."""
+        return at_fault_first(self.arm, [each.joint for each in self.changes])
+
     def trend(self, cause: str, joint: str | None = None) -> Trend | None:
         matches = (
             x for x in self.trends if (x.quantity.cause, joint_of(self.arm, x.quantity)) == (cause, joint)
@@ -145,7 +152,8 @@ class History:
         count = len(self.series)
         ends = slice(len(self.baseline) or -(-count // 3)), slice((len(self.baseline) - count) // 3, None)
         rows = []
-        for j, name in enumerate(self.arm.joint_names):
+        for j, joint in self.joints:
+            name = joint.name
             if trend := self.trend("friction", name):
                 kinds = [x.point.kind for x in self.found if x.quantity is trend.quantity]
                 unit = unit_of(self.arm, trend.quantity)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armbridge.workflows.compare.report import at_fault_first
 from armbridge.workflows.compare.runs.history import FRICTION, SCORES, History
 from armbridge.workflows.compare.runs.run import Run
 from armbridge.workflows.compare.runs.wording import joint_of, named, unit_of
@@ -16,11 +15,10 @@ from armbridge.workflows.results import Table
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.estimation.changes.detection import FALSE_ALARMS, Trend
 from armbridge_controllers.words import counted
-from armbridge_urdf.description import Joint
 
 _METHOD = (
-    f"A healthy series shows a change with a chance of about {FALSE_ALARMS:.0%}. The residual and the errors "
-    "are RMS. They follow the motion, so they are shown and not judged."
+    f"A healthy series shows a change with a chance of about {100 * FALSE_ALARMS:g} %. The residual and the "
+    "errors are RMS. They follow the motion, so they are shown and not judged."
 )
 
 
@@ -47,7 +45,7 @@ def history_page(history: History, overlay: Overlay | None) -> str:
     charts_of_arm = [section("The whole arm", columns(*charts))] if charts else []
     of_joints = [
         section(joint.name, columns(*charts))
-        for j, joint in _joints(history)
+        for j, joint in history.joints
         if (charts := [*_trend_charts(history, joint.name), *_score_charts(history, j)])
     ]
     is_whole_arm = history.changes and history.changes[0].joint is None
@@ -86,7 +84,7 @@ def _overlaid(history: History, overlay: Overlay) -> Iterator[Html]:
     is_baseline = overlay.earlier in history.baseline
     earlier = "baseline" if is_baseline else f"run {history.numbers[overlay.earlier]}"
     later = "this run" if history.is_one else f"run {history.numbers[overlay.run]}"
-    for j, joint in _joints(history):
+    for j, joint in history.joints:
         curves = [
             ("Angle" if joint.unit == "rad" else "Position", "q", joint.unit),
             ("Off its target", "tracking", joint.unit),
@@ -100,10 +98,6 @@ def _overlaid(history: History, overlay: Overlay) -> Iterator[Html]:
         ]
         if charts and joint.name not in overlay.run.fields.held_at_zero:
             yield section(f"{joint.name}: {later} over {'the ' * is_baseline}{earlier}", columns(*charts))
-
-
-def _joints(history: History) -> list[tuple[int, Joint]]:
-    return at_fault_first(history.arm, [each.joint for each in history.changes])
 
 
 def _trend_charts(history: History, joint: str | None) -> Iterator[Html]:
@@ -133,7 +127,9 @@ def _trend_chart(history: History, trend: Trend) -> Html:
 def _score_charts(history: History, j: int) -> Iterator[Html]:
     for name, words in SCORES.items():
         if np.isfinite(values := history.scores(name, j)).sum() > 1:
-            yield _by_run(words.capitalize(), [_line(history, "", values)], history.score_unit(name, j))
+            yield _by_run(
+                words.capitalize(), [_line(history, "each run", values)], history.score_unit(name, j)
+            )
 
 
 def _line(history: History, label: str, values: Array) -> Series:
