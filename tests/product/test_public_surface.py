@@ -20,14 +20,9 @@ FLAGS = {
     "calibrate": "port pose lerobot view no-view out force json",
     "emulate": "start hand map fault seed every json",
     "mirror": "backend port log seconds view no-view web web-port clock force json",
-<<<<<<< Updated upstream
     "run": "backend controller set motion to to-point rpy straight "
     "start seconds test rate port clock log view video "
-    "web web-port web-steer no-trips force json",
-=======
-    "run": "backend controller set motion to start seconds test rate port clock log view video "
     "web web-port web-steer baseline report junit no-trips force json",
->>>>>>> Stashed changes
     "measure": "joint test backend port start amplitude set clock log report force json",
     "release": "port now json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "

@@ -105,14 +105,9 @@ def _run(options: RunOptions, real: bool, operator: Operator | None, progress: S
     settings = parse_settings(options.settings, arm)
     controller = make_controller(name, arm, settings)
     if test and (to or motion or seconds is not None):
-<<<<<<< Updated upstream
         raise InputError("--test brings its own moves; leave out --to, --to-point, --motion and --seconds")
-    steps = read_script(test, arm, name) if test else []
-=======
-        raise InputError("--test brings its own moves; leave out --to, --motion and --seconds")
     steps = read_script(test, arm, name, settings) if test else []
     steps = options.bounding(steps, arm) if options.bounding else steps
->>>>>>> Stashed changes
     if seconds is None and to is None and motion in (None, "hold"):
         seconds = inf if (operator and real) or options.view or options.web else _HOLD_SECONDS
     check_run(arm, seconds, to, motion, options.straight)
