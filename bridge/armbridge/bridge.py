@@ -305,6 +305,7 @@ class Bridge:
             # A controller that does not say is taken to follow a target that moves.
             tracking=bool(getattr(controller, "follows_target", moves)),
             keeps_target=bool(getattr(controller, "follows_target", False)),
+            floats=not getattr(controller, "follows_target", True),
         )
 
     def _go_live(self, controller: Controller | None, which: tuple[object, ...]) -> None:

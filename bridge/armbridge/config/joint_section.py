@@ -35,6 +35,8 @@ class ServoSection(Section):
 
 class JointSection(WiringSection, ServoSection, LimitsSection):
     locked: float | None = None
+    mimic: str | None = None
+    mimic_ratio: float = 1.0
 
     bus: str | None = None
     id: Annotated[int, Field(ge=0)] | None = None

@@ -1,5 +1,7 @@
 """Each joint's limits: the arm file's, else the URDF's where credible, else ones that suit the model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from armbridge.config.joint_section import JointSection
@@ -13,6 +15,9 @@ from armbridge_urdf.description import Joint
 _DEFAULT_VELOCITY = {"rad": 2.0, "m": 0.25}
 _POSITION_MARGIN = {"rad": 0.05, "m": 0.01}
 _SECONDS_TO_FULL_SPEED = 0.25
+# What a gripper may keep up for ever. ROBOTIS rates its servos for a fifth of their stall torque, and LeRobot
+# leaves the SO-101's gripper tripping at a quarter. Damiao rates its motors for more than either.
+_GRIP_OF_EFFORT, _GRIP_OF_STALL = 0.25, 0.2
 
 
 def position_margins(joints: tuple[Joint, ...]) -> Array:
@@ -39,6 +44,15 @@ def written_efforts(model: Model, sections: tuple[JointSection, ...]) -> list[fl
     return [section.effort or value for section, value in zip(sections, values, strict=True)]
 
 
+def grip_efforts(limits: Limits, sections: tuple[JointSection, ...]) -> Array:
+    """(n,): the most that each gripper is given, and infinity for the other joints."""
+    usual = np.minimum(_GRIP_OF_EFFORT * limits.effort, _GRIP_OF_STALL * limits.stall_torque)
+    bounds = np.minimum(
+        [each.grip_effort or most for each, most in zip(sections, usual, strict=True)], limits.effort
+    )
+    return np.where([each.gripper for each in sections], bounds, np.inf)
+
+
 def resolve_limits(model: Model, sections: tuple[JointSection, ...]) -> Limits:
     joints, drives = model.description.independent, model.drives
     pairs = list(zip(joints, sections, strict=True))
@@ -56,12 +70,12 @@ def resolve_limits(model: Model, sections: tuple[JointSection, ...]) -> Limits:
     effort = np.array(
         [given or need for given, need in zip(written_efforts(model, sections), ample, strict=True)]
     )
-    spare = np.maximum(effort - steady, 0.2 * effort)
-    affordable = np.minimum(brisk, spare / np.maximum(np.diag(loads.coupling), 1e-12))
-    acceleration = np.array(
-        [each.acceleration or most for each, most in zip(sections, affordable, strict=True)]
-    )
     jerk = np.array([each.jerk or np.inf for each in sections])
     lines = [(each.stall_torque, each.no_load_speed) for each in sections]
     stall, no_load = np.array([(np.inf, np.inf) if None in line else line for line in lines]).T
-    return Limits(*travel(joints, sections), velocity, acceleration, effort, jerk, stall, no_load)
+    limits = Limits(*travel(joints, sections), velocity, brisk, effort, jerk, stall, no_load)
+    usable = np.minimum(effort, grip_efforts(limits, sections))
+    spare = np.maximum(usable - steady, 0.2 * usable)
+    affordable = np.minimum(brisk, spare / np.maximum(np.diag(loads.coupling), 1e-12))
+    acceleration = [each.acceleration or most for each, most in zip(sections, affordable, strict=True)]
+    return replace(limits, acceleration=np.array(acceleration))

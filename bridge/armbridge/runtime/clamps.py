@@ -7,7 +7,9 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
 
 # The rows of the guard's table of bounds, (ROWS, n). FLOOR and CEILING are LOWER and UPPER, but for a joint
-# that started past one: it may be held there, and is never sent further.
+# that started past one: it may be held there, and is never sent further. A servo's goal may lead its joint
+# by LEAD_KD qd, up to MOST_LEAD, beyond its effort: that much is lost to its speed, and moves nothing.
+# Add rows at the end: the cached kernels of `walls.py` keep the numbers that they were compiled with.
 (
     LOWER,
     UPPER,
@@ -29,7 +31,9 @@ from armbridge_controllers.compiled import compiled
     BRAKING,
     FLOOR,
     CEILING,
-) = range(ROWS := 20)
+    LEAD_KD,
+    MOST_LEAD,
+) = range(ROWS := 22)
 
 # A servo's goal may move this much faster than its joint, or it could never catch up.
 _GOAL_HEADROOM = 1.2
@@ -131,7 +135,7 @@ def clamp(command: Array, reading: Array, bounds: Array, dt: float, sent: Array,
             down = _goal_speed(before - bounds[FLOOR, j], -qd, bounds[SPEED, j], bounds[BRAKING, j])
             up = _goal_speed(bounds[CEILING, j] - before, qd, bounds[SPEED, j], bounds[BRAKING, j])
             goal = _clip(goal, before - down * dt, before + up * dt)
-            damping = _clip(kd * qd, -most, most)
+            damping = _clip(bounds[LEAD_KD, j] * qd, -bounds[MOST_LEAD, j], bounds[MOST_LEAD, j])
             position = _clip(goal, q + (damping - most) / kp, q + (damping + most) / kp)
             velocity, torque = 0.0, 0.0
             total = _clip(kp * (position - q) - kd * qd, -most, most)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from armbridge.config.arm import Arm
-from armbridge.config.limits import position_margins
+from armbridge.config.limits import grip_efforts, position_margins
 from armbridge.errors import Fault
 from armbridge.hardware.backend import Modes
 from armbridge.hardware.wiring import motors_of
@@ -49,9 +49,10 @@ class Guard:
         self.runaway = RunawayTrip(arm)
         self._no_push, self._command = np.zeros(n), np.zeros((5, n))
         self._is_standing_down = False
-        self.usual_tracking = np.minimum(
-            self._bounds[clamps.TRACKING], [_TRACKING[j.unit] for j in self._joints]
-        )
+        unwatched = np.where([joint.gripper for joint in arm.joints], np.inf, 0.0)
+        usual = [_TRACKING[joint.unit] for joint in self._joints]
+        self.usual_tracking = np.minimum(self._bounds[clamps.TRACKING], usual) + unwatched
+        self._live_margin = self._bounds[clamps.MARGIN] + unwatched
 
     def stand_down(self) -> None:
         """For a lesson in simulation: no trips and no walls. Only the limits on effort are kept."""
@@ -124,7 +125,7 @@ class Guard:
         """
         ahead = self._collision_ahead
         if ahead and is_live and clear_target is not None:
-            allowed = self._full_bounds[clamps.MARGIN] + _LAG_SECONDS * np.abs(reading[QD])
+            allowed = self._live_margin + _LAG_SECONDS * np.abs(reading[QD])
             ahead = ahead if (np.abs(reading[Q] - clear_target.q) > allowed).any() else None
         if ahead and (bodies := ahead(reading[Q], reading[QD], clear_target)):
             raise Fault(
@@ -212,7 +213,8 @@ class Guard:
 
 def _bounds(arm: Arm, modes: Modes) -> Array:
     limits, settings, joints = arm.limits, arm.file.guard, arm.description.independent
-    gains = joint_gains(arm.model, 1 / arm.rate)
+    gains, grips = joint_gains(arm.model, 1 / arm.rate), grip_efforts(limits, arm.joints)
+    effort = np.minimum(limits.effort, grips)
 
     def given(key: str, defaults: Array) -> Array:
         values = np.array([getattr(joint, key) for joint in arm.joints], dtype=float)
@@ -222,11 +224,12 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     bounds[clamps.LOWER], bounds[clamps.UPPER] = limits.lower, limits.upper
     bounds[clamps.FLOOR], bounds[clamps.CEILING] = limits.lower, limits.upper
     bounds[clamps.MARGIN] = position_margins(joints)
-    bounds[clamps.SPEED], bounds[clamps.EFFORT] = limits.velocity, limits.effort
+    bounds[clamps.SPEED], bounds[clamps.EFFORT] = limits.velocity, effort
     bounds[clamps.SPEED_TRIP] = np.inf if "velocity" in settings.off else _SPEED_MARGIN * limits.velocity
     bounds[clamps.EFFORT_STEP] = given("effort_rate", limits.effort / _SECONDS_TO_FULL_EFFORT)
     tracking = given("tracking", np.array([_TRACKING[joint.unit] for joint in joints]))
     bounds[clamps.TRACKING] = np.inf if "tracking" in settings.off else tracking
+    bounds[clamps.TRACKING, np.isfinite(grips)] = np.inf  # a gripper that is blocked is gripping
     bounds[clamps.OLDEST] = max(settings.sample_age, 3 / arm.rate)
     shutdown = np.inf if modes.shutdown_temperature is None else modes.shutdown_temperature
     bounds[clamps.HOTTEST] = np.minimum(settings.temperature, shutdown - _HEAT_MARGIN)
@@ -234,7 +237,7 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     bounds[clamps.POSITION_ONLY] = modes.position_only
     bounds[clamps.MOST_KP], bounds[clamps.MOST_KD] = modes.max_kp, modes.max_kd
     loads = survey(arm.model)
-    spare = np.maximum(limits.effort - loads.gravity, 0.2 * limits.effort)
+    spare = np.maximum(effort - loads.gravity, 0.2 * effort)
     affordable = spare / np.maximum(np.diag(loads.coupling), 1e-12)
     bounds[clamps.BRAKING] = np.minimum(
         affordable, np.maximum(limits.velocity / _SECONDS_TO_BRAKE, limits.acceleration)
@@ -243,6 +246,12 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
         squared_gear = arm.gears[j, j] ** 2
         bounds[clamps.SERVO_KP, j] = motor.stiffness * squared_gear if motor.stiffness else gains.kp[j]
         bounds[clamps.SERVO_KD, j] = gains.kd[j] if motor.damping is None else motor.damping * squared_gear
+    # With so little effort a gripper would crawl, so its D term and half a tick are made up for too.
+    slowing = (
+        np.array([joint.servo_derivative for joint in arm.joints]) + bounds[clamps.SERVO_KP] / arm.rate / 2
+    )
+    bounds[clamps.LEAD_KD] = bounds[clamps.SERVO_KD] + np.where(np.isfinite(grips), slowing, 0.0)
+    bounds[clamps.MOST_LEAD] = limits.effort
     # Such a servo brakes with its own spring, and so overshoots by I a / kp.
     gentle = (
         0.25 * bounds[clamps.MARGIN] * bounds[clamps.SERVO_KP] / np.maximum(np.diag(loads.coupling), 1e-12)

@@ -45,7 +45,7 @@ class Live:
             from armbridge_controllers.planning.sliding import Slider
 
             obstacles = Slider(arm.model, limits, router.space)
-        self._follower = follower = Follower(limits, np.zeros(arm.model.n, dtype=bool), obstacles)
+        self._follower = follower = Follower(limits, loop.grippers.mask, obstacles)
         if obstacles is not None:
             obstacles.slide(follower.goal, arm.home, turns_freely=False)
             obstacles.is_clear(1.0, np.array([arm.home] * 2), np.zeros((2, arm.model.n)))
@@ -64,8 +64,14 @@ class Live:
         if run.controller is None:
             self.segment = _Commands(loop)
         else:
-            segment = Segment(Phase.RUN, run.controller, follower, offset=follower.time + loop.dt)
-            segment.keeps_target, segment.clear, segment.is_live = run.keeps_target, run.tracking, True
+            segment = Segment(
+                *(Phase.RUN, run.controller, follower),
+                keeps_target=run.keeps_target,
+                floats=run.floats,
+                clear=not run.floats,
+                is_live=True,
+                offset=follower.time + loop.dt,
+            )
             self.segment = loop.caller.adopt(segment)
         return follower.goal
 
@@ -160,6 +166,7 @@ def _limits(loop: Loop) -> Limits:
     if reach is not None:
         lower, upper = np.clip(reach, lower, upper)
     inset = np.array([_INSET[joint.unit] for joint in loop.arm.description.independent])
+    inset[loop.grippers.mask] = 0.0  # it must close on the thinnest thing, and is too weak to hurt its stops
     inset = np.minimum(
         inset * np.where(loop.backend.modes.position_only, _SERVO_INSETS, 1), (upper - lower) / 2
     )

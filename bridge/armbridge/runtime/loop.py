@@ -12,6 +12,7 @@ from armbridge.config.arm import Arm
 from armbridge.errors import BusError, Fault, ServoFault
 from armbridge.hardware.backend import Backend
 from armbridge.logs.ticks import QD, SCALARS, Event, Phase, Q, Ticks, state_in
+from armbridge.runtime.grippers import Grippers
 from armbridge.runtime.guard import Guard
 from armbridge.runtime.recorder import Recorder
 from armbridge.runtime.requests import fill_request
@@ -57,10 +58,10 @@ class Segment:
     """A controller that has been reset, on a motion, for `seconds` or `until` that says so.
 
     With no controller the loop only reads. `tracking` has the guard watch the tracking error, and
-    `keeps_target` starts the next motion from the last target. `clear` says that the motion is known to hit
-    nothing, and `is_live` that it may slide along things. While `stopping`, only stale readings and blocked
-    joints trip. The motion begins at its time `offset`, and `time` is how long it has been followed, or None
-    before the first tick.
+    `keeps_target` starts the next motion from the last target, and one that `floats` heeds no target. `clear`
+    says that the motion is known to hit nothing, and `is_live` that it may slide along things. While
+    `stopping`, only stale readings and blocked joints trip. The motion begins at its time `offset`, and
+    `time` is how long it has been followed, or None before the first tick.
     """
 
     phase: Phase
@@ -73,6 +74,7 @@ class Segment:
     keeps_target: bool = False
     clear: bool = False
     is_live: bool = False
+    floats: bool = False
     stopping: bool = False
     offset: float = 0.0
     time: float | None = field(default=None, init=False)
@@ -138,6 +140,8 @@ class Loop:
         self.stall = max(_STALL_SECONDS, 4 * self.dt)
         self.deadline, self.is_closed = -inf, False
         self.max_kd = backend.modes.drive_damping
+        self.grippers = Grippers(arm, self.gains, backend.modes.position_only)
+        self._has_grippers = bool(self.grippers.mask.any())
         self.servo_faults: dict[str | None, ServoFault] = {}
         port, has_objects = getattr(backend, "world", None), bool(arm.file.scene and arm.file.scene.objects)
         self.world = None if port is None else WorldRecorder(port, recorder, has_objects=has_objects)
@@ -204,7 +208,12 @@ class Loop:
             if segment.tracking:
                 guard.check_tracking(reading, self.target[0])
             self.anchor = (self.target[0] if segment.keeps_target else reading[Q]).copy()
-            signals = self.t, self.elapsed, reading, self.request, self.sent, self.totals
+            request = self.request
+            if self._has_grippers and not segment.keeps_target:
+                if segment.floats:
+                    request = self.grippers.while_floating(segment, self.target, self.totals[1], request)
+                self.anchor = self.grippers.anchor(self.anchor, request)
+            signals = self.t, self.elapsed, reading, request, self.sent, self.totals
             followed = self.target if segment.tracking else None
             guard.limit(*signals, push=target.push, followed=followed, walls=segment.phase != Phase.RAMP)
             if segment.phase == Phase.RUN:

@@ -56,6 +56,7 @@ class Run:
     reset_from: State | None = None
     tracking: bool = False
     keeps_target: bool = False
+    floats: bool = False
     clear: bool = False
 
 

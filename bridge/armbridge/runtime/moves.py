@@ -19,6 +19,7 @@ SLOW = 0.25  # the share of the limits that these moves use
 
 _LONGEST_SETTLING = 1.5
 _LEAST_SETTLING = 0.1
+_AT_REST = 0.1  # of the velocity limit
 _ARRIVED = {"rad": 0.01, "m": 0.002}
 
 
@@ -38,7 +39,8 @@ def braking(loop: Loop) -> Segment:
     """
     state, still = handover_state(loop), np.zeros(loop.arm.model.n)
     q, qd = loop.reading[Q], loop.reading[QD]
-    brake = Brake(q, qd, loop.arm.limits)
+    gripping = loop.grippers.gripping(loop.totals[1]) & (np.abs(qd) < _AT_REST * loop.arm.limits.velocity)
+    brake = Brake(np.where(gripping, loop.anchor, q), qd * ~gripping, loop.arm.limits)
     needed = loop.arm.model.expected_effort(q, qd, brake.sample(0.0).qdd if qd.any() else still)
     if state.command is not None:
         is_servo = loop.backend.modes.position_only
@@ -75,6 +77,7 @@ def go(
     loop: Loop, route: Motion, goal: Array, *, stopping: bool = False, without: Mask | None = None
 ) -> None:
     """Follows `route`, and waits at `goal` for the arm to arrive, `without` any joints that are lost."""
+    without = loop.grippers.mask if without is None else without | loop.grippers.mask
     loop.follow(holding(loop, route, route.duration, stopping=stopping))
     loop.anchor = goal.copy()
 

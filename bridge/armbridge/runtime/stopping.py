@@ -204,12 +204,14 @@ class Stop:
         loop, limits = self.loop, self.loop.arm.limits
         endless = np.isinf(limits.lower) & np.isinf(limits.upper)
         endless &= [joint.unit == "rad" for joint in loop.arm.description.independent]
-        goal = np.where(lost, loop.anchor, rest + endless * tau * np.round((loop.anchor - rest) / tau))
+        kept = lost | loop.grippers.gripping(loop.totals[1])  # what it holds is put down, and not dropped
+        goal = np.where(kept, loop.anchor, rest + endless * tau * np.round((loop.anchor - rest) / tau))
         if not moves.is_at(loop, goal, loop.anchor):
             route = moves.planned(loop, self.route(loop.anchor, goal), stopping=True)
             moves.go(loop, route, goal, stopping=True, without=lost)
-        if not moves.is_at(loop, goal, loop.reading[Q], _PARKED_SLACK, without=lost):
-            name = loop.arm.joint_names[int(np.argmax(np.abs(goal - loop.reading[Q]) * ~lost))]
+        excused = lost | loop.grippers.mask
+        if not moves.is_at(loop, goal, loop.reading[Q], _PARKED_SLACK, without=excused):
+            name = loop.arm.joint_names[int(np.argmax(np.abs(goal - loop.reading[Q]) * ~excused))]
             raise ArmbridgeError(f"{name} did not reach the park pose.")
 
     def _why_lost(self, lost: Mask) -> str:

@@ -137,6 +137,7 @@ class Supervisor:
             until=run.until,
             tracking=run.tracking,
             keeps_target=run.keeps_target,
+            floats=run.floats,
             clear=run.clear,
             offset=offset,
         )

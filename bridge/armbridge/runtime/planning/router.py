@@ -29,7 +29,8 @@ class Router:
             logging.getLogger("armbridge").warning("%s", warning)
         self.space = collisions.space
         reaction = _LEAST_REACTION + _REACTION_TICKS / arm.rate + arm.file.delay
-        self._monitor = CollisionMonitor(self.space, arm.limits, reaction, collisions.finger_joints, arm.rate)
+        fingers = collisions.finger_joints | [joint.gripper for joint in arm.joints]
+        self._monitor = CollisionMonitor(self.space, arm.limits, reaction, fingers, arm.rate)
         self._process = PlanningProcess(arm)
 
     def route(self, start: Array, goal: Array, *, speed: float, to_rest: bool = False) -> Future[Motion]:
