@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armbridge_urdf.description import Description, Inertial, Joint, Link
+from armbridge_urdf.description import Description, Inertial, Joint, Link, Mimic
 from armbridge_urdf.errors import refuse_unknown
 from armbridge_urdf.frames import pose, turn
 
@@ -75,6 +75,21 @@ def locked(description: Description, positions: Mapping[str, float]) -> Descript
             joint = frozen_at(joint, mimic.multiplier * positions[mimic.leader] + mimic.offset)
         joints.append(joint)
     return replace(description, joints=tuple(joints))
+
+
+def mimicking(description: Description, mimics: Mapping[str, Mimic]) -> Description:
+    """The robot with these independent joints following others, which stay independent."""
+    leaders = [name for name in description.joint_names if name not in mimics]
+    for name, mimic in mimics.items():
+        refuse_unknown("driven joint", [mimic.leader], leaders, f"joints.{name}.mimic")
+    joints = []
+    for joint in description.joints:
+        if joint.name in mimics:
+            joint = replace(joint, mimic=mimics[joint.name])
+        elif (own := joint.mimic) and (new := mimics.get(own.leader)):
+            joint = replace(joint, mimic=Mimic(new.leader, own.multiplier * new.multiplier, own.offset))
+        joints.append(joint)
+    return replace(description, joints=tuple(joints)) if mimics else description
 
 
 def frozen_at(joint: Joint, position: float) -> Joint:

@@ -22,8 +22,8 @@ from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.dynamics.drives import Drives
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.trajectories.base import Limits
-from armbridge_urdf.description import Description
-from armbridge_urdf.edit import locked, mounted, with_masses, with_point_mass
+from armbridge_urdf.description import Description, Mimic
+from armbridge_urdf.edit import locked, mimicking, mounted, with_masses, with_point_mass
 from armbridge_urdf.errors import InputError, refuse_unknown, unknown
 from armbridge_urdf.meshes import leads_elsewhere
 from armbridge_urdf.rewrite import without_places
@@ -84,7 +84,8 @@ class Arm:
         file, payload = self.file, self.file.payload
         held = {name: joint.locked for name, joint in file.joints.items() if joint.locked is not None}
         weighed = with_masses(self.source, {name: link.mass for name, link in file.links.items()})
-        description = locked(mounted(weighed, file.mounting.xyz, file.mounting.rpy), held)
+        mimics = {key: Mimic(each.mimic, each.mimic_ratio) for key, each in file.joints.items() if each.mimic}
+        description = locked(mounted(mimicking(weighed, mimics), file.mounting.xyz, file.mounting.rpy), held)
         if payload.mass > 0:
             description = with_point_mass(description, payload.link or self._tool, payload.mass, payload.com)
         return description

@@ -57,6 +57,8 @@ def _branch(arm: Arm, name: str | None, indices: Indices) -> Branch:
     for key, joint in arm.file.joints.items():
         if joint.locked is not None:
             joints[key] = joint if joint.bus == name else JointSection(locked=joint.locked)
+        elif joint.mimic:
+            joints[key] = joint
     for j in indices:  # a limit that the file leaves out follows from the whole arm
         limits = {key: float(getattr(arm.limits, key)[j]) for key in ("effort", "velocity")}
         joints[arm.joint_names[j]] = arm.joints[j].model_copy(update=limits)

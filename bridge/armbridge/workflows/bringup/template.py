@@ -16,6 +16,7 @@ from armbridge.config.load import beside
 from armbridge.config.schema import FORMAT
 from armbridge.hardware.family import Family, MotorModel
 from armbridge.hardware.loops import paired
+from armbridge_controllers.kinematics.hand import usual_grippers
 from armbridge_controllers.words import significant
 from armbridge_urdf.check import credible_velocity
 from armbridge_urdf.description import Joint
@@ -90,7 +91,15 @@ def arm_file_text(
         _line("bitrate", family.bitrate),
         '# port = "/dev/ttyUSB0"     # or give --port',
     ]
+    grippers = usual_grippers(arm.description)
     for index, joint in enumerate(joints):
+        if mimic := grippers.get(joint.name):
+            lines += [
+                f"\n[joints.{tomlkit.key(joint.name).as_string()}]",
+                _line("mimic", mimic.leader, "one motor is taken to drive both fingers"),
+                _line("mimic_ratio", mimic.multiplier),
+            ]
+            continue
         name, is_pair = names[index % len(names)], pairs[index % len(names)]
         motor = paired(family.motors[name]) if is_pair else family.motors[name]
         lines += [
@@ -98,12 +107,19 @@ def arm_file_text(
             _line("id", next(ids)),
             *([_line("shadow_id", next(ids), "the figures below are for both servos")] if is_pair else []),
             _line("motor", name),
+            *[_line("gripper", True, "it squeezes with a bounded force; see grip_effort")]
+            * (joint.name in grippers),
             _line(
                 "calibrated", calibrated, "never enabled until true; `armbridge calibrate` sets sign and zero"
             ),
             *_drive_lines(arm, index, motor, _gear(joint) if family.rotary else 1.0),
         ]
-    return "\n".join([*lines, "", _TAIL.format(home=[round(float(value), 3) for value in arm.home])])
+    home = [
+        round(float(q), 3)
+        for name, q in zip(arm.joint_names, arm.home, strict=True)
+        if not grippers.get(name)
+    ]
+    return "\n".join([*lines, "", _TAIL.format(home=home)])
 
 
 def _describing_lines(arm: Arm, folder: Path) -> list[str]:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from armbridge import Bridge, ComputedTorque, Impedance
@@ -61,7 +62,8 @@ def test_an_example_arm_file_moves_its_emulated_arm(tmp_path, name):
     arm = example(name, URDFS[name], tmp_path)
     law = Impedance if name in ("so101", "widowx_250s") else ComputedTorque
     with Bridge(arm, "emulated", clock="stepped", log=tmp_path / "run.mcap") as bridge:
-        assert bridge.run(law(bridge.model), to=arm.home + 0.2).q == pytest.approx(arm.home + 0.2, abs=0.03)
+        goal = np.minimum(arm.home + 0.2, arm.limits.upper)
+        assert bridge.run(law(bridge.model), to=goal).q == pytest.approx(goal, abs=0.03)
     assert cli("compare", tmp_path / "run.mcap", "--json").json["findings"] == []
 
 
@@ -75,6 +77,12 @@ def test_an_example_arm_file_is_uncalibrated_and_agrees_with_the_motor_table(tmp
     for name, joint, motor in zip(arm.joint_names, arm.joints, setup_of(arm).motors, strict=True):
         tabled = first.joint_names.index(name)
         assert not joint.calibrated
+        if joint.gear != 1:  # `init` can only guess a gear
+            model = family_of(arm).motors[motor.model]
+            found = joint.effort / joint.gear, joint.coulomb / joint.gear, joint.rotor_inertia / joint.gear**2
+            assert found == pytest.approx((model.effort, model.coulomb, model.rotor_inertia), rel=0.02)
+            assert joint.velocity * joint.gear <= model.speed
+            continue
         assert joint.velocity <= family_of(arm).motors[motor.model].speed
         for key in keys.split():
             assert getattr(joint, key) == getattr(first.joints[tabled], key)
