@@ -11,7 +11,7 @@ from math import pi
 import numpy as np
 
 from armbridge_urdf.description import Array, Description, Flaw, Inertial, Link, Shape
-from armbridge_urdf.errors import InputError
+from armbridge_urdf.errors import InputError, some_of
 from armbridge_urdf.frames import pose
 from armbridge_urdf.meshes import read_mesh
 from armbridge_urdf.rewrite import edited_urdf
@@ -64,7 +64,8 @@ def with_estimates(
     changed = {name: replace(description.links[name], inertial=each) for name, each in inertials.items()}
     problem = "has no shape that can be read, so its mass is taken to lie along rods between its joints"
     mend = "Put its mesh where the description names it, or give it a shape or an <inertial>."
-    flaws = (*description.flaws, *(Flaw("warning", "rod", name, problem, mend) for name in rods))
+    subject = "each of " * (len(rods) > 1) + some_of(list(rods))
+    flaws = description.flaws + (Flaw("warning", "rod", subject, problem, mend),) * bool(rods)
     xml = edited_urdf(description.xml, inertials, {})
     return replace(description, links=description.links | changed, xml=xml, flaws=flaws)
 

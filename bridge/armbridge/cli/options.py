@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-_ARM = "A built-in arm (bench4, elevator), a .urdf or .xacro file, or a .toml arm file."
+_ARM = (
+    "A built-in arm (bench4, elevator, frc-elevator, frc-arm), a .urdf or .xacro file, or a .toml arm file."
+)
 
 ArmArgument = Annotated[str, typer.Argument(metavar="ARM", help=_ARM, show_default=False)]
 ArmOption = Annotated[

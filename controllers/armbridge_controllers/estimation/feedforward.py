@@ -29,6 +29,7 @@ _NOISE_WIDTHS, _LEAST_SPEED = (
     0.005,
 )  # what counts as moving: over the noise, and this share of full speed
 _OUTLIER = 0.02  # of full speed: a smaller misfit is never one, as the few rows after a step show kA
+_WILD = 3.0
 _LONGEST_DELAY, _MOST_DELAYS = 0.12, 8  # s, as of a velocity that a motor controller has filtered
 _SLOWEST = 20.0  # s, of a time constant
 _BY_CHANCE = 4.0  # rows' worth of the squares, which a delay must take off them
@@ -145,7 +146,7 @@ class _Problem:
     ) -> None:
         self.period, self.is_mean = float(np.median(np.diff(t))), qd is None
         speed = np.append(0.0, np.diff(q) / np.diff(t)) if qd is None else qd
-        usable = usable & np.isfinite(speed + volts)
+        usable = usable & _is_tame(speed) & (is_known := _is_tame(volts))
         joined = np.append(False, (np.diff(t) < _GAP * self.period) & usable[1:] & usable[:-1])
         speed = np.where(joined if qd is None else usable, speed, 0.0)
         smooth, bends = median_filter(speed, 5), np.abs(np.diff(speed, 2))[speed[1:-1] != 0]
@@ -162,7 +163,7 @@ class _Problem:
         near = np.convolve(np.isin(np.arange(len(t)), rows), np.ones(2 * round(self._reach) + 3))
         near = np.flatnonzero(near[round(self._reach) + 1 :][: len(t)])
         self.t, self.speed, self.gravity = t[near], speed[near], gravity[near]
-        self.volts, self.rows = np.nan_to_num(volts[near]), np.searchsorted(near, rows)
+        self.volts, self.rows = np.where(is_known, volts, 0.0)[near], np.searchsorted(near, rows)
         _, first, self.stretch = np.unique(stretch[rows], return_index=True, return_inverse=True)
         self.starts, self.direction = (self.rows[first] - 1)[self.stretch], direction[rows]
         # From rest the first speed is known, and that is where a step shows most. Else it is fitted.
@@ -246,6 +247,12 @@ class _Problem:
         for column in system.T:
             column -= self.is_free * decay * (np.bincount(self.stretch, decay * column) / norms)[self.stretch]
         return system[:, 0], system[:, 1:]
+
+
+def _is_tame(values: Array) -> Mask:
+    """False where one is absent, or is far beyond any that lasts, as in a damaged file."""
+    sizes = np.abs(values)
+    return np.asarray(sizes <= _WILD * median_filter(np.nan_to_num(sizes), 3).max())
 
 
 def _lagged(t: Array, inputs: Array, lag: float) -> Array:

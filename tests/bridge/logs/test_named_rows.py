@@ -48,6 +48,9 @@ LAYOUTS = {
     "lists": text(
         ["time", "name", "position", "effort"], [[ns, NAMES, q, np.array(tau)] for ns, q, tau in MESSAGES]
     ),
+    "lists between semicolons": text(
+        ["time", "name", "position", "effort"], [[ns, NAMES, q, tau] for ns, q, tau in MESSAGES], ";"
+    ),
     "a row for each joint": text(
         ["joint", "time_ms", "position", "effort"],
         [

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from armbridge.logs.foreign.publishers import Publisher, tracks
 from armbridge.logs.read import read_log
 from armbridge_urdf.errors import InputError
 from tests.bridge.logs.test_bags import JOINTS, states, write_bag
@@ -53,10 +54,11 @@ def test_zeros_before_a_drivers_first_reading_are_left_out(tmp_path, arm):
     "q",
     [
         np.maximum(Q - Q[20], 0) * (T[:, None] > 0.2),
+        np.minimum(1e-3 * np.arange(-5, 195).clip(0), 0.01)[:, None] * (1 + 1e-9 * Q),
         0.5 + 0.0015 * np.random.default_rng(0).integers(0, 2, Q.shape),
         0.0015 * np.random.default_rng(0).integers(0, 2, (200, 1)) * [1, 0, 0, 0],
     ],
-    ids=["resting at zero", "flickering", "flickering at zero"],
+    ids=["resting at zero", "nudged from zero", "flickering", "flickering at zero"],
 )
 def test_an_arm_at_rest_is_no_placeholder(tmp_path, arm, q):
     recording = read(tmp_path, arm, states(JOINTS, T, q, NONE, Q))
@@ -105,3 +107,12 @@ def test_arrays_of_another_length_than_the_names_are_named_as_the_cause():
     assert notes[0].startswith("200 messages have 4 names and 3 efforts")
     with pytest.raises(InputError, match="200 messages have 3 names and 4 positions"):
         read_log(INPUTS / "long_position.mcap", ARM)
+
+
+def test_a_clock_that_is_set_in_mid_run_leaves_no_gap():
+    arrivals = (T * 1e9).round().astype(np.int64)
+    stamps = arrivals + np.where(T < 1, 812, 1_700_000_000) * 10**9
+    notes = []
+    found = tracks([Publisher(tuple(JOINTS), stamps, arrivals, Q[:, None])], notes)
+    np.testing.assert_allclose(found["base"], np.column_stack([T, Q[:, 0]]), atol=1e-9)
+    assert "the stamps leap by 1.7e+09 s" in notes[0]

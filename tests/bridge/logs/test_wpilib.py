@@ -211,3 +211,22 @@ def test_an_unknown_motor_is_answered_with_the_likely_one():
     assert load_arm("frc-arm", **{"import": {"motor": "kraken x60"}}).file.imports.motor == "KrakenX60"
     with pytest.raises(InputError, match="did you mean 'Falcon500'"):
         load_arm("frc-arm", **{"import": {"motor": "Falcon"}})
+
+
+@pytest.mark.parametrize("layout", ["table", "list"])
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: ("Match 7\n\n" + text).replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.upper().encode("utf-8-sig"),
+        lambda text: text.replace(",", ";").replace(".", ",").encode("cp1252"),
+    ],
+    ids=["titled UTF-16", "capitals", "decimal commas"],
+)
+def test_an_export_reads_the_same_however_it_was_saved_again(export, layout, save):
+    names = ("PositionInches", "VelocityInchesPerSec", "AppliedVolts")
+    values = np.array([WAVE, 2 * np.cos(2 * T), -WAVE])
+    path = export({f"/Lift/{name}": entry(each) for name, each in zip(names, values, strict=True)}, layout)
+    path.write_bytes(save(path.read_text()))
+    log = read(path)
+    np.testing.assert_allclose(np.hstack([log.q / 0.0254, log.qd / 0.0254, log.voltages.logged]).T, values)

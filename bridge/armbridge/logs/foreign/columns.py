@@ -23,8 +23,14 @@ _Place = tuple[int, str | None]
 def text_header(path: Path, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> Header:
     """The line of a text table that names the most of these signals."""
     sought = [*_names(arm, mapping, signals).values(), *_time_names(mapping)]
-    sought += logged_names(arm, mapping) if mapping.position is None and "position" in signals else ()
-    return find_header(path, first_lines(path), lambda way: sum(map(way.has, sought)))
+    bare = logged_names(arm, mapping) if mapping.position is None and "position" in signals else {}
+
+    def wanted(way: Header) -> int:
+        # A row of data may name joints too.
+        is_words = not any(name.lstrip("-[")[:1].isdigit() for name in way.names)
+        return sum(map(way.has, sought)) + is_words * sum(map(way.has, bare))
+
+    return find_header(path, first_lines(path), wanted)
 
 
 def has_columns(header: Header, arm: Arm, mapping: ImportSection, signal: str) -> bool:
@@ -39,7 +45,7 @@ def with_bare_names(header: Header, arm: Arm, mapping: ImportSection) -> ImportS
         return mapping
     bare = mapping.model_copy(update={"position": "{joint}"})
     is_bare = not has_columns(header, arm, mapping, "position") and has_columns(header, arm, bare, "position")
-    return bare if is_bare else mapping
+    return bare if is_bare and not header.numbered else mapping
 
 
 def with_lists_sought(header: Header, arm: Arm, mapping: ImportSection, signals: Sequence[str]) -> Header:

@@ -40,7 +40,9 @@ _STAMPS = [re.compile(rf"(.*[\W_])?{each}", re.IGNORECASE) for each in ("secs?",
 _ARRIVALS = ("time", "__time", "rosbagTimestamp", "timestamp")
 _LIST = re.compile(r"\s*(?:array\((?:'d', )?)?\[(.*)\]\)?\s*", re.DOTALL)
 _ITEM = re.compile(r"""(["'])(.*?)\1|([^\s,;]+)""")
-_NO_WORD = re.compile(r"\s*([-+\u2212]?([\d.,]+e[-+]?\d+|nan|inf)|null|none|#?n/a)\s*", re.IGNORECASE)
+_NO_WORD = re.compile(
+    r"\s*([-+\u2212]?([\d.,]+e[-+]?\d+|nan|inf)|null|none|n/a|#.*|.* -?\d+[.,]\d+)\s*", re.IGNORECASE
+)
 _ECHO_NAMES = 3  # the column at which `ros2 topic echo --csv` begins them
 _SAMPLE = 200  # rows
 _EPOCH = 1e9  # s: the time since 1970 is one to ten times this

@@ -53,7 +53,7 @@ def tracks(publishers: Sequence[Publisher], notes: list[str]) -> dict[str, Array
     """For each joint, rows of the time in seconds and then the fields, in order of time."""
     apart = [part for each in publishers for part in _without_placeholder(each, notes)]
     ranked = sorted(apart, key=lambda each: (-each.changes, -len(each.stamps)))
-    lead = max(ranked, key=lambda each: len(each.stamps) * len(each.joints))
+    lead = max(ranked, key=lambda each: (each.changes * len(each.joints), len(each.stamps)))
     if not lead.is_stamped:
         notes.append("the messages' stamps are unset or stand still, so the times of arrival are used")
     lead, ranked = _steadied(lead, notes), [_steadied(each, []) for each in ranked]
@@ -107,7 +107,8 @@ def _without_placeholder(publisher: Publisher, notes: list[str]) -> Iterator[Pub
         moves = _steps(rest)
         # Two poses alone are an encoder's flicker, unless one is all zeros and the other is nowhere zero.
         least = moves[moves > 0].min(initial=np.inf) if moves.any() or not (is_blank and rest.all()) else 0.0
-        if np.median(leaps) > max(_LEAP * np.quantile(moves, 0.9), _LEAST_LEAP * least):
+        brisk = np.quantile(moves, 0.9 if len(leaps) >= 2 * _LEAST_RETURNS else 1.0)
+        if np.median(leaps) > max(_LEAP * brisk, _LEAST_LEAP * least):
             notes.append(_left_out(publisher[same], publisher.joints, len(rest)))
             publisher = publisher[~same]
             break

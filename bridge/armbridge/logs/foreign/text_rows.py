@@ -17,6 +17,7 @@ MOST_BYTES = 20 * 10**9
 MOST_LINE = 100_000
 
 _HEAD_LINES = 100
+_MOST_FOOTER = 6  # rows
 _REPORTED_ROWS = 2000
 # The start of a file that may be cut off anywhere, or padded with zeros.
 _WHOLE_CHARACTERS = re.compile(rb"\A(?:(?:....)*(?!\0{4})...[\0-\x7f])?", re.DOTALL)
@@ -57,26 +58,35 @@ def text_rows(header: Header, progress: Progress = unreported) -> Iterator[TextR
 def parsed_rows(
     path: Path, rows: Iterable[TextRow], parse: Callable[[list[str]], Parsed | None], notes: list[str]
 ) -> Iterator[Parsed]:
-    """What `parse` makes of each row. Rows that it cannot read are an error, unless they end the file."""
-    problem, count = "", 0
+    """What `parse` makes of each row, or None if it has no time.
+
+    A row that it cannot read is an error, unless only a few such rows end the file, as totals or a cut do.
+    """
+    problems, count, untimed = [], 0, []
     for number, row in rows:
         try:
             parsed = parse(row)
-        except (ValueError, IndexError) as error:
+        except IndexError:
+            problems.append(f"row {number} is cut short")
+        except ValueError as error:
             text = str(error).removeprefix("could not convert string to float: ").strip("'")[:40]
-            cause = "is cut short" if isinstance(error, IndexError) else f"has {text!r} for a number"
-            problem = problem or f"row {number} {cause}"
-            continue
-        if parsed is not None:
-            if problem:
+            problems.append(f"row {number} has {text!r} for a number")
+        else:
+            if parsed is None:
+                untimed.append(number)
+            elif problems:
                 break
-            count += 1
-            yield parsed
+            else:
+                count += 1
+                yield parsed
+        if len(problems) > _MOST_FOOTER:
+            break
     else:
         if count:
-            notes += [f"{problem}; from there on, nothing was read"] if problem else []
+            notes += [f"rows with no time are left out: {len(untimed)}, from row {x} on" for x in untimed[:1]]
+            notes += [f"{problem}; from there on, nothing was read" for problem in problems[:1]]
             return
-    raise InputError(f"{path}: {problem}; mend or delete the row" if problem else f"{path}: has no data")
+    raise InputError(f"{path}: {problems[0]}; mend or delete the row" if problems else f"{path}: has no data")
 
 
 def refuse_oversize(path: Path) -> None:

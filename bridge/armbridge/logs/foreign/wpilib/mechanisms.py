@@ -25,6 +25,9 @@ _WORDS = {
     "effort": "(?:applied |motor |output )?(?:voltage|volts)",
 }
 _NAME = re.compile(rf"(.*?) ?\b(?:{'|'.join(f'({each})' for each in _WORDS.values())})(?: (.+))?")
+_RUN_TOGETHER = re.compile(
+    r"\b(position|velocity|height|applied|motor|driver)(?=[a-z]{2})|[a-z](?=persec)|per(?=sec)"
+)
 _NOT_MEASURED = re.compile(r"\b(target|goal|setpoint|reference|desired|supply|battery|bus)\b")
 _STATE = re.compile(r"sys ?id (?:test )?state ?(.*)")
 _ENABLED = re.compile(r"(ds|.*driver station) enabled")
@@ -70,9 +73,9 @@ def choose(
 
 def gates(names: Collection[str], positions: Collection[str]) -> list[str]:
     """The entries that say when the motors were driven: that the robot is enabled, and SysId's test state."""
-    found = [name for name in names if _ENABLED.fullmatch(words_of(name))]
-    routines = [words_of(match[2]) for name in positions if (match := SYSID.fullmatch(name))]
-    states = {name: match[1] for name in names if (match := _STATE.fullmatch(words_of(name)))}
+    found = [name for name in names if _ENABLED.fullmatch(_words(name))]
+    routines = [_words(match[2]) for name in positions if (match := SYSID.fullmatch(name))]
+    states = {name: match[1] for name in names if (match := _STATE.fullmatch(_words(name)))}
     # Where several routines drive the joints by turns, each is idle while another runs.
     own = [name for name, routine in states.items() if all(f" {x}".endswith(f" {routine}") for x in routines)]
     return found + own[: bool(routines)]
@@ -80,7 +83,7 @@ def gates(names: Collection[str], positions: Collection[str]) -> list[str]:
 
 def unit_in_name(name: str) -> str | None:
     """The unit with which a name ends, as in `VelocityRadPerSec` or `Height [in]`."""
-    words = words_of(name.replace("/s", " per s") if name.endswith(("/s", "/s]", "/s)")) else name).split()
+    words = _words(name.replace("/s", " per s") if name.endswith(("/s", "/s]", "/s)")) else name).split()
     while words and words[-1].isdecimal():
         words.pop()
     endings = (units.spelled(" ".join(words[-count:])) for count in (3, 1) if len(words) > count)
@@ -88,13 +91,18 @@ def unit_in_name(name: str) -> str | None:
     return next((unit for unit in endings if unit and unit not in units.TIME and is_plain), None)
 
 
+def _words(name: str) -> str:
+    """As `words_of`, also where the capitals that parted them are lost."""
+    return _RUN_TOGETHER.sub(r"\g<0> ", words_of(name))
+
+
 def _mechanisms(names: Collection[str]) -> dict[str, _Mechanism]:
     """By their words. Those with a voltage come first."""
     found: dict[str, _Mechanism] = {}
     for name in names:
         if sysid := SYSID.fullmatch(name):
-            owner, signal = words_of(sysid[2]), sysid[1].lower().replace("voltage", "effort")
-        elif (match := _NAME.fullmatch(words_of(name))) and not _NOT_MEASURED.search(match[1]):
+            owner, signal = _words(sysid[2]), sysid[1].lower().replace("voltage", "effort")
+        elif (match := _NAME.fullmatch(_words(name))) and not _NOT_MEASURED.search(match[1]):
             rest = re.sub(r" ?\b0$", "", match[5] or "")  # of an array of motors, the first leads
             if rest and not units.spelled(rest):
                 continue
@@ -112,7 +120,7 @@ def _named(
     path: Path, alias: str, joint: str, mechanisms: dict[str, _Mechanism], is_alone: bool
 ) -> _Mechanism:
     """The one with the joint's name in its own; or, for a joint that `is_alone`, the only one there is."""
-    words = words_of(alias)
+    words = _words(alias)
     if words in mechanisms and "effort" in mechanisms[words]:
         return mechanisms[words]
     fits = {owner: each for owner, each in mechanisms.items() if f" {words} " in f" {owner} "}
@@ -133,9 +141,9 @@ def _called(owner: str) -> str:
 
 def _find(path: Path, written: str, names: Collection[str]) -> str | None:
     """By its whole name; else in any case and with any marks between its words; else by its end."""
-    words = words_of(written)
-    same = [name for name in names if words_of(name) == words]
-    found = [written] if written in names else same or [x for x in names if words_of(x).endswith(f" {words}")]
+    words = _words(written)
+    same = [name for name in names if _words(name) == words]
+    found = [written] if written in names else same or [x for x in names if _words(x).endswith(f" {words}")]
     if len(found) > 1:
         raise InputError(f"{path}: {written!r} could be {some_of(found)}; give one of these whole")
     return next(iter(found), None)

@@ -4,7 +4,8 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from itertools import chain, islice
+from functools import cache
+from itertools import chain, count, islice
 from math import isfinite
 
 import numpy as np
@@ -22,9 +23,6 @@ MOST_BYTES = 500 * 10**6
 
 _PATH = re.compile(r"[^\[(]*\w/[^\W\d]|NT:|DS:|/")
 _SAMPLE = 1000  # rows
-
-# An entry's name, and its cell.
-_Cell = tuple[str, str]
 
 
 def is_export(header: Header, mapping: ImportSection) -> bool:
@@ -44,36 +42,41 @@ def open_export(
             f"{path}: is {size / 1e6:.0f} MB, and the limit for AdvantageScope's tables is "
             f"{MOST_BYTES / 1e6:g} MB; export it again with only the mechanism's prefix"
         )
-    (time, stated), key, value = (header.find(name) or (-1, None) for name in ("timestamp", "key", "value"))
+    time, stated = header.find("timestamp") or (0, None)
     scale = units.TIME.get(mapping.time_unit or units.spelled(stated or "") or "s", 1.0)
-    columns = {name: index for index, name in enumerate(header.names) if name and index != time}
-    is_list, sample = _is_list(header), [row for _, row in islice(rows(), _SAMPLE)]
-    decimal = mapping.decimal or cells.decimal_mark(cell for row in sample for cell in row[:50]) or "."
+    key, value = ((header.find(name) or (0,))[0] for name in ("key", "value"))
+    width, is_list = len(header.names), _is_list(header)
+    if not (sample := [row for _, row in islice(rows(), _SAMPLE) if len(row) >= width]):
+        raise InputError(f"{path}: has a header in row {header.lines}, but no data")
+    # By name, the key of the rows that have it, its column, and its place in an array.
+    places: dict[str, tuple[str, int, int | None]] = {}
+    for row in (
+        (row for _, row in rows() if len(row) >= width) if is_list else sample[:: len(sample) // 9 + 1]
+    ):
+        for name, column in [(row[key].strip(), value)] if is_list else zip(header.names, count()):
+            if name and column != time:
+                places.setdefault(name, (name * is_list, column, None))
+                for place in range(row[column].count(";") + 1 if row[column].startswith("[") else 0):
+                    places.setdefault(f"{name}/{place}", (name * is_list, column, place))
 
-    def named(row: list[str], wanted: Iterable[str]) -> Iterable[_Cell]:
-        if len(row) > len(header.names) and any(row[len(header.names) :]):
-            raise ValueError(header.delimiter.join(row[len(header.names) - 1 :]))
-        if is_list:
-            return [(row[key[0]].strip(), row[value[0]])]
-        return [(name, row[columns[name]]) for name in wanted]
-
-    places: dict[str, tuple[str, int | None]] = {} if is_list else {name: (name, None) for name in columns}
-    for row in (row for _, row in rows()) if is_list else sample:
-        for name, cell in named(row[: len(header.names)], columns) if len(row) >= len(header.names) else ():
-            places.setdefault(name, (name, None))
-            for place in range(cell.count(";") + 1 if cell.startswith("[") else 0):
-                places.setdefault(f"{name}/{place}", (name, place))
+    @cache
+    def decimal(column: int) -> str:
+        return mapping.decimal or cells.decimal_mark(row[column] for row in sample) or "."
 
     def load(names: Collection[str]) -> dict[str, Entry]:
         wanted = defaultdict(list)
         for name in names:
-            wanted[places[name][0]].append(name)
+            wanted[places[name][0]].append((name, *places[name][1:]))
 
         def parse(row: list[str]) -> list[tuple[str, float, float]] | None:
-            t = scale * cells.time(row[time], decimal)
-            found = ((name, cell) for key, cell in named(row, wanted) for name in wanted.get(key, ()))
-            values = [(name, t, _number(cell, places[name][1], decimal)) for name, cell in found]
-            return values if isfinite(t) else None
+            if len(row) < width:
+                raise IndexError
+            if any(row[width:]):
+                raise ValueError(header.delimiter.join(row[width - 1 :]))
+            if not isfinite(t := scale * cells.time(row[time], decimal(time))):
+                return None
+            found = wanted.get(row[key].strip() * is_list, ())
+            return [(name, t, _number(row[column], place, decimal(column))) for name, column, place in found]
 
         samples = {name: array("d") for name in names}
         for name, t, number in chain.from_iterable(parsed_rows(path, rows(), parse, notes)):
@@ -90,8 +93,8 @@ def _is_list(header: Header) -> bool:
 
 def _number(cell: str, place: int | None, decimal: str) -> float:
     """An array is written as `[1; 2]`. Raises ValueError."""
-    if place is not None and cell.startswith("["):
-        cell = "".join(cell.strip("[] ").split(";")[place : place + 1])
+    if cell.startswith("["):
+        cell, decimal = "".join(cell.strip("[] ").split(";")[place or 0 :][:1]), "."
     if isfinite(state := state_of(cell)):
         return state
     return cells.number(cell, decimal)
