@@ -10,11 +10,12 @@ from mcap.writer import MCAP0_MAGIC
 from armbridge.config.arm import Arm
 from armbridge.config.import_section import ImportSection
 from armbridge.config.load import ARM_SUFFIXES, load_arm
+from armbridge.logs.foreign.joint_space import to_logs
 from armbridge.logs.foreign.lerobot.dataset import holds_frames, read_dataset
 from armbridge.logs.foreign.lerobot.info import is_dataset_folder
 from armbridge.logs.foreign.mapping import Episodes, Overrides, mapping_for
 from armbridge.logs.foreign.parquet import ParquetTable, is_parquet
-from armbridge.logs.foreign.series import Series, to_logs
+from armbridge.logs.foreign.series import Series
 from armbridge.logs.foreign.table import read_table
 from armbridge.logs.foreign.wpilib.entries import read_entries
 from armbridge.logs.foreign.wpilib.wpilog import WPILOG_MAGIC, open_wpilog

@@ -230,3 +230,11 @@ def test_an_export_reads_the_same_however_it_was_saved_again(export, layout, sav
     path.write_bytes(save(path.read_text()))
     log = read(path)
     np.testing.assert_allclose(np.hstack([log.q / 0.0254, log.qd / 0.0254, log.voltages.logged]).T, values)
+
+
+def test_another_programs_table_with_such_names_keeps_every_row(tmp_path):
+    (path := tmp_path / "run.csv").write_text("timestamp,/lift/z\n0,0.1\n0.1,0.2\n0.2,0.2\n0.3,0.2\n")
+    assert read(path, "position=/lift/z").q[:, 0].tolist() == [0.1, 0.2, 0.2, 0.2]
+    path.write_text("Timestamp,/lift/z\n" + "".join(f"{20 * k},{k / 100}\n" for k in range(60)))
+    with pytest.raises(InputError, match="time_unit=ms"):
+        read(path, "position=/lift/z")

@@ -14,6 +14,7 @@ from armbridge.config.import_section import ImportSection
 from armbridge.logs.foreign import cells, units
 from armbridge.logs.foreign.header import Header
 from armbridge.logs.foreign.text_rows import TextRow, parsed_rows
+from armbridge.logs.foreign.timeline import presumed_unit
 from armbridge.logs.foreign.wpilib.entries import Entry, Source, state_of
 from armbridge.logs.foreign.wpilib.mechanisms import SYSID
 from armbridge_urdf.errors import InputError
@@ -29,6 +30,8 @@ def is_export(header: Header, mapping: ImportSection) -> bool:
     """Whether it has a `Timestamp`, and either keys and values or columns that are named as entries are."""
     if not header.has("timestamp") or mapping.period or (mapping.time or "timestamp").lower() != "timestamp":
         return False
+    if mapping.position and "timestamp" in header.names:  # so spelled by some other program
+        return _is_list(header)
     return _is_list(header) or any(_PATH.match(name) or SYSID.match(name) for name in header.names)
 
 
@@ -81,6 +84,8 @@ def open_export(
         samples = {name: array("d") for name in names}
         for name, t, number in chain.from_iterable(parsed_rows(path, rows(), parse, notes)):
             samples[name].extend((t, number))
+        if not (mapping.time_unit or stated):
+            presumed_unit(header, time, np.unique(max(samples.values(), key=len)[::2]), header.lines + 1)
         return {name: (np.array(each[::2]), np.array(each[1::2])) for name, each in samples.items()}
 
     stated_units = dict(zip(header.names, header.units, strict=True))
