@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import armbridge
 from armbridge.cli.app import COMMANDS
 from armbridge.clock import SteppedClock
 from armbridge.config.joint_section import JointSection
@@ -63,3 +64,9 @@ def test_every_command_and_key_is_in_the_manual():
     for section in (ArmFile, BusSection, GuardSection, JointSection):
         for name, field in section.model_fields.items():
             assert re.search(rf"[`.\[]{field.alias or name}\b", page), name
+
+
+def test_every_public_name_is_on_the_python_page():
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    members = [name for name in dir(armbridge.Bridge) if not name.startswith("_")]
+    assert [name for name in (*armbridge.__all__, *members) if not re.search(rf"`{name}\b", page)] == []
