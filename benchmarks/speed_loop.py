@@ -22,8 +22,9 @@ from pathlib import Path
 import numpy as np
 import pinocchio
 import serial
+from scipy.spatial.transform import Rotation
 
-from armbridge import Bridge, ComputedTorque, Impedance, Model, State, Target
+from armbridge import Bridge, ComputedTorque, Impedance, Model, State, Target, ToolPose
 from armbridge.bridge import attach
 from armbridge.clock import RealClock
 from armbridge.config.arm import Arm
@@ -48,6 +49,7 @@ _SECONDS = 1.0
 _RATE = 1000
 _HOST_TICKS = 4000
 _ROUNDS = 4
+_LIVE_RATE, _STEPS, _LEAPS = 200, 400, 60
 _KP, _KD = 400.0, 40.0
 # For each driver: its motors, and the bits of one cycle.
 _BUSES = {
@@ -188,6 +190,59 @@ def users_controller(seconds: float = 60.0) -> Row:
     return Row(work, "an empty loop", ours, theirs, "% missed", "within 0.5 points", ours <= theirs + 0.5)
 
 
+def _step_times(bridge: Bridge, targets: list[object]) -> float:
+    """The median, in ms, with a pause before each, as a user's loop has."""
+    times = []
+    for target in targets:
+        time.sleep(0.005)
+        began = time.perf_counter()
+        bridge.step(target, 0)
+        times.append(time.perf_counter() - began)
+    return 1e3 * float(np.median(times))
+
+
+def live_target() -> Iterator[Row]:
+    """An emulated six-joint arm. The peer is what a call would cost that waited for the supervisor."""
+    arm = on_servos(SHARED / "urdf/ur5/ur5_robot.urdf", "native", []).changed(rate=_LIVE_RATE)
+    start = np.array([0.3, -1.2, 1.4, -1.0, -1.2, 0.2])
+    with Bridge(arm, "emulated", start=start) as bridge:
+        bridge.run(Impedance(bridge.model), 0.1)
+        calls = []
+        for _ in range(_STEPS):
+            time.sleep(0.005)
+            began = time.perf_counter()
+            assert bridge.state
+            calls.append(time.perf_counter() - began)
+        poses = start + 0.1 * np.sin(np.linspace(0, 2 * np.pi, _STEPS))[:, None]
+        frames = arm.model.link_pose(poses)
+        places = [
+            ToolPose(each[:3, 3], Rotation.from_matrix(each[:3, :3]).as_euler("xyz")) for each in frames
+        ]
+        for name, targets in (("a pose", list(poses)), ("a ToolPose", places)):
+            ours, theirs = _step_times(bridge, targets), 1e3 * float(np.median(calls))
+            yield Row(
+                f"step({name}, 0)", "a call and its reply", ours, theirs, "ms", "under 0.2 ms", ours < 0.2
+            )
+        for count_ in range(_LEAPS):
+            goal = start + 0.002 * (count_ % 2)
+            time.sleep(0.15 + np.random.default_rng(count_).uniform(0, 1 / _LIVE_RATE))
+            calls[count_] = time.perf_counter()
+            bridge.record("sent", 0)  # it is stamped as it arrives, just ahead of the target
+            bridge.step(goal, 0)
+        bridge.step(None, 0.1)
+        log = bridge.history
+    # The supervisor's clock is ours, less an origin. The quickest stamp comes nearest to giving that.
+    sent = np.array(calls[:_LEAPS])
+    sent -= (sent - log.samples["sent"].t).max()
+    drive, waits = log.recording.drive, []
+    for t in sent[1:]:
+        before = drive.position[np.searchsorted(drive.t, t) - 1]
+        waits.append(drive.t[(drive.t > t) & (drive.position != before).any(axis=1)][0] - t)
+    ours, theirs = (float(np.percentile(waits, share)) * _LIVE_RATE for share in (95, 50))
+    work = f"from step to the wire at {_LIVE_RATE} Hz, 95th percentile"
+    yield Row(work, "the median", ours, theirs, "ticks", "within two ticks", ours <= 2)
+
+
 def _reached_rate(arm: Arm, *, own_process: bool) -> float:
     """Asks for nearly the rate that the backend measures, and counts the ticks that are made."""
     ticks, law = _RunTicks(), Impedance(arm.model)
@@ -223,6 +278,7 @@ def loop_rate(driver: str) -> Row:
 def rows() -> Iterator[Row]:
     yield host_time()
     yield users_controller()
+    yield from live_target()
     yield from map(loop_rate, _BUSES)
 
 

@@ -27,6 +27,7 @@ from armbridge.logs.log import Log
 from armbridge.logs.signals import Shapes
 from armbridge.logs.ticks import Sink
 from armbridge.outputs import refuse_same
+from armbridge.runtime import payload
 from armbridge.runtime.backends import choose_clock
 from armbridge.runtime.client import SupervisorProcess, head_start
 from armbridge.runtime.controllers import (
@@ -45,10 +46,12 @@ from armbridge.runtime.recorder import Sinks
 from armbridge.runtime.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import Impedance
+from armbridge_controllers.control.observer import tool_mass
 from armbridge_controllers.control.signals import Command, Controller, State
 from armbridge_controllers.dynamics.model import Model, warm_up
 from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_controllers.trajectories.base import Motion
+from armbridge_controllers.trajectories.heft import Heft
 from armbridge_controllers.trajectories.kick import Kick
 from armbridge_urdf.errors import ArmbridgeError, InputError
 
@@ -97,6 +100,7 @@ class Bridge:
         self._log: PendingLog | None = None
         self._log_path = None if log is None else Path(log).expanduser()
         self._approach: Array | None = None
+        self._payload: payload.Payload | None = None
         self._in_charge: tuple[object, ...] = ()  # of the live target, if there is one
         self._instances: dict[int, tuple[int, Controller]] = {}
         self._sinks, self._cleanup = Sinks(), ExitStack()
@@ -104,10 +108,11 @@ class Bridge:
         first_clock = self._clock_for(backend, clock)
         with head_start(first_clock.real):
             loaded = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
-            self._arm = runnable(loaded)
+            self._as_written = runnable(loaded)
+            self._arm = payload.with_own_model(self._as_written)
             self._start = None if start is None else self._arm.pose(start)
             self._planner, self._targets = MotionPlanner(self._arm), LiveTargets(self._arm)
-            self._history, self._shapes = History(self._arm), Shapes()
+            self._history, self._shapes = History(self._as_written), Shapes()
             self._sinks.attach(self._history)
             self._usual = Impedance(self._arm.model)
             for note in repairs(loaded, self._arm):
@@ -253,6 +258,38 @@ class Bridge:
         """Adds a number, or a row of them, to the signal `name` in the log and the history."""
         self._opened().record(name, self._shapes.checked(name, value))
 
+    def weigh(self) -> float:
+        """What the hand holds, in kg, with any payload that the model has. Afterwards the arm is held.
+
+        The arm raises the tool a little and lets it down, twice in 3 s, so that friction cancels.
+        """
+        supervisor, arm, carried = self._opened(), self._arm, self._payload or self._arm.file.payload
+        if supervisor.is_live:
+            supervisor.end_live()
+        state, here, place = supervisor.state(), self._here(), (carried.com, arm.file.payload.link)
+        if state.effort is None:
+            raise InputError(f"these {arm.drivers} servos do not measure their torque, so they cannot weigh")
+        tool_mass(arm.model, here, 0 * state.effort, *place)  # which refuses a pose where no weight shows
+        heft = Heft(arm.model, arm.limits, here)
+        began = self.run(self._usual, heft.duration, motion=heft).t - heft.duration
+        supervisor.catch_up(self._history)
+        ticks = self._history.since(began + heft.window[0])
+        rows = ticks["t"] < began + heft.window[1]
+        return max(
+            carried.mass + tool_mass(arm.model, ticks["q"][rows], ticks["external"][rows], *place), 0.0
+        )
+
+    def set_payload(self, mass: float, com: ArrayLike | None = None) -> None:
+        """Changes the payload of `model`, for the guard and for every controller that was made with it.
+
+        `mass` is in kg. `com` is in m, in the frame of the payload's link, and stays as it was unless given.
+        """
+        supervisor, carried = self._opened(), self._payload or self._arm.file.payload
+        new = payload.payload_of(self._as_written, mass, carried.com if com is None else com)
+        payload.refuse_too_heavy(self._as_written, new, supervisor.state().q)
+        supervisor.set_payload(new)
+        self._payload = new
+
     def switch(self, backend: str, *, port: str | None = None, start: PoseLike | None = None) -> None:
         """Runs the old backend's stop policy, then opens the new one, which also clears a fault.
 
@@ -347,7 +384,11 @@ class Bridge:
         return clock
 
     def _open(self, backend: str | Backend, clock: Clock) -> None:
-        start = self._arm.home if self._start is None else self._start
+        start, written = self._arm.home if self._start is None else self._start, self._as_written
+        if self._payload is not None:  # gains and limits come from the arm file's, as they do in a replay
+            payload.load(
+                self._arm, payload.payload_of(written, written.file.payload.mass, written.file.payload.com)
+            )
         opening = Opening(
             self._arm, backend, clock, self._port, start, self._t, self._log, self._trips or backend != "sim"
         )
@@ -361,6 +402,8 @@ class Bridge:
 
             self._supervisor = Supervisor(opening, self._sinks)
         self._log = None  # it is the supervisor's now
+        if self._payload is not None:
+            self._supervisor.set_payload(self._payload)
         self._approach = self._start if backend == "hardware" or not isinstance(backend, str) else None
 
     def _close_supervisor(self, cause: BaseException | None, *, keep_log: bool) -> list[BaseException]:

@@ -26,13 +26,15 @@ READING_ROWS = ("q", "qd", "effort", "age", "temperature", "voltage")
 Q, QD, EFFORT, AGE, TEMPERATURE, VOLTAGE = range(6)
 
 # `request_*` is what the controller returned and `sent_*` what passed the guard. `request` and
-# `command` are the whole torque of each at the measured state. What is absent is NaN.
+# `command` are the whole torque of each at the measured state, and `external` the estimate of
+# that from outside. What is absent is NaN.
 VECTORS = (
     *READING_ROWS,
     *("target_q", "target_qd", "target_qdd"),
     *(f"request_{row}" for row in COMMAND_ROWS),
     *(f"sent_{row}" for row in COMMAND_ROWS),
     *("request", "command"),
+    "external",
 )
 
 
@@ -77,10 +79,11 @@ class Ticks:
 def state_in(row: Array, dt: float, max_kd: Array) -> State:
     """The state in one tick's row, as arrays that the caller may keep."""
     vectors = row[len(SCALARS) :].reshape(len(VECTORS), -1).copy()
-    effort, command = vectors[EFFORT], vectors[-1]
+    effort, command, external = vectors[EFFORT], vectors[-2], vectors[-1]
     measured = None if isnan(effort[0]) and np.isnan(effort).all() else effort
     sent = None if isnan(command[0]) else command
-    return State(float(row[0]), vectors[Q], vectors[QD], measured, dt, sent, max_kd)
+    felt = None if isnan(external[0]) and np.isnan(external).all() else external
+    return State(float(row[0]), vectors[Q], vectors[QD], measured, dt, sent, max_kd, felt)
 
 
 def target_in(row: Array, push: Array | None) -> Target:
@@ -105,6 +108,7 @@ class Event:
     fault     {cause, joint, message}
     stop      {policy, outcome, bus}: `bus` holds the counts of BusHealth
     push      {body, force, seconds}, payload {mass}: what the user did to a simulated world
+    model_payload {mass, com}: from the next tick on, the model has this payload
     world     {objects, forces}: the top three rows of each object's pose, by name, and a [point, force] for
               each push. It comes up to 50 times a second while these change
     gap       {ticks}: this many ticks were not recorded

@@ -44,6 +44,7 @@ from armbridge.runtime.messages import (
     Shown,
     UserError,
 )
+from armbridge.runtime.payload import Payload, load
 from armbridge.runtime.recorder import Recorder
 from armbridge.runtime.requests import fill_request
 from armbridge_controllers.arrays import Array
@@ -116,7 +117,7 @@ class SupervisorProcess:
         early = _started_early.get()
         self._child = early.pop() if early else Child(_PROCESS)
         self._dt, self._t, self._models = 1 / opening.arm.rate, opening.t, [opening.arm.model]
-        self._numbers = count(1)
+        self._arm, self._numbers = opening.arm, count(1)
         self._pending: dict[int, _PendingCall] = {}
         self._ended: Exception | None = None
         self._is_expected_to_end = True
@@ -147,6 +148,9 @@ class SupervisorProcess:
     def record(self, name: str, values: Array) -> None:
         asked = self._asked_state()
         self._child.send(Sample(name, values, asked.t if asked else None))
+
+    def set_payload(self, new: Payload) -> None:
+        self._await(self._send("set_payload", new))
 
     def catch_up(self, history: History) -> None:
         """An arm that is neither held nor watched has no tick to wait for, so that wait runs out."""
@@ -393,6 +397,8 @@ class SupervisorProcess:
                         break
             case Reply(number=number) if call := self._pending.get(number):
                 call.finish(message)
+            case Payload():
+                load(self._arm, message)
             case Ticks():
                 for row in message.rows:
                     self._recorder.add_tick(row)

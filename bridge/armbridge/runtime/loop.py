@@ -12,6 +12,7 @@ from armbridge.config.arm import Arm
 from armbridge.errors import BusError, Fault, ServoFault
 from armbridge.hardware.backend import Backend
 from armbridge.logs.ticks import QD, SCALARS, Event, Phase, Q, Ticks, state_in
+from armbridge.runtime import payload
 from armbridge.runtime.grippers import Grippers
 from armbridge.runtime.guard import Guard
 from armbridge.runtime.recorder import Recorder
@@ -51,6 +52,9 @@ class Caller:
 
     def show(self, loop: "Loop | None") -> None:
         """Tells of a tick on a live target, or with None of its end."""
+
+    def note_payload(self, new: payload.Payload) -> None:
+        """A caller in another process has a model of its own to change."""
 
 
 @dataclass(eq=False)
@@ -149,7 +153,12 @@ class Loop:
         n = len(arm.joint_names)
         self.row = Ticks.blank(1, n).rows[0]
         vectors = self.row[len(SCALARS) :].reshape(-1, n)
-        self.reading, self.target, self.request, self.sent, self.totals = np.split(vectors, [6, 9, 14, 19])
+        self.reading, self.target, self.request, self.sent, self.totals = np.split(
+            vectors[:-1], [6, 9, 14, 19]
+        )
+        self._external, self._observer = vectors[-1], payload.ExternalTorques(arm.model, self.dt)
+        self._is_deciding = False
+        self._next_payload: payload.Payload | None = None
         self._decisions = vectors[6:]
         self.row[_T] = t
         self.anchor: Array = np.zeros(n)
@@ -201,6 +210,8 @@ class Loop:
             self.read(segment)
             guard.check_reading(reading, all_trips=not stopping)
             self.elapsed = min(max(self.t - before, self.dt), max(3 * self.dt, _LONGEST_ELAPSED))
+            self._observer.update(self.t, reading, self._external)
+            self._is_deciding = True
             target = segment.decide(self)
             assert target is not None
             if not stopping and segment.phase != Phase.RAMP:
@@ -246,6 +257,14 @@ class Loop:
         """Damping would push for ever against the last speed that a silent joint gave."""
         self.reading[QD, self.guard.silent(self.reading, 0.5)] = 0.0
 
+    def set_payload(self, new: payload.Payload) -> None:
+        """In the middle of a tick it waits for the end, so that a replay has the same model at each."""
+        self._next_payload = new if self._is_deciding else None
+        if not self._is_deciding:
+            payload.load(self.arm, new)
+            self.event(payload.EVENT, mass=new.mass, com=new.com)
+            self.caller.note_payload(new)
+
     def mark(self, phase: Phase) -> None:
         """Gives the tick in the making another phase than its segment's."""
         self.row[_PHASE] = phase
@@ -259,6 +278,7 @@ class Loop:
     def take_over(self, torque: Array | None) -> None:
         """Forgets what was sent before, and starts the rhythm afresh. `torque` is the motors', if known."""
         self._decisions[:] = np.nan
+        self._observer.reset()
         if torque is not None:
             self.totals[1] = torque
         self._finished_row = self.row.copy()
@@ -275,6 +295,9 @@ class Loop:
         self.row[_BUS_ERRORS] = self.backend.health.errors
         self._finished_row = self.row.copy()
         self.recorder.add_tick(self._finished_row)
+        self._is_deciding = False
+        if self._next_payload is not None:
+            self.set_payload(self._next_payload)
         if self.world is not None and self.row[_T] >= self.world.due:
             self.world.record(self.t)
 

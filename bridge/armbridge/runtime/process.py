@@ -35,6 +35,7 @@ from armbridge.runtime.messages import (
     Sample,
     Shown,
 )
+from armbridge.runtime.payload import Payload
 from armbridge.runtime.supervisor import Supervisor
 from armbridge_controllers.control.laws import BUILT_IN
 from armbridge_controllers.dynamics.model import Model
@@ -105,6 +106,9 @@ class Client(Caller):
         ):
             self.channel.send(Shown(loop.last_row().tobytes(), loop.anchor.tobytes()))
 
+    def note_payload(self, new: Payload) -> None:
+        self.channel.send(new)
+
     def hear(self, deadline: float) -> bool:
         """Deals with one message, if one comes by then."""
         if self.gone:
@@ -124,7 +128,7 @@ class Client(Caller):
                 self.supervisor.aim(message)
             case Sample() if self.supervisor:
                 self.supervisor.record(*message)
-            case Call(method="state" | "world"):
+            case Call(method="state" | "world" | "set_payload"):
                 self.execute(message)
             case Call(method="add_model"):
                 self.models += message.arguments

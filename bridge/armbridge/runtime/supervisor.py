@@ -25,6 +25,7 @@ from armbridge.runtime.handover import Handover
 from armbridge.runtime.lifecycle import CLOSED, POWERED, Stage, Trigger, after
 from armbridge.runtime.loop import Caller, Cancelled, Loop, Segment, described
 from armbridge.runtime.messages import Aim, Ending, Opening, Order, Run
+from armbridge.runtime.payload import Payload
 from armbridge.runtime.ramp import ramp_in
 from armbridge.runtime.recorder import Recorder, Sinks
 from armbridge.runtime.refusals import refuse_to_enable
@@ -97,6 +98,11 @@ class Supervisor:
         loop.recorder.add_sample(
             name, (loop.now() if loop.clock.real else loop.t) if t is None else t, values
         )
+
+    def set_payload(self, new: Payload) -> None:
+        """Like `state`, it may be called in the middle of a run."""
+        self._loop.set_payload(new)
+        self._hold = None  # its I term has been carrying the difference
 
     def catch_up(self, history: History) -> None:
         """Returns when `history`, which is one of the sinks, has all that has happened."""

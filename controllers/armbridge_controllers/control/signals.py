@@ -16,6 +16,7 @@ class State:
     `effort` is None if no joint measures it, and NaN for single joints that do not. `dt` is the
     loop's nominal period. `command` is the torque that the tick before asked of each joint. `max_kd`
     is the most damping that each drive can apply itself; beyond it, the host closes the loop.
+    `external` is the estimated torque from outside, absent as `effort` is and while the arm is not powered.
     """
 
     t: float
@@ -25,6 +26,7 @@ class State:
     dt: float = 0.002
     command: Array | None = None
     max_kd: Array | None = None
+    external: Array | None = None
 
 
 class Restart(State):

@@ -17,6 +17,7 @@ from armbridge.logs.own import OwnLog
 from armbridge.logs.read import own_log
 from armbridge.logs.samples import loss_note, measured_times
 from armbridge.logs.ticks import COMMAND_ROWS, Event, Phase, Ticks
+from armbridge.runtime import payload
 from armbridge.runtime.controllers import GAINS, Changes, make_controller, parse_settings
 from armbridge.runtime.messages import OWN_LOOP
 from armbridge.runtime.requests import fill_request
@@ -85,7 +86,9 @@ def verify(
         known = {key for name in names for key in setting_names(BUILT_IN[name])}
         refuse_unknown("setting", changes, sorted(known), "--set")
     origin = _first_sample(log)
-    rerun = _Rerun(given, chosen, _edited_gains(log.arm, given), changes, tolerance, origin)
+    rerun = _Rerun(
+        payload.with_own_model(given), chosen, _edited_gains(log.arm, given), changes, tolerance, origin
+    )
     for item in log.stream(progress):
         if isinstance(item, Ticks):
             rerun.add_ticks(item)
@@ -160,6 +163,10 @@ class _Rerun:
     def add_event(self, event: Event) -> None:
         if event.kind == "run":
             self._begin(event)
+        elif event.kind == payload.EVENT:
+            payload.load(
+                self._arm, payload.payload_of(self._arm, event.details["mass"], event.details["com"])
+            )
         elif event.kind == "late" and self._controller is not None:
             # Its answer was not used, but the controller may remember the call.
             state, target = (event.details[key] for key in ("state", "target"))
@@ -177,6 +184,7 @@ class _Rerun:
         elif self._controller is not None and len(rows):
             replayed = np.empty((len(rows), len(COMMAND_ROWS), len(self._arm.joint_names)))
             t, q, qd, effort, commands = (ticks[name] for name in ("t", "q", "qd", "effort", "command"))
+            external = ticks["external"]
             targets = ticks["target_q"], ticks["target_qd"], ticks["target_qdd"]
             for row, request in zip(rows, replayed, strict=True):
                 state = replace(
@@ -185,6 +193,7 @@ class _Rerun:
                     q=q[row].copy(),
                     qd=qd[row].copy(),
                     effort=_given(effort[row]),
+                    external=_given(external[row]),
                     command=_given(commands[row - 1] if row else self._command),
                 )
                 target = Target(targets[0][row].copy(), targets[1][row].copy(), targets[2][row].copy())
