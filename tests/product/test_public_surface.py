@@ -49,6 +49,8 @@ PARAMETERS = {
     "Bridge.step": "self to seconds controller",
     "Bridge.run": "self controller seconds to motion until straight",
     "Bridge.record": "self name value",
+    "Bridge.weigh": "self",
+    "Bridge.set_payload": "self mass com",
     "Bridge.watch": "self seconds until",
     "Bridge.switch": "self backend port start",
     "Bridge.close": "self",
@@ -107,6 +109,7 @@ def test_the_exported_names_are_as_promised():
         "dt",
         "command",
         "max_kd",
+        "external",
     ]
     assert [each.name for each in fields(armbridge.Target)][:3] == ["q", "qd", "qdd"]
 
@@ -124,6 +127,8 @@ def test_the_attributes_are_as_promised():
             "run",
             "watch",
             "record",
+            "weigh",
+            "set_payload",
             "switch",
             "close",
         }

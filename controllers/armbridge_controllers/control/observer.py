@@ -29,8 +29,9 @@ class MomentumObserver:
 
     As dM/dt = C + C^T, over one tick the change of p less the integral of C^T qd is M (qd' - qd) + C qd dt,
     with M and C taken at the tick's middle. So a tick costs one pass of inverse dynamics, and no matrix.
-    M includes the rotors. A joint at rest hides up to its dry friction, since nothing says how much of that
-    is acting. `model` may be replaced between two samples, as when the payload changes.
+    M includes the rotors. Nothing says how much of its dry friction acts on a joint at rest, so it keeps the
+    estimate that it had while it slid, for as long as that friction could make up the difference.
+    `model` may be replaced between two samples, as when the payload changes.
     """
 
     def __init__(self, model: Model, bandwidth: float = BANDWIDTH) -> None:
@@ -38,7 +39,7 @@ class MomentumObserver:
         drives, to_joints = model.drives, model.drives.coupling.T
         self._delivery = (to_joints * drives.torque_scale) @ np.linalg.inv(to_joints)
         self._offset = to_joints @ drives.offset
-        self._rest = np.zeros(model.n)
+        self._rest, self._dry = np.zeros(model.n), drives.coulomb + drives.joint_coulomb
         self.reset()
 
     def reset(self) -> None:
@@ -63,6 +64,11 @@ class MomentumObserver:
         unmeasured = np.isnan(effort)
         change = needed - self._delivery @ np.where(unmeasured, 0.0, effort - self._offset) - self._residual
         change[unmeasured] = 0.0
+        stiction = (1 - sliding) * self._dry
+        if share < 1:
+            change -= np.minimum(np.maximum(change, -stiction), stiction)
+        else:
+            change[np.abs(change) <= stiction] = 0.0
         self._residual = self._residual + share * change
         return np.where(unmeasured, np.nan, self._residual)
 

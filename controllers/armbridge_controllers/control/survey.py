@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,12 +24,16 @@ class Survey:
     masses: Array
 
 
-@lru_cache(maxsize=16)
+_surveys: WeakKeyDictionary[Model, Survey] = WeakKeyDictionary()
+
+
 def survey(model: Model) -> Survey:
-    """Made once for a model, which never changes."""
-    poses = np.random.default_rng(0).uniform(*_range(model), (_POSES, model.n))
-    masses, gravity = model.mass_matrix(poses), np.abs(model.gravity_torques(poses)).max(axis=0)
-    return Survey(gravity, np.abs(masses).max(axis=0), masses)
+    """Made once for a model, and kept if a bridge then changes its payload."""
+    if model not in _surveys:
+        poses = np.random.default_rng(0).uniform(*_range(model), (_POSES, model.n))
+        masses, gravity = model.mass_matrix(poses), np.abs(model.gravity_torques(poses)).max(axis=0)
+        _surveys[model] = Survey(gravity, np.abs(masses).max(axis=0), masses)
+    return _surveys[model]
 
 
 @lru_cache(maxsize=16)

@@ -39,7 +39,8 @@ class Model:
     """`M(q) qdd + h(q, qd) = tau` for the independent joints of a description, in SI units.
 
     Methods take one state (n,) or a batch (N, n), and a batch adds a first axis to the result. A wrong
-    shape or a value that is not finite raises InputError. A model never changes, and threads may share it.
+    shape or a value that is not finite raises InputError. Threads may share a model. It never changes, but
+    that `Bridge.set_payload` changes the bridge's own.
     """
 
     def __init__(
