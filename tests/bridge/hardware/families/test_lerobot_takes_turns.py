@@ -19,6 +19,7 @@ from tests.commands import cli
 from tests.shared_files import shared
 
 PYTHON = os.environ.get("LEROBOT_PYTHON")
+HARD_GRIP = {"gripper": True, "grip_effort": 0.93}  # 0.6 N m at the shaft, a third of stall
 pytestmark = [pytest.mark.realtime, pytest.mark.skipif(not PYTHON, reason="LEROBOT_PYTHON is not set")]
 
 
@@ -51,11 +52,13 @@ def test_each_moves_the_arm_and_its_gripper_after_the_other(tmp_path, caplog):
     with emulate(path) as served:
         first = lerobot(served.port, tmp_path)
         assert first["left"]["Overload_Torque"]["gripper"] == 25
-        with Bridge(arm.changed(rate=50), "hardware", port=served.port) as bridge:
+        with Bridge(
+            arm.changed(rate=50, joints={"gripper": HARD_GRIP}), "hardware", port=served.port
+        ) as bridge:
             law, pose = Impedance(bridge.model), bridge.state.q.copy()
             pose[[0, 5]] = -0.3, 1.2
             assert bridge.run(law, to=pose).q[[0, 5]] == pytest.approx([-0.3, 1.2], abs=0.05)
-            pose[5] = -0.05
+            pose[5] = -0.15
             bridge.run(law, to=pose)
             assert bridge.run(law, to=pose, seconds=3).q[5] == pytest.approx(0.075, abs=0.02)
         second = lerobot(served.port, tmp_path)
