@@ -120,3 +120,10 @@ def test_the_stand_is_taken_from_a_motor_that_was_left_on_once_it_moves_away():
     for q, is_under in ((0.0, True), (0.1, True), (0.2, False)):
         stand.update(one_on, np.array([q, 0.0]), still, 1.0)
         assert stand.under.tolist() == [is_under, True]
+
+
+def test_an_arm_that_is_knocked_off_its_park_pose_just_as_it_stops_is_brought_back():
+    case = faults.Case(
+        "robstride, no timeout", "garbage", 0, start=0.609, length=np.inf, amount=None, own=True
+    )
+    assert faults.run(case, seed=260).outcome == "parked"
