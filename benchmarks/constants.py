@@ -64,6 +64,20 @@ FAMILIES = {
         tests=("test_dynamixel_constants.py", "test_dynamixel.py"),
         ours=(*_ESTIMATES, "_LOOP_PERIOD", "LONGEST_PACKET", "_CRC_TABLE", *_DYNAMIXEL_MARGINS),
     ),
+    "damiao": Family(
+        modules=("armbridge_protocol.damiao", "armbridge.hardware.damiao.models"),
+        tests=("test_damiao_constants.py", "test_vectors.py", "test_damiao.py"),
+        ours=("estimates",),
+    ),
+    "damiao's dongle": Family(
+        modules=("armbridge_protocol.damiao_dongle",),
+        tests=("../buses/test_adapters.py",),
+    ),
+    "robstride": Family(
+        modules=("armbridge_protocol.robstride", "armbridge.hardware.robstride.models"),
+        tests=("test_robstride_constants.py", "test_vectors.py", "test_robstride.py"),
+        ours=("estimates",),
+    ),
     "native": Family(
         modules=("armbridge_protocol.native",),
         tests=("test_native_constants.py",),

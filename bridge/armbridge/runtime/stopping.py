@@ -206,10 +206,11 @@ class Stop:
         endless &= [joint.unit == "rad" for joint in loop.arm.description.independent]
         kept = lost | loop.grippers.gripping(loop.totals[1])  # what it holds is put down, and not dropped
         goal = np.where(kept, loop.anchor, rest + endless * tau * np.round((loop.anchor - rest) / tau))
-        if not moves.is_at(loop, goal, loop.anchor):
+        excused = lost | loop.grippers.mask
+        has_strayed = not moves.is_at(loop, goal, loop.reading[Q], _PARKED_SLACK, without=excused)
+        if has_strayed or not moves.is_at(loop, goal, loop.anchor):
             route = moves.planned(loop, self.route(loop.anchor, goal), stopping=True)
             moves.go(loop, route, goal, stopping=True, without=lost)
-        excused = lost | loop.grippers.mask
         if not moves.is_at(loop, goal, loop.reading[Q], _PARKED_SLACK, without=excused):
             name = loop.arm.joint_names[int(np.argmax(np.abs(goal - loop.reading[Q]) * ~excused))]
             raise ArmbridgeError(f"{name} did not reach the park pose.")
