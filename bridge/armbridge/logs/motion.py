@@ -9,10 +9,10 @@ from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
 
 from armbridge.config.arm import Arm
 from armbridge.config.limits import position_margins
+from armbridge.logs.demonstration import demonstrated, is_demonstration
 from armbridge.logs.log import Log
 from armbridge.logs.read import read_log
-from armbridge.logs.ticks import Phase
-from armbridge_controllers.arrays import Array
+from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.estimation.filtering import choose_cutoff, low_pass
 from armbridge_controllers.estimation.spikes import without_spikes
 from armbridge_controllers.trajectories import pacing
@@ -46,7 +46,7 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
 
     A clean table, such as a plan, is followed exactly. Raises InputError if no pace would do.
     """
-    arm, source = log.arm, log.path or "the log"
+    arm, source, log = log.arm, log.path or "the log", _as_asked(demonstrated(log))
     positions = replace(log.recording, effort=None, command=None, target=None)
     log = replace(log, recording=without_spikes(arm.model, positions, arm.limits.velocity))
     for note in log.recording.notes:
@@ -60,7 +60,12 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
         )
     if len(t) == 1:
         return SampledMotion(t, q)
-    motion = SampledMotion(t, q, qd) if qd is not None and _is_clean(arm, t, q, qd) else _smoothed(arm, t, q)
+    if is_demonstration(log):  # its targets were smooth, and within the limits
+        motion = SampledMotion(t, q)
+    else:
+        motion = (
+            SampledMotion(t, q, qd) if qd is not None and _is_clean(arm, t, q, qd) else _smoothed(arm, t, q)
+        )
     motion = _eased(arm, motion)
     _refuse_too_heavy(arm, motion, source)
     motion = _within_limits(arm, motion, speed, source)
@@ -97,12 +102,29 @@ def _within_limits(arm: Arm, motion: SampledMotion, speed: float, source: Path |
     return pacing.at_speed(motion, fastest)
 
 
+def _as_asked(log: Log) -> Log:
+    """With its targets for positions: all those of a demonstration, and a gripper's in any log.
+
+    A gripper stops at what it holds, so where it was measured it would squeeze with nothing.
+    """
+    recording = log.recording
+    if (target := recording.target) is None:
+        return log
+    asked = np.array([joint.gripper or is_demonstration(log) for joint in log.arm.joints])
+    if not (asked := asked & np.isfinite(target).all(axis=0)).any():
+        return log
+    t = log.timing.t if log.timing and is_demonstration(log) else recording.t
+    q = np.where(asked, np.clip(target, log.arm.limits.lower, log.arm.limits.upper), recording.q)
+    for j in np.flatnonzero(asked & _jumps(log.arm, t, q).any(axis=0)):  # a policy may ask for open or shut
+        for row, most in enumerate(np.diff(t) * log.arm.limits.velocity[j], start=1):
+            q[row, j] = min(max(q[row, j], q[row - 1, j] - most), q[row - 1, j] + most)
+    return replace(log, recording=replace(recording, t=t, q=q, qd=None))
+
+
 def _logged(log: Log) -> tuple[Array, Array, Array | None]:
-    """Times from 0, positions within limits, and velocities. Our own approach and parking are left out."""
+    """Times from 0, positions within limits, and velocities."""
     arm, recording, limits = log.arm, log.recording, log.arm.limits
-    running = [] if log.phase is None else np.flatnonzero(log.phase == Phase.RUN).tolist()
-    first, last = (running[0], running[-1] + 1) if running else (0, len(recording.t))
-    t, logged = recording.t[first:last] - recording.t[first], recording.q[first:last]
+    t, logged = recording.t - recording.t[0], recording.q
     q = np.clip(logged, limits.lower, limits.upper)
     excess = np.abs(logged - q) / position_margins(arm.description.independent) * recording.measured
     if (beyond := excess > 1).any() and excess.max() <= _CLIPPED_MARGINS:
@@ -115,19 +137,25 @@ def _logged(log: Log) -> tuple[Array, Array, Array | None]:
             f"{log.path or 'the log'}: at {t[row]:.2f} s {joint.name} is at {logged[row, index]:.3f} "
             f"{joint.unit}, outside its limits, {limits.lower[index]:.4g} to {limits.upper[index]:.4g}"
         )
-    breaks = [row - first for row in recording.breaks if first < row < last]
-    for row in breaks:
+    for row in recording.breaks:
         t[row:] += max(Glide(q[row - 1], q[row], limits).duration - (t[row] - t[row - 1]), 0.0)
-    if recording.qd is None or breaks:
+    if recording.qd is None or recording.breaks:
         return t, q, None
-    return t, q, np.where(recording.measured, recording.qd[first:last], 0.0)
+    return t, q, np.where(recording.measured, recording.qd, 0.0)
+
+
+def _jumps(arm: Arm, t: Array, q: Array) -> Mask:
+    """(N - 1, n): the steps between rows that no arm could have made."""
+    least = [_LEAST_JUMP[joint.unit] for joint in arm.description.independent]
+    return np.abs(np.diff(q, axis=0)) > np.maximum(
+        least, _JUMP_SPEED * arm.limits.velocity * np.diff(t)[:, None]
+    )
 
 
 def _refuse_jumps(arm: Arm, t: Array, q: Array, source: Path | str) -> None:
-    """No arm made such a step, so what follows it is no pose to go to, however slowly."""
+    """What follows a jump is no pose to go to, however slowly."""
     joints, steps, seconds = arm.description.independent, np.abs(np.diff(q, axis=0)), np.diff(t)[:, None]
-    least = [_LEAST_JUMP[joint.unit] for joint in joints]
-    if (jumps := steps > np.maximum(least, _JUMP_SPEED * arm.limits.velocity * seconds)).any():
+    if (jumps := _jumps(arm, t, q)).any():
         row, index = np.argwhere(jumps)[0]
         raise InputError(
             f"{source}: at {t[row]:.2f} s {joints[index].name} jumps by {steps[row, index]:.3g} "

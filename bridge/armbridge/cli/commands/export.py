@@ -1,7 +1,7 @@
 """`armbridge export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,6 +16,7 @@ from armbridge.cli.options import (
     ToOption,
 )
 from armbridge.cli.output import progress, say, warn
+from armbridge_controllers.words import counted
 from armbridge_urdf.errors import InputError
 
 
@@ -24,8 +25,18 @@ def command(
         Path, typer.Argument(metavar="LOG|ARM", help="Any log, or an arm for MJCF.", show_default=False)
     ],
     out: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A .csv or .parquet file, or .xml.", show_default=False)
+        Path,
+        typer.Argument(metavar="FILE", help="A .csv, .parquet or .xml, or a folder.", show_default=False),
     ],
+    lerobot: Annotated[
+        bool, typer.Option("--lerobot", help="Write a LeRobot dataset, from a log or a folder of them.")
+    ] = False,
+    task: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the dataset's episodes show.")
+    ] = None,
+    fps: Annotated[
+        int | None, typer.Option(min=1, max=1000, metavar="N", help="The dataset's. Default: 30.")
+    ] = None,
     arm: ArmOption = None,
     mapping: MapOption = None,
     episode: EpisodeOption = None,
@@ -34,7 +45,15 @@ def command(
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a log as a CSV or Parquet table, in SI units and joint space; or an arm as MJCF, for MuJoCo."""
+    """Write a log as a table, in SI units and joint space, or as a LeRobot dataset; or an arm as MJCF."""
+    if lerobot:
+        reading = {"arm": arm, "mapping": mapping, "episode": episode, "start": start, "end": end}
+        _export_dataset(log, out.expanduser(), reading, task or "Teleoperation", fps or 30, force, as_json)
+        return
+    if task or fps or out.expanduser().is_dir():
+        raise InputError(
+            f"{out}: a folder, --task and --fps are for a dataset; add --lerobot, or name a file alone"
+        )
     if out.suffix.lower() in (".xml", ".mjcf"):
         if arm or mapping or (episode, start, end) != (None, None, None):
             raise InputError(f"{out}: MJCF is written from the arm alone: armbridge export ARM {out}")
@@ -56,6 +75,26 @@ def command(
     for note in done.notes:
         warn(f"note: {note}")
     say(f"Wrote {out}: {done.rows} rows, {len(done.columns)} columns, {done.seconds:.2f} s")
+
+
+def _export_dataset(
+    logs: Path, out: Path, reading: dict[str, Any], task: str, fps: int, force: bool, as_json: bool
+) -> None:
+    from armbridge.logs.lerobot_export import export_dataset
+    from armbridge.logs.read import read_log
+    from armbridge.workflows.sources import logs_in
+
+    if out.resolve().is_relative_to(logs.expanduser().resolve()):
+        raise InputError(f"{out}: is among the logs that it would be made from; name another folder")
+    with progress("Exporting"):
+        read = (read_log(each, **reading) if isinstance(each, Path) else each for each in logs_in(logs)[0])
+        done = export_dataset(read, out, fps=fps, task=task, overwrite=force)
+    if as_json:
+        emit_json({"file": out, **vars(done)})
+        return
+    for note in done.notes:
+        warn(f"note: {note}")
+    say(f"Wrote {out}: {counted(done.episodes, 'episode')}, {done.frames} frames at {fps} a second")
 
 
 def _export_arm(arm: Path, out: Path, force: bool, as_json: bool) -> None:

@@ -1,0 +1,1 @@
+"""`teleop`: a leader that is moved by hand moves a follower, through the guard."""

@@ -1,0 +1,140 @@
+"""The arm in the operator's hand. Whatever befalls it, the follower only hears that there is no reading."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from armbridge.bridge import Bridge
+from armbridge.clock import Clock, RealClock, SteppedClock
+from armbridge.config.arm import Arm
+from armbridge.errors import BusError, Fault, told
+from armbridge.hardware.backend import Backend
+from armbridge.logs.ticks import AGE, READING_ROWS, Q
+from armbridge.runtime.backends import open_backend
+from armbridge_controllers.arrays import Array
+from armbridge_controllers.control.laws import GravityCompensation
+from armbridge_urdf.errors import InputError
+
+_RETRY_SECONDS = 1.0  # between tries at a port that has gone
+
+_log = logging.getLogger("armbridge")
+
+
+class Leader(Protocol):
+    """`trouble` says why there was last no reading."""
+
+    trouble: str
+
+    def read(self, elapsed: float) -> Array | None:
+        """Its pose (n,), `elapsed` seconds after the last call, or None."""
+
+
+class ReadOnly:
+    """It is sent nothing but reads. As nothing can be powered, it needs no supervisor."""
+
+    def __init__(self, arm: Arm, clock: Clock, connect: Callable[[], Backend]) -> None:
+        self._arm, self._clock, self._connect = arm, clock, connect
+        self._reading = np.full((len(READING_ROWS), arm.model.n), np.nan)
+        self._backend: Backend | None = connect()
+        self._due, self._since_tried, self.trouble = clock.now(), 0.0, ""
+        if self._backend.powered:
+            _log.warning(
+                "the leader's motors are on, so it will not move by hand; `armbridge release` frees it"
+            )
+
+    def read(self, elapsed: float) -> Array | None:
+        if not self._clock.real:
+            self._due += elapsed
+            self._clock.sleep_until(self._due)
+        if (backend := self._backend or self._reconnected(elapsed)) is None:
+            return None
+        try:
+            backend.read(self._reading)
+        except BusError as error:
+            self.trouble = str(error)
+            self.close()
+            return None
+        is_fresh = (self._reading[AGE] <= self._arm.file.guard.sample_age) & np.isfinite(self._reading[Q])
+        if is_fresh.all():
+            return np.array(self._reading[Q])
+        self.trouble = f"no answer from {', '.join(np.array(self._arm.joint_names)[~is_fresh])}"
+        return None
+
+    def close(self) -> None:
+        backend, self._backend, self._since_tried = self._backend, None, 0.0
+        if backend is not None:
+            with suppress(BusError):
+                backend.close()
+
+    def _reconnected(self, elapsed: float) -> Backend | None:
+        self._since_tried += elapsed
+        if self._since_tried >= _RETRY_SECONDS:
+            self._since_tried = 0.0
+            with suppress(BusError, InputError):
+                self._backend = self._connect()
+        return self._backend
+
+
+class Floating:
+    """It carries its own weight, under its own guard. After a fault it has been stopped, and stays so."""
+
+    def __init__(self, bridge: Bridge, *, stepped: bool) -> None:
+        self._bridge, self._stepped, self.trouble = bridge, stepped, ""
+        self._law = GravityCompensation(bridge.model)
+        bridge.step(controller=self._law)
+
+    def read(self, elapsed: float) -> Array | None:
+        try:
+            return (
+                None
+                if self.trouble
+                else self._bridge.step(None, elapsed * self._stepped, controller=self._law).q
+            )
+        except Fault as fault:
+            self.trouble = told(fault)
+            return None
+
+
+class Rehearsal:
+    """An emulated leader in this process, which a hand leads along a file's motion from `begin` on."""
+
+    def __init__(self, arm: Arm, motion: Path, faults: tuple[str, ...] = ()) -> None:
+        from armbridge.sim.emulated import SteppedBuses, SteppedEmulation
+        from armbridge.sim.hand import read_hand
+
+        self._hand, self.clock, self._has_begun = read_hand(motion, arm), SteppedClock(), False
+        self.backend = (SteppedBuses if arm.file.buses else SteppedEmulation)(
+            arm, self.clock, self._hand.start, faults
+        )
+
+    @property
+    def has_ended(self) -> bool:
+        return self._has_begun and self.backend.plant.hand is None
+
+    def begin(self) -> None:
+        if not self._has_begun:
+            self.backend.plant.hand, self._has_begun = self._hand, True
+
+
+@contextmanager
+def opened_leader(
+    arm: Arm, port: str | None, rehearsal: Rehearsal | None, *, floating: bool
+) -> Iterator[Leader]:
+    """Leaving it runs the stop policy of one that floats."""
+    with ExitStack() as stack:
+        if floating and rehearsal:
+            yield Floating(
+                stack.enter_context(Bridge(arm, rehearsal.backend, clock=rehearsal.clock)), stepped=True
+            )
+        elif floating:
+            yield Floating(stack.enter_context(Bridge(arm, "hardware", port=port)), stepped=False)
+        elif rehearsal:
+            yield stack.enter_context(closing(ReadOnly(arm, rehearsal.clock, lambda: rehearsal.backend)))
+        else:
+            connect = partial(open_backend, "hardware", arm, clock := RealClock(), port=port, start=arm.home)
+            yield stack.enter_context(closing(ReadOnly(arm, clock, connect)))
