@@ -2,11 +2,11 @@
 
 python -m benchmarks.teleop_cube
 
-It runs in real time. The log is then verified, sent to a second follower, and exported as a dataset.
+The follower is an SO-100, whose meshes are at hand. It runs in real time.
+The log is then verified, sent to a second follower, and exported as a dataset.
 """
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,48 +16,46 @@ from typing import Any
 import numpy as np
 import tomlkit
 
-from armbridge import ToolPose, load_arm, read_log
+from armbridge import read_log
 from armbridge.logs.log import Log
 from armbridge.logs.ticks import Phase
-from armbridge_urdf.frames import rpy_of
+from tests.bridge.sim.so100 import CUBE, OPEN, SHUT, over, so100
+from tests.shared_files import SHARED
 
-ROOT = Path(__file__).parents[1]
-SO101 = ROOT.parent / "shared/urdf/so101"
-HOLD, LEAD_IN = 30.0, 8.0  # s
-CUBE, REACH, LIFT = 0.025, 0.22, 0.06  # m
-OPEN, SHUT = 0.7, 0.0
-# From the tool's frame, which is at the tip of the fixed jaw, to the middle of the cube.
-_GRASP = np.array([-CUBE / 2 - 0.003, 0.0, -0.004])
+EXAMPLE = Path(__file__).parents[1] / "examples/arms/so101.toml"
+HOLD, LEAD_IN, LIFT = 30.0, 8.0, 0.07  # s, s and m
+# Where the leader's zeros are in the follower's URDF.
+ZEROS = {"shoulder_lift": 1.75, "elbow_flex": -1.57, "wrist_flex": -0.3}
+MATCHES = [f"--match={name}={name}{zero:+}" for name, zero in ZEROS.items()]
+
 _COMMAND = sys.executable, "-m", "armbridge"
 
 
-def prepare(folder: Path, hold: float = HOLD, lead_in: float = LEAD_IN) -> tuple[Path, Path, Path]:
+def prepare(folder: Path, hold: float = HOLD + 3, lead_in: float = LEAD_IN) -> tuple[Path, Path, Path]:
     """Writes the leader's arm file, the follower's and the hand's motion."""
-    shutil.copytree(SO101, folder, dirs_exist_ok=True)
-    keys: Any = tomlkit.parse((ROOT / "examples/arms/so101.toml").read_text(encoding="utf-8"))
-    for joint in keys["joints"].values():
-        joint["calibrated"] = True
-    (leader := folder / "leader.toml").write_text(tomlkit.dumps(keys), encoding="utf-8")
-    model = load_arm(leader).model
-    down = model.link_pose([0, 0, 0, np.pi / 2, 0, 0])
-    place = np.array([REACH, down[1, 3], CUBE / 2])
-
-    def over(height: float) -> list[float]:
-        xyz = place + np.array([0, 0, height]) - down[:3, :3] @ _GRASP
-        return list(model.inverse_kinematics(ToolPose(xyz, rpy_of(down)), [0, 0, 0, 1.5, 0, 0])[:5])
-
-    cube = {"box": [CUBE] * 3, "xyz": place.tolist(), "mass": 0.03}
-    keys["scene"] = {"floor": 0.0, "clearance": 0.001, "objects": {"cube": cube}}
-    keys["poses"] = {"home": [0, -1.0, 1.0, 0.6, 0, 0]}
-    (follower := folder / "follower.toml").write_text(tomlkit.dumps(keys), encoding="utf-8")
-    heights = [(lead_in, LIFT, OPEN), (1, LIFT / 2, OPEN), (1, 0.002, OPEN), (0.5, 0.002, OPEN)]
-    heights += [(1, 0.002, SHUT), (0.5, 0.002, SHUT), (1.5, LIFT, SHUT), (hold + 3, LIFT, SHUT)]
-    t = np.cumsum([0, *(seconds for seconds, _, _ in heights)])
-    poses = [[*over(height), jaw] for _, height, jaw in [heights[0], *heights]]
-    header = ",".join(["time", *(f"{name}.position" for name in model.joint_names)])
-    np.savetxt(
-        hand := folder / "hand.csv", np.column_stack([t, poses]), delimiter=",", header=header, comments=""
+    arm, leader, follower = so100(), folder / "leader.toml", folder / "follower.toml"
+    for path, text, urdf in (
+        (leader, EXAMPLE.read_text(encoding="utf-8"), "so101/so101_new_calib.urdf"),
+        (follower, arm.snapshot()[1], "so100/so100.urdf"),
+    ):
+        keys = tomlkit.parse(text.replace("calibrated = false", "calibrated = true"))
+        path.write_text(
+            tomlkit.dumps(keys.unwrap() | {"urdf": str(SHARED / "urdf" / urdf)}), encoding="utf-8"
+        )
+    moves = [
+        (0, LIFT, OPEN),
+        (lead_in, LIFT, OPEN),
+        (0.7, LIFT / 2, OPEN),
+        (0.8, 0.002, OPEN),
+        (0.3, 0.002, OPEN),
+    ]
+    moves += [(0.7, 0.002, SHUT), (0.3, 0.002, SHUT), (1, LIFT, SHUT), (hold, LIFT, SHUT)]
+    poses = np.array([[0, *over(arm, height), jaw] for _, height, jaw in moves])
+    rows = np.column_stack(
+        [np.cumsum([move[0] for move in moves]), poses - [ZEROS.get(name, 0) for name in arm.joint_names]]
     )
+    header = ",".join(["time", *(f"{name}.position" for name in arm.joint_names)])
+    np.savetxt(hand := folder / "hand.csv", rows, delimiter=",", header=header, comments="")
     return leader, follower, hand
 
 
@@ -80,8 +78,8 @@ def armbridge(*words: object) -> dict[str, Any]:
 
 
 def main() -> int:
-    if not SO101.exists():
-        print("skipped: the SO-101's description is not in ../shared")
+    if not SHARED.exists():
+        print("skipped: the arms' descriptions are not in ../shared")
         return 0
     with TemporaryDirectory() as scratch:
         leader, follower, hand = prepare(folder := Path(scratch))
@@ -91,8 +89,8 @@ def main() -> int:
             try:
                 assert emulator.stdout
                 port = json.loads(emulator.stdout.readline())["port"]
-                options = "--backend", "emulated", "--seconds", LEAD_IN + 6 + HOLD, "--log", log
-                results = [armbridge("teleop", leader, follower, "--leader-port", port, *options)]
+                options = "--backend", "emulated", "--seconds", LEAD_IN + 5 + HOLD, "--log", log
+                results = [armbridge("teleop", leader, follower, "--leader-port", port, *MATCHES, *options)]
             finally:
                 emulator.terminate()
         print(results[0])

@@ -183,7 +183,8 @@ def servo_loop(arm: Arm, joint: int) -> dict[str, float]:
 
 def _room(arm: Arm, joint: int, here: Array) -> tuple[float, float]:
     """The stretch about `here` along which the joint, moving alone, is clear of limits and obstacles."""
-    margin = position_margins(arm.description.independent)[joint]
+    travel = arm.limits.upper[joint] - arm.limits.lower[joint]
+    margin = min(position_margins(arm.description.independent)[joint], 0.1 * travel)
     poses = np.tile(here, (_PLACES, 1))
     ends = np.clip(
         [arm.limits.lower[joint], arm.limits.upper[joint]], here[joint] - np.pi, here[joint] + np.pi

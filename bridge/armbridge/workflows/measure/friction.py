@@ -155,7 +155,7 @@ def measure_friction(setup: Setup) -> Measurement:
         "viscous", slope - model.drives.joint_viscous[j], f"{unit} s/{setup.unit}", "its growth with speed"
     )
     result.add("dry", dry, unit, "all the dry friction at this pose")
-    result.add("load", round(load, 4), unit, "the weight that the joint carried, by the model")
+    result.add("load", load, unit, "the weight that the joint carried, by the model")
     result.curve = {"speed": speeds, "friction": friction}
     both = np.concatenate([-speeds[::-1], [0.0], speeds])
     curves = [np.concatenate([-each[::-1], [np.nan], each]) for each in (friction, dry + viscous * speeds)]

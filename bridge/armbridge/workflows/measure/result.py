@@ -75,7 +75,7 @@ class Measurement:
         return tomlkit.dumps(self.keys).strip()
 
     def add(self, name: str, value: float, unit: str, meaning: str) -> None:
-        self.figures[name] = Figure(float(value), unit, meaning)
+        self.figures[name] = Figure(round(float(value), 5) + 0.0, unit, meaning)
 
     def suggest(self, **keys: float) -> None:
         """Keys of the joint's own table."""

@@ -7,7 +7,7 @@ from armbridge.logs.motion import read_motion
 from armbridge.logs.ticks import Phase
 from armbridge.workflows.teleop import teleop as workflow
 from armbridge.workflows.teleop.pairing import Approach, pair
-from benchmarks.teleop_cube import prepare, seconds_aloft
+from benchmarks.teleop_cube import MATCHES, prepare, seconds_aloft
 from tests.arms import joint, link, pendulum, robot, saved
 from tests.bridge.hardware.families.emulate_command import emulate
 from tests.bridge.workflows.replay.test_motion import table
@@ -101,11 +101,11 @@ def test_a_leader_on_a_port_leads_a_simulated_follower(tmp_path):
     assert not any(served.state["powered"])
 
 
-def test_an_so101_picks_up_a_cube_and_so_does_the_replay(tmp_path):
+def test_an_so101_has_its_follower_pick_up_a_cube_and_so_does_the_replay(tmp_path):
     shared("urdf/so101")
-    leader, follower, hand = prepare(tmp_path, hold=-2.5, lead_in=0.5)
+    leader, follower, hand = prepare(tmp_path, hold=0.5, lead_in=0.1)
     made, again = tmp_path / "demo.mcap", tmp_path / "again.mcap"
-    result = rehearsed(leader, follower, hand, "--log", made, backend="emulated")
+    result = rehearsed(leader, follower, hand, *MATCHES, "--log", made, backend="emulated")
     assert result.status == 0, result.err
     result = cli("replay", made, "--arm", follower, "--backend", "sim", "--log", again)
     assert (result.status, "slowed" in result.err) == (0, False), result.err
