@@ -42,6 +42,7 @@ class ReadOnly:
         self._reading = np.full((len(READING_ROWS), arm.model.n), np.nan)
         self._backend: Backend | None = connect()
         self._due, self._since_tried, self.trouble = clock.now(), 0.0, ""
+        self._pose: Array | None = None
         if self._backend.powered:
             _log.warning(
                 "the leader's motors are on, so it will not move by hand; `armbridge release` frees it"
@@ -50,7 +51,13 @@ class ReadOnly:
     def read(self, elapsed: float) -> Array | None:
         if not self._clock.real:
             self._due += elapsed
+            if self._pose is None and self._clock.now() > self._due:  # a read is still timing out
+                return None
             self._clock.sleep_until(self._due)
+        self._pose = self._fresh_pose(elapsed)
+        return self._pose
+
+    def _fresh_pose(self, elapsed: float) -> Array | None:
         if (backend := self._backend or self._reconnected(elapsed)) is None:
             return None
         try:

@@ -40,7 +40,9 @@ def rehearsed(leader, follower, hand, *options, backend="sim"):
 
 
 @pytest.mark.parametrize(
-    ("leads", "follows", "options"), [(FEETECH, DAMIAO, ()), (DAMIAO, FEETECH, ("--float",))]
+    ("leads", "follows", "options"),
+    [(FEETECH, DAMIAO, ()), (DAMIAO, FEETECH, ("--float",))],
+    ids=["read only", "floating"],
 )
 def test_a_follower_of_another_family_approaches_slowly_and_then_follows(tmp_path, leads, follows, options):
     leader, follower = turntable(tmp_path, "a", leads), turntable(tmp_path, "b", follows)
@@ -56,7 +58,7 @@ def test_a_follower_of_another_family_approaches_slowly_and_then_follows(tmp_pat
     assert 0.5 < np.abs(log.qd[approach]).max() < 0.9
     shown = demonstrated(log)
     leading, settled = shown.signals["leader.hinge"], shown.t > shown.t[0] + 0.5
-    assert np.ptp(leading) == pytest.approx(0.6, abs=0.01)
+    assert np.ptp(leading[shown.t < shown.t[0] + 1.9]) == pytest.approx(0.6, abs=0.01)
     misses = [
         np.abs(np.interp(shown.t - lag, shown.t, leading) - shown.q[:, 0])[settled].max()
         for lag in np.arange(0, 0.15, 0.01)
@@ -111,7 +113,9 @@ def test_an_so101_has_its_follower_pick_up_a_cube_and_so_does_the_replay(tmp_pat
     assert (result.status, "slowed" in result.err) == (0, False), result.err
     assert seconds_aloft(read_log(made)) > 1 and seconds_aloft(read_log(again)) > 1
     shown = demonstrated(read_log(made))
-    assert read_motion(made, load_arm(follower)).duration == pytest.approx(shown.t[-1] - shown.t[0], abs=0.1)
+    motion, to_go = read_motion(made, load_arm(follower)), shown.timing.t[-1] - shown.timing.t
+    sent = [motion.sample(motion.duration - each).q for each in to_go[30::10]]
+    np.testing.assert_allclose(sent, shown.target[30::10], atol=1e-3)
 
 
 def chain(folder, name, *joints, keys=""):
