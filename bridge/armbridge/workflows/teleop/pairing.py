@@ -162,4 +162,4 @@ class Approach:
         return self.goal
 
     def _reachable(self, leader: Array) -> Array:
-        return np.clip(leader + self._turns, self._limits.lower, self._limits.upper)
+        return np.asarray(np.clip(leader + self._turns, self._limits.lower, self._limits.upper))

@@ -58,7 +58,10 @@ def test_a_follower_of_another_family_approaches_slowly_and_then_follows(tmp_pat
     assert 0.5 < np.abs(log.qd[approach]).max() < 0.9
     shown = demonstrated(log)
     leading, settled = shown.signals["leader.hinge"], shown.t > shown.t[0] + 0.5
-    assert np.ptp(leading[shown.t < shown.t[0] + 1.9]) == pytest.approx(0.6, abs=0.01)
+    in_hand = settled & (shown.t < shown.t[0] + 1.9)
+    assert leading[in_hand] == pytest.approx(
+        0.6 + 0.3 * np.cos(np.pi * (shown.t - shown.t[0]))[in_hand], abs=0.02
+    )
     misses = [
         np.abs(np.interp(shown.t - lag, shown.t, leading) - shown.q[:, 0])[settled].max()
         for lag in np.arange(0, 0.15, 0.01)
