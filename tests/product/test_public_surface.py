@@ -24,6 +24,8 @@ FLAGS = {
     "start seconds test rate port clock log view video "
     "web web-port web-steer baseline report junit no-trips force json",
     "measure": "joint test backend port start amplitude set clock log report force json",
+    "teleop": "leader-port port backend float match hand start controller set seconds clock log view web "
+    "web-port force json",
     "release": "port now json",
     "plan": "from to to-point rpy out report speed box floor clearance ignore straight feed-forward all "
     "json force",
@@ -31,7 +33,7 @@ FLAGS = {
     "identify": "out arm validate only loaded mass from to map episode json force",
     "replay": "arm map from to speed view no-view video verify controller set tolerance backend port start "
     "web web-port episode log clock force json",
-    "export": "arm map episode from to force json",
+    "export": "lerobot task fps arm map episode from to force json",
 }
 
 PARAMETERS = {

@@ -34,6 +34,7 @@ COMMANDS = {
         "release",
         "plan",
         "measure",
+        "teleop",
     ),
     "With logs": ("compare", "identify", "replay", "export"),
 }

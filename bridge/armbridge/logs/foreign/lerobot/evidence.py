@@ -34,7 +34,7 @@ ALIKE, SAME = 2e-3, 1e-4
 # How far past its URDF's limits a real joint is believed to go: in rad, and as a share of a slide's travel.
 SLACK, _SLIDE_SLACK = 0.35, 0.2
 
-_GRIPPER = re.compile(r"grip|jaw|finger|claw", re.IGNORECASE)
+GRIPPER = re.compile(r"grip|jaw|finger|claw", re.IGNORECASE)
 _SO_ARM = re.compile(r"so[-_ ]?(arm[-_ ]?)?10[01]|so_follower|lekiwi|^(unknown)?$", re.IGNORECASE)
 
 # Fewer distinct values may lie on a grid by chance, or all be an even number of counts apart.
@@ -83,7 +83,7 @@ class Track:
 
     @property
     def is_gripper(self) -> bool:
-        return bool(_GRIPPER.search(f"{self.element.name} {self.joint.name}"))
+        return bool(GRIPPER.search(f"{self.element.name} {self.joint.name}"))
 
     @property
     def travel(self) -> float:

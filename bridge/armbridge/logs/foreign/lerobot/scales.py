@@ -8,6 +8,7 @@ import numpy as np
 from armbridge.logs.foreign import units
 from armbridge.logs.foreign.lerobot.calibration import LeRobotMotor
 from armbridge.logs.foreign.lerobot.evidence import ALIKE, Evidence, Scale, Track, is_round, near
+from armbridge.logs.foreign.lerobot.ours import ROBOT_TYPE, units_of
 from armbridge.logs.foreign.lerobot.unit import LIKE_TRAVEL, body_unit, hand_unit
 from armbridge.logs.foreign.lerobot.zeros import in_urdf
 from armbridge.logs.foreign.mapping import for_joint
@@ -19,6 +20,12 @@ _LEAST_RANGE = 0.3  # of the URDF's travel: a step that gives less is no single 
 
 def scales_of(evidence: Evidence, notes: list[str]) -> dict[str, Scale]:
     """By joint. A gripper whose unit cannot be known is left out."""
+    if evidence.robot_type == ROBOT_TYPE and not evidence.mapping.position_unit:
+        notes.append("positions are read in the units that armbridge writes, by this arm file's grippers")
+        return {
+            name: Scale(*row)
+            for name, *row in zip(evidence.arm.joint_names, *units_of(evidence.arm), strict=True)
+        }
     unit = body_unit(evidence, notes)
     hands = [each for each in evidence.tracks if each.slides or each.is_gripper]
     unit_of = {each: evidence.own_unit(each) or unit for each in evidence.tracks if each not in hands}
