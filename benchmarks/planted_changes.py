@@ -1,6 +1,6 @@
 """Plants a change in a series of runs, and counts how often its run, cause and joint are named.
 
-    python -m benchmarks.planted_changes [--arms ur5,wx250s,so101-servos] [--seed 1]
+    python -m benchmarks.planted_changes [--arms open_manipulator,so101-servos] [--seed 1]
 
 Pinocchio makes the runs. Each arm's links are up to 15 % off its URDF, which also lacks its friction; that
 scatters by 8 % from run to run, and no two runs have the same motion. Folders are drawn from one pool of runs
@@ -125,7 +125,7 @@ def pools(name: str, seed: int, scratch: Path) -> tuple[list, dict]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--arms", default="ur5,wx250s,so101-servos,so101_sage")
+    parser.add_argument("--arms", default="open_manipulator,so101-servos,so101_sage")
     parser.add_argument("--seed", type=int, default=1)
     options, met = parser.parse_args(), True
     if not (SHARED / "urdf").exists():

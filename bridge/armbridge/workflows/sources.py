@@ -3,18 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.logs.foreign.mapping import Episodes, Overrides
 from armbridge.logs.log import Log
 from armbridge.logs.read import is_one_log, read_pieces
-from armbridge.logs.samples import nothing_between, within
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
 
@@ -36,35 +33,18 @@ class Reading:
     def pieces(
         self, source: Path | Log, arm: Arm | None, rows: float, progress: Progress = unreported
     ) -> Iterator[Log]:
-        if isinstance(source, Log):
-            return iter([self._in_memory(source, arm)])
         return read_pieces(source, arm, **vars(self), rows=rows, progress=progress)
 
     def whole(self, source: Path | Log, arm: Arm | None, progress: Progress = unreported) -> Log:
         (log,) = self.pieces(source, arm, inf, progress)
         return log
 
-    def _in_memory(self, log: Log, arm: Arm | None) -> Log:
-        name = log.path or Path("the log")
-        if self.mapping or self.episode is not None:
-            raise InputError(f"{name}: has been read already; give `mapping` and `episode` to read_log")
-        if arm and arm.joint_names != log.joint_names:
-            raise InputError(f"{name}: was read for other joints than {arm.label} has; give that to read_log")
-        if self.start or self.end is not None:
-            start, end, t = self.start or 0.0, inf if self.end is None else self.end, log.recording.t
-            if not len(rows := np.flatnonzero(within(t - t[0], start, end))):
-                raise nothing_between(name, start, end, t[-1] - t[0])
-            log = log.part(slice(rows[0], rows[-1] + 1))
-        return replace(log, arm=arm) if arm else log
-
 
 def logs_in(given: Any) -> tuple[list[Path | Log], bool]:
     """Each log of a source or of several, and whether it was one log that was given."""
     is_one = isinstance(given, str | os.PathLike | Log)
-    if not is_one and not isinstance(given, Iterable):
-        raise InputError(f"a log is a path or what read_log returns, and not {type(given).__name__}")
     found: list[Path | Log] = []
-    for source in [given] if is_one else given:
+    for source in given if isinstance(given, Iterable) and not is_one else [given]:
         if isinstance(source, Log):
             found.append(source)
         elif not isinstance(source, str | os.PathLike):

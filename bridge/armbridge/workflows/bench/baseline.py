@@ -14,6 +14,7 @@ from armbridge.workflows.bench.script import Check, Step, figure_of
 from armbridge.workflows.compare.runs.history import History
 from armbridge.workflows.compare.runs.wording import joint_of, unit_of
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.estimation.changes.detection import Quantity
 from armbridge_controllers.words import counted
 from armbridge_urdf.errors import InputError
 
@@ -56,23 +57,26 @@ def bounded_by(logs: Sequence[Path], steps: Sequence[Step], arm: Arm) -> list[St
 
 def arm_checks(history: History) -> Iterator[Check]:
     """For one run beside a baseline: each change, and each other cause at the joint that came nearest one."""
-    changed = {change.quantity: change for change in history.found}
-    nearest: dict[str, Check] = {}
-    for trend in history.trends:
-        quantity, change = trend.quantity, changed.get(trend.quantity)
-        value = abs(change.size if change else float(trend.values[-1] - trend.fitted[0]))
+    least_steps = {trend.quantity: trend.least_step for trend in history.trends}
+
+    def check(quantity: Quantity, size: float, passed: bool) -> Check:
+        name = _NAMES.get(quantity.cause, quantity.cause.replace("_", " "))
         place = quantity.link or joint_of(history.arm, quantity) or "all"
-        name, unit = (
-            _NAMES.get(quantity.cause, quantity.cause.replace("_", " ")),
-            unit_of(history.arm, quantity),
+        # A change in several terms at once can show sooner than one in the first alone.
+        least = (
+            least_steps.get(quantity, np.inf) if passed else min(least_steps.get(quantity, np.inf), abs(size))
         )
-        check = Check(_WHOLE_RUN, name, place, value, trend.least_step, unit, change is None)
-        if change:
-            yield check
-        elif np.isfinite(value) and quantity.cause != "sign":
-            nearest[name] = max(check, nearest.get(name, check), key=lambda x: x.value / x.tolerance)
-    failed = {_NAMES.get(each.cause, each.cause.replace("_", " ")) for each in changed}
-    yield from (check for name, check in nearest.items() if name not in failed)
+        return Check(_WHOLE_RUN, name, place, abs(size), least, unit_of(history.arm, quantity), passed)
+
+    failed = [check(each.quantity, each.size, False) for each in history.found]
+    others = [check(x.quantity, float(x.values[-1] - x.fitted[0]), True) for x in history.trends]
+    others = [
+        x
+        for x in others
+        if x.figure not in ("sign", *(y.figure for y in failed)) and x.value < x.tolerance < np.inf
+    ]
+    yield from failed
+    yield from {x.figure: x for x in sorted(others, key=lambda x: x.value / x.tolerance)}.values()
 
 
 def _scores(path: Path, steps: Sequence[Step], arm: Arm) -> list[RunStatistics]:

@@ -2,7 +2,7 @@
 
 Each term's series is tested for a change point. Several series answer to one change, so of the quantities
 that pass, the one whose change explains the runs best is accepted, and the tests are made again with it taken
-out. A healthy series of any length raises an alarm with a chance of at most FALSE_ALARMS, if its runs scatter
+out. A healthy series of any length raises an alarm with a chance of about FALSE_ALARMS, if its runs scatter
 normally and independently.
 """
 
@@ -18,8 +18,6 @@ from armbridge_controllers.estimation.diagnosis.hypothesis import COMMON, RARE, 
 
 FALSE_ALARMS = 0.01
 
-# Friction differs between healthy runs by at least this share of itself, with how warm the grease is.
-_OF_FRICTION = 0.05
 # Minus the log of how likely a change is beforehand. Any other is COMMON.
 _SURPRISE = {"friction": COMMON - 2, "payload": COMMON - 2, "link_mass": UNCOMMON, "offset": UNCOMMON}
 _SURPRISE |= {"mounting": RARE, "backlash": RARE, "sign": RARE}
@@ -43,6 +41,7 @@ class Quantity:
     indices: Indices
     stated: float
     reading: Array
+    is_log: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,25 +112,24 @@ class _Search:
         evidence = {quantity: self._evidence(point.shape) for quantity, point in candidates}
         quantity, point = max(candidates, key=lambda each: evidence[each[0]][each[0]])
         point = replace(point, chance=point.chance * FALSE_ALARMS / self._allowed[quantity])
-        before, effect = evidence[quantity], Effect(quantity.indices, point.shape)
-        after, least = self._evidence(point.shape, effect), before[quantity] - _DECISIVE * point.excess
+        before, margin = evidence[quantity], _DECISIVE * max(point.excess, 1.0)
+        after = self._evidence(point.shape, Effect(quantity.indices, point.shape))
         # One whose evidence stands as it did is no rival, but a second change.
-        rivals = [x for x in before if x is quantity or before[x] > max(least, 2 * after[x], 0)]
-        quantity, *rivals = sorted(rivals, key=lambda each: -before[each])
-        self.accepted.append(
-            (
-                quantity,
-                point,
-                tuple(x for x in rivals if before[x] > before[quantity] - _DECISIVE * point.excess),
-            )
-        )
+        alike = [x for x in before if x is quantity or before[x] > max(2 * after[x], 0)]
+        quantity, *others = sorted(alike, key=lambda each: -before[each])
+        rivals = tuple(each for each in others if before[each] > before[quantity] - margin)
+        self.accepted.append((quantity, point, rivals))
         self._pooled = self._series.pooled(self._scatter, self._effects())
         return True
 
     def changes(self) -> Iterator[Change]:
         pooled, terms = self._pooled, self._series.terms
         fits = zip(self.accepted, pooled.changes, pooled.covariances, strict=True)
+        # A position that moves against its target moves against gravity too, and that is one change.
+        shifts = {(x.joints, point.first) for x, point, _ in self.accepted if x.cause == "shift"}
         for (quantity, point, rivals), change, covariance in fits:
+            if quantity.cause == "zero" and (quantity.joints, point.first) in shifts:
+                continue
             reading = quantity.reading[quantity.indices]
             yield Change(
                 quantity,
@@ -160,9 +158,8 @@ class _Search:
         scatter, terms = np.zeros(len(self._priors)), self._series.terms
         for quantity in (each for each in self._quantities if each.cause == "friction"):
             own = [k for k in quantity.indices if terms[k].tested and quantity.reading[k]]
-            values = _readings(quantity, own[0], rough)[0]
-            if np.isfinite(values).any():
-                size = _OF_FRICTION * abs(np.nanpercentile(values, 25)) / np.sqrt(len(own))
+            if own and np.isfinite(values := _readings(quantity, own[0], rough)[0]).any():
+                size = terms[own[0]].relative * abs(np.nanpercentile(values, 25)) / np.sqrt(len(own))
                 scatter[own] = np.minimum(size / quantity.reading[own], 1.0)
         return scatter
 
@@ -213,4 +210,10 @@ def _quantities(series: Series) -> Iterator[Quantity]:
             )
             reading[[k, *np.flatnonzero(list(shared))]] = weights[k]
         stated = float(reading @ [each.stated for each in terms])
-        yield Quantity(*place, np.array(indices), stated, reading * [each.prior for each in terms])
+        yield Quantity(
+            *place,
+            np.array(indices),
+            stated,
+            reading * [each.prior for each in terms],
+            terms[indices[0]].is_log,
+        )

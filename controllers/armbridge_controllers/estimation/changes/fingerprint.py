@@ -22,13 +22,14 @@ _REVERSAL = 0.02
 class Term:
     """A parameter `name` of these `joints`, or of `link`, or of the whole arm.
 
-    Its value is believed to be within `prior` of the model's, `stated`, and to differ by `scatter` between
-    healthy runs; both are standard deviations. Terms with the same `cause` and place make up one quantity,
-    which is the sum of each times its `weight`. A term with no cause is taken to be the same in every run,
-    and a change is looked for in those that are `tested`.
+    Its value is believed to be within `prior` of the model's, `stated`, and to differ between healthy runs by
+    `scatter`, and a friction by the share `relative` of its whole too; all are standard deviations. Terms
+    with the same `cause` and place make up one quantity, which is the sum of each times its `weight`. A term
+    with no cause is taken not to change, and a change is looked for in those that are `tested`.
 
-    A term with an `anchor` is held there in the first run, and only its changes are estimated. One that
+    A term with an `anchor` is held there in one typical run, and only its changes are estimated. One that
     multiplies others needs that: it is linearised at each run's own fit of those, and could explain any run.
+    A factor is held as its logarithm if it `is_log`, and else as its excess over 1.
     """
 
     name: str
@@ -41,10 +42,12 @@ class Term:
     tested: bool = True
     link: str | None = None
     anchor: float | None = None
+    relative: float = 0.0
+    is_log: bool = False
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.name, self.joints, self.link, self.cause
+        return self.name, self.joints, self.link, self.cause, self.is_log
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ _OF_JOINT = dict.fromkeys(FRICTION, "friction") | {"shift": "shift", "zero": "ze
 _OF_JOINT |= {"torque_scale": "torque_scale", "loop": "stiffness", "damping": "lag"}
 _OF_ARM = {"payload": "payload", "delay": "delay", "roll": "mounting", "pitch": "mounting"}
 _OF_ARM |= {"torque_scale": "torque_scale", "stiffness": "stiffness", "damping": "lag"}
+_FACTORS = ("torque_scale", "stiffness", "loop", "damping")
 # Healthy runs differ by this share of a parameter's step, which moves the arm by about a milliradian.
 _OF_STEP = 0.3
 # They differ too by a share of what is ordinary between arms. For a ramp, the D gain and the like that is all
@@ -24,6 +25,8 @@ _OF_STEP = 0.3
 _OF_NUISANCE, _OF_SHARED, _OF_OWN = 1.0, 0.4, 0.2
 # So it is for a fit that leaves this error, in rad, as those of a real SO-101 do. A closer one moves less.
 _USUAL_MISFIT, _LEAST_MISFIT = 0.002, 0.0005
+# On top of that, friction differs by this share of itself.
+_WARMTH = 0.05
 # A gain that another program chose may be anything, but from run to run it only follows the supply.
 _ORDINARY_GAIN = 0.1
 # The most play that a gearbox is expected to gain, in steps.
@@ -65,6 +68,7 @@ def _term(problem: Problem, parameter: Parameter, roughness: float) -> Term:
     term = Term(
         name, joints, prior, hypot(_OF_STEP * parameter.step, roughness * share * ordinary), cause=cause
     )
+    term = replace(term, is_log=name in _FACTORS)
     if term.cause == "backlash":  # left free, it would go below zero, and friction would make up for it
         return replace(term, anchor=0.0)
     if term.cause == "friction":
@@ -76,7 +80,9 @@ def _term(problem: Problem, parameter: Parameter, roughness: float) -> Term:
             usual["viscous"] = float(np.abs(qd[:, j]).mean())
             usual["load_friction"] = float(np.abs(arm.model.gravity_torques(q)[:, j]).mean())
         stated = float(getattr(arm.model.drives, name)[j])
-        return replace(term, stated=stated, weight=usual[name], tested=name != "load_friction")
+        return replace(
+            term, stated=stated, weight=usual[name], tested=name != "load_friction", relative=_WARMTH
+        )
     if parameter.shared and arm.free_gains[joints[0]] and name in ("loop", "damping"):
         # These count from a first guess, which is another in every run.
         stiffness, damping = arm.servos.stiffness[joints[0]], arm.servos.damping[joints[0]]

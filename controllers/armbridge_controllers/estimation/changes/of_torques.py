@@ -26,12 +26,14 @@ from armbridge_urdf.frames import rpy_of
 # drifts by as much of the joint's torque; a cable weighs on the hand with a share of the arm's mass; and a
 # zero, play or the base's tilt repeat to about a step of a 12-bit encoder.
 _OF_SCALE, _OF_OFFSET, _OF_MASS, _OF_ANGLE = 0.01, 0.01, 0.001, {"rad": 0.0015, "m": 0.00015}
+# Friction does by this share of itself, with how warm the grease is.
+_WARMTH = 0.08
 # The same for a friction that is next to none, as a share of the joint's torque; of a delay, in sample
 # periods and in seconds; and of what sampling does to a held command, as a share of its prior.
 _OF_FRICTION, _OF_PERIOD, _OF_DELAY, _OF_RIPPLE = 0.003, 0.15, 0.0003, 0.2
 
-# The hypotheses that only add a torque which the terms below can add too.
-_LINEAR = ("friction", "rotor_inertia", "offset", "backlash", "payload", "link_mass")
+# The hypotheses in which the balance is linear, and which the terms below stand for.
+_LINEAR = ("friction", "rotor_inertia", "offset", "backlash", "payload", "link_mass", "torque_scale")
 
 _INERTIAL = ("mass", *(f"moment {x}" for x in "xyz"), *(f"inertia {k}" for k in range(6)))
 
@@ -68,7 +70,8 @@ class _Balance:
     def __init__(
         self, model: Model, evidence: Evidence, posterior: Posterior, fitted: Fitted, period: float
     ) -> None:
-        self._model, self._evidence, self._fitted = model, evidence, fitted
+        self._model, self._evidence, self._best = model, evidence, fitted
+        self._fitted = {each: at for each, at in fitted.items() if each.cause != "torque_scale"}
         self._residual, self._size = posterior.residual, posterior.noise.size
         self._scored = np.flatnonzero(evidence.valid.any(axis=0)).tolist()
         self._units = [joint.unit for joint in model.description.independent]
@@ -91,18 +94,19 @@ class _Balance:
                     weight, tested = 1.0 if name == "coulomb" else usual, name in FRICTION_FORMS["both"]
                     scatter = _OF_FRICTION * prior
                     term = replace(term, scatter=scatter, cause="friction", weight=weight, tested=tested)
+                    term = replace(term, relative=_WARMTH)
                 yield term, self._reported(np.outer(columns[name][:, j], drives.coupling[j])), stated
             for index, name in enumerate(("play in motion", "play under load")):
                 term = Term(name, (j,), PLAY[unit], _OF_ANGLE[unit], cause="backlash")
                 yield term, self._reported(evidence.slack[:, :, j, index]), 0.0
-        # A hypothesis holds the logarithm of reported over delivered torque, and a term the opposite.
-        scales = {x.joints: -float(at[0]) for x, at in self._fitted.items() if x.cause == "torque_scale"}
+        # The effort times its scale is linear in the scale. One for the whole arm passes for masses.
+        scales = {x.joints: np.expm1(-at[0]) for x, at in self._best.items() if x.cause == "torque_scale"}
         places = [(j,) for j in self._scored]
         for joints in places if len(places) == 1 else [*places, ()]:
-            at = scales.get(joints, 0.0) if joints else sum(x for own, x in scales.items() if len(own) > 1)
-            term = Term("torque_scale", joints, SCALE, _OF_SCALE, cause="torque_scale", anchor=at)
-            column = self._slope(Hypothesis("torque_scale", joints or tuple(self._scored), "", 0, np.ones(1)))
-            yield term, -column[..., 0], at
+            anchor = float(scales.get(joints, 0.0))
+            term = Term("torque_scale", joints, SCALE, _OF_SCALE, cause="torque_scale", anchor=anchor)
+            hypothesis = Hypothesis("torque_scale", joints or tuple(self._scored), "", 0, np.ones(1))
+            yield term, -self._residual.slope(self._best, hypothesis)[..., 0], 0.0
 
     def of_masses(self) -> _Columns:
         model = self._model
@@ -131,13 +135,14 @@ class _Balance:
         for j, unit in enumerate(self._units):
             zero = next((x for x in self._fitted if (x.cause, x.joints) == ("zero", (j,))), None)
             column = self._slope(zero or Hypothesis("zero", (j,), "", 0, np.ones(1)))[..., 0]
-            term = Term("zero", (j,), ZERO[unit], _OF_ANGLE[unit], cause="zero")
-            yield term, column, float(self._fitted[zero][0]) if zero else 0.0
+            at = float(self._fitted[zero][0]) if zero else 0.0
+            yield Term("zero", (j,), ZERO[unit], _OF_ANGLE[unit], cause="zero", anchor=at), column, at
         found = [turn_of(each, at) for each, at in self._fitted.items() if each.cause == "mounting"]
         turn = found[0] if found else np.eye(3)
         columns = self._slope(Hypothesis("mounting", (), "tilted", 0, np.ones(2), rotation=turn))
         for k, name in enumerate(("roll", "pitch")):
-            yield Term(name, (), TILT, _OF_ANGLE["rad"], cause="mounting"), columns[..., k], rpy_of(turn)[k]
+            at = rpy_of(turn)[k]
+            yield Term(name, (), TILT, _OF_ANGLE["rad"], cause="mounting", anchor=at), columns[..., k], at
 
     def of_timing(self) -> _Columns:
         lags = np.zeros(self._model.n)

@@ -15,8 +15,8 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from armbridge_controllers.arrays import Array, Indices
 from armbridge_controllers.estimation.changes.fingerprint import Fingerprint, Term
 
-# The inverse variance that holds a common value at its anchor.
-_ANCHORED = 1e10
+# The inverse variance that holds a term at its anchor.
+_ANCHORED = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class _Run(NamedTuple):
 class Series:
     """The fingerprints of one arm's runs. They are kept in `store`, which may be on disk.
 
-    A term is as the first run that had it describes it, but with the most scatter that any gives it.
+    A term is as the first run that had it describes it, but with the widest prior and scatter of any.
     """
 
     def __init__(self, store: MutableMapping[str, _Run] | None = None) -> None:
@@ -74,14 +74,17 @@ class Series:
             if (k := self._places.setdefault(term.key, len(self.terms))) == len(self.terms):
                 self.terms.append(term)
                 self._weights.append((0.0, 0))
-            self.terms[k] = replace(self.terms[k], scatter=max(self.terms[k].scatter, term.scatter))
+            known = self.terms[k]
+            self.terms[k] = replace(
+                known, prior=max(known.prior, term.prior), scatter=max(known.scatter, term.scatter)
+            )
             self._weights[k] = self._weights[k][0] + term.weight, self._weights[k][1] + 1
         indices = np.array([self._places[term.key] for term in fingerprint.terms], dtype=int)
-        stated, priors = (np.array([getattr(self.terms[k], x) for k in indices]) for x in ("stated", "prior"))
+        stated = np.array([self.terms[k].stated for k in indices])
         anchors = np.array([term.anchor for term in fingerprint.terms], dtype=float)
         wanted = fingerprint.wanted - fingerprint.root @ stated
         self._keys.append(key := str(len(self._store)))
-        self._store[key] = _Run(indices, fingerprint.root * priors, wanted, (anchors - stated) / priors)
+        self._store[key] = _Run(indices, fingerprint.root, wanted, anchors - stated)
 
     def reorder(self, order: Sequence[int]) -> None:
         self._keys = [self._keys[k] for k in order]
@@ -124,24 +127,38 @@ class Series:
         p = len(self.terms)
         columns = np.concatenate([np.arange(p), *(each.indices for each in effects)])
         information, pull = np.eye(len(columns)), np.zeros(len(columns))
-        first = np.full(p, np.nan)
-        for i, (indices, root, wanted, anchors) in enumerate(self._whitened(scatter)):
-            first[indices] = np.where(np.isnan(first[indices]), anchors, first[indices])
-            design = np.zeros((len(root), p))
-            design[:, indices] = root
-            shares = np.concatenate([np.ones(p), *(np.full(len(x.indices), x.shape[i]) for x in effects)])
-            design = design[:, columns] * shares
+        shares = np.vstack(
+            [np.ones((p, len(self))), *(np.tile(x.shape, (len(x.indices), 1)) for x in effects)]
+        )
+        anchors, weights = np.full((2, p, len(self)), np.nan)
+        for i, run in enumerate(self._whitened(scatter)):
+            anchors[run.indices, i], weights[run.indices, i] = run.anchors, np.sum(run.root**2, axis=0)
+            design = np.zeros((len(run.root), p))
+            design[:, run.indices] = run.root
+            design = design[:, columns] * shares[:, i]
             information += design.T @ design
-            pull += wanted @ design
-        held = np.flatnonzero(np.isfinite(first))
-        information[held, held] += _ANCHORED
-        pull[held] += _ANCHORED * first[held]
+            pull += run.wanted @ design
+        for k in np.flatnonzero(np.isfinite(anchors).any(axis=1)):
+            i = _typical(anchors[k], weights[k])
+            row = (columns == k) * shares[:, i]
+            own = np.flatnonzero(row)
+            information[np.ix_(own, own)] += _ANCHORED * np.outer(row[own], row[own])
+            pull += _ANCHORED * anchors[k, i] * row
         return information, pull
 
     def _whitened(self, scatter: Array) -> Iterator[_Run]:
         """Each run's likelihood with its scatter integrated out. It is made anew, to keep memory small."""
-        for indices, root, wanted, anchors in map(self._store.__getitem__, self._keys):
+        priors = np.array([each.prior for each in self.terms])
+        for indices, unscaled, wanted, anchors in map(self._store.__getitem__, self._keys):
+            root = unscaled * priors[indices]
             spread = root * scatter[indices]
             lower = np.linalg.cholesky(np.eye(len(root)) + spread @ spread.T)
             both = solve_triangular(lower, np.column_stack([root, wanted]), lower=True)
-            yield _Run(indices, both[:, :-1], both[:, -1], anchors)
+            yield _Run(indices, both[:, :-1], both[:, -1], anchors / priors[indices])
+
+
+def _typical(anchors: Array, weights: Array) -> int:
+    """The run whose anchor is the median, of those that show the term well. One run's fit may be a fluke."""
+    runs = np.flatnonzero(np.isfinite(anchors) & (weights >= np.nanmedian(weights) / 4))
+    runs = runs if len(runs) else np.flatnonzero(np.isfinite(anchors))
+    return int(runs[np.argsort(np.abs(anchors[runs]), kind="stable")[(len(runs) - 1) // 2]])

@@ -6,8 +6,9 @@ Everything is in the log's own directions and units. `gain` is reported over del
 offset it belongs to a drive, which a belt or differential may share between joints.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
+from weakref import proxy
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -39,8 +40,9 @@ class Residual:
         self._model, self._evidence, drives = model, evidence, model.drives
         self._logged = CubicSpline(LAGS, np.nan_to_num(evidence.torque), axis=1)
         self._states = [each.reshape(-1, model.n) for each in (evidence.q, evidence.qd, evidence.qdd)]
-        self._rigid = lru_cache(maxsize=1024)(self._rigid_uncached)
-        self._turned = lru_cache(maxsize=64)(self._turned_uncached)
+        # By proxy: a cycle would keep all this until the collector next runs, which may be many logs later.
+        self._rigid = lru_cache(maxsize=1024)(partial(Residual._rigid_uncached, proxy(self)))
+        self._turned = lru_cache(maxsize=64)(partial(Residual._turned_uncached, proxy(self)))
         self._to_drives = np.linalg.inv(drives.coupling)
         columns = evidence.columns(drives)
         self._friction, self._acceleration = friction(drives, columns), mean(evidence.qdd)

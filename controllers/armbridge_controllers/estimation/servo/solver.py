@@ -10,7 +10,8 @@ The error is not smooth in the parameters, so slopes are taken over finite steps
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from weakref import proxy
 
 import numpy as np
 from scipy import ndimage
@@ -66,7 +67,7 @@ class Problem:
         seconds = (runs.moving & runs.settled[:, None]).sum(axis=0) * runs.period
         self.samples = _SAMPLES_AT_REST + np.minimum(_SAMPLES_A_SECOND * seconds, samples)
         self._least = np.array([each.least for each in parameters])
-        self._links = lru_cache(maxsize=4)(self._links_in)
+        self._links = lru_cache(maxsize=4)(partial(Problem._links_in, proxy(self)))  # no cycle
 
     def changed(self, values: Array) -> Changed:
         return changed(self.arm, self.parameters, values)

@@ -65,6 +65,16 @@ def test_a_log_in_memory_is_compared_as_its_file_is(path):
         compare(read_log(path).q)
 
 
+def test_a_bridges_history_is_read_and_compared_without_a_file(path):
+    with Bridge(load_arm("bench4", rate=200, plant={"joints": {"elbow": {"coulomb": 0.6}}})) as bridge:
+        bridge.record("grip", 2.0)
+        bridge.run(ComputedTorque(bridge.model), 4, motion="excite")
+    log = read_log(bridge.history, start=1, end=3)
+    assert np.ptp(log.t) == pytest.approx(2) and (log.signals["grip"] == 2).all()
+    (change,) = compare(bridge.history, baseline=path, charts=False).changes
+    assert (change.cause, change.joint, change.value) == ("friction", "elbow", pytest.approx(0.3, rel=0.1))
+
+
 def test_identify_takes_a_folder_writes_nothing_unasked_and_gives_an_arm_to_use(path, tmp_path):
     result = identify(path.parent, only="friction")
     assert result.drives["elbow"].coulomb.value == pytest.approx(0.3, rel=0.05)

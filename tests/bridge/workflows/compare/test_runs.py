@@ -90,6 +90,21 @@ def test_an_edit_to_the_model_is_a_setting_and_no_change_in_the_arm(folder, tmp_
     assert result.changes == [] and "joints.elbow.coulomb" in [each.key for each in result.settings]
 
 
+def test_a_first_run_that_stands_still_hides_no_later_change(folder, tmp_path):
+    moving = [read_log(folder / f"{k}.mcap") for k in (99, 98, 87)]
+    result = compare([record(tmp_path / "still.mcap", motion="hold"), *moving], charts=False)
+    assert [(x.log, x.cause, x.joint) for x in result.changes] == [(str(moving[2].path), "friction", "elbow")]
+
+
+def test_logs_of_positions_alone_are_not_called_unchanged(tmp_path):
+    t = np.arange(0, 4, 0.02)
+    for name in "ab":
+        table = np.column_stack([t, np.sin(t)])
+        np.savetxt(tmp_path / f"{name}.csv", table, delimiter=",", header="time,elbow.position", comments="")
+    result = compare(tmp_path, "bench4")
+    assert result.verdict.startswith("No change could show") and len(result.runs) == 2 and result.html()
+
+
 def test_what_cannot_be_done_with_a_folder_is_refused_and_no_log_is_lost(folder, tmp_path):
     with pytest.raises(InputError, match="folder of separate logs"):
         read_log(folder, "bench4")

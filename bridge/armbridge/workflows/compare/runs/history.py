@@ -109,6 +109,9 @@ class History:
             notes.append(
                 f"A stop, a bump, a fault or the like is no change in the arm; see {listed(events)}."
             )
+        logged = (x for x in self.arm.joint_names if x not in self.series[-1].fields.held_at_zero)
+        if self.trends and (unseen := [name for name in logged if not self.trend("friction", name)]):
+            notes.append(f"These runs do not show the friction of {listed(unseen)}, for want of motion.")
         if self.trends and len(self.series) < _ENOUGH_RUNS:
             notes.append(
                 "So few runs do not show how much they scatter, so the usual scatter was assumed. A folder "

@@ -114,7 +114,8 @@ class Logbook:
             try:
                 self.add(run, is_baseline=is_baseline)
             except Exception as error:  # whatever one file does, the others' results stand
-                reasons.append(str(error) if isinstance(error, ArmbridgeError) else f"{run.name}: {error!r}")
+                reason = str(error) if isinstance(error, ArmbridgeError) else repr(error)
+                reasons.append(reason if Path(run.name).name in reason else f"{run.name}: {reason}")
                 self._skipped.append((run, reasons[-1]))
         if len(reasons) == len(runs):
             others = f"\nNor could {counted(len(runs) - 1, 'other log')} be compared." if runs[1:] else ""

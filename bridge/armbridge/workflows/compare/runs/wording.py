@@ -15,7 +15,6 @@ _WORDS = {
     "sign": "direction",
     "torque_scale": "torque scale",
 }
-# These are held as logarithms.
 _FACTORS = {"torque_scale": "as much torque", "stiffness": "as stiff", "lag": "as much damping"}
 
 
@@ -44,7 +43,8 @@ def change_fields(arm: Arm, change: Change) -> dict[str, Any]:
         before, after = change.before, change.before + value
         message = f"{what} is {figure(after)} {unit}, and was {figure(before)}."
     elif quantity.cause in _FACTORS:
-        value, deviation = exp(value), exp(value) * deviation
+        value = exp(value) if quantity.is_log else 1 + value / (1 + change.before)
+        deviation *= value if quantity.is_log else 1 / (1 + change.before)
         verb = "is" if quantity.cause == "stiffness" else "has"
         message = (
             f"{joint or 'each drive'} {verb} {figure(value)} times {_FACTORS[quantity.cause]} as before."
