@@ -12,16 +12,18 @@ from benchmarks.harness import Row, report
 
 FEW, TIMES = 10, 10
 
-# The kernels are loaded on one log first, so that starting up does not flatter the ratio.
+# The kernels are loaded on one log first, so that starting up does not flatter the ratio. The peak is not
+# getrusage's, which a process inherits from its parent.
 _COMMAND = """
-import resource, sys, time
+import sys, time
 from pathlib import Path
 from armbridge.cli.app import run
 folder = Path(sys.argv[1])
 run(["compare", str(folder / "0.mcap")])
 began = time.process_time()
 assert run(["compare", str(folder), "--report", str(folder / "report.html")]) == 0
-print(time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+print(time.process_time() - began, int(peak) / 1e3)
 """
 
 
