@@ -21,7 +21,7 @@ from armbridge.logs.foreign.wpilib.entries import read_entries
 from armbridge.logs.foreign.wpilib.wpilog import WPILOG_MAGIC, open_wpilog
 from armbridge.logs.log import Log
 from armbridge.logs.own import OwnLog, is_own, open_own
-from armbridge.logs.samples import Gatherer, nothing_between
+from armbridge.logs.samples import Gatherer, nothing_between, within
 from armbridge.logs.ticks import Event
 from armbridge_controllers.progress import Progress, unreported
 from armbridge_urdf.errors import InputError
@@ -30,7 +30,7 @@ _BAG_MAGICS = (MCAP0_MAGIC, b"#ROSBAG", b"SQLite format 3")
 
 
 def read_log(
-    path: str | Path,
+    path: str | Path | Log,
     arm: str | Path | Arm | None = None,
     *,
     mapping: Overrides | None = None,
@@ -41,6 +41,7 @@ def read_log(
 ) -> Log:
     """One of our logs, a CSV or Parquet table, a LeRobot dataset, a WPILOG or a ROS recording, whole.
 
+    A log that is in memory, such as a bridge's history, is taken too.
     Only our own logs need no `arm`. `mapping` adds to the arm file's `[import]` table. `episode` chooses
     among a dataset's: 3, [0, 2] or "0,2,5-9". `start` and `end` are in seconds after the first sample.
     """
@@ -51,7 +52,7 @@ def read_log(
 
 
 def read_pieces(
-    path: str | Path,
+    path: str | Path | Log,
     arm: str | Path | Arm | None = None,
     *,
     mapping: Overrides | None = None,
@@ -62,6 +63,14 @@ def read_pieces(
     progress: Progress = unreported,
 ) -> Iterator[Log]:
     """As `read_log`, but in consecutive pieces of about `rows`, which bounds memory. A bag is one piece."""
+    start, end = 0.0 if start is None else start, inf if end is None else end
+    if not 0 <= start < end:
+        raise InputError(f"--from {start:g} --to {end:g}: give seconds after the log's start, in that order")
+    if isinstance(path, Log):
+        if mapping or episode is not None:
+            raise InputError(f"{path.path or 'the log'}: is read already; leave out `mapping` and `episode`")
+        yield _in_memory(path, path.arm if arm is None else load_arm(arm), start, end)
+        return
     path = Path(path).expanduser()
     if path.suffix.lower() in ARM_SUFFIXES:
         raise InputError(
@@ -71,9 +80,6 @@ def read_pieces(
         path = path.parent
     elif path.match("meta/info.json") and path.is_file():  # and this for its LeRobot dataset
         path = path.parent.parent
-    start, end = 0.0 if start is None else start, inf if end is None else end
-    if not 0 <= start < end:
-        raise InputError(f"--from {start:g} --to {end:g}: give seconds after the log's start, in that order")
     if path.is_dir() and any(map(is_own, path.glob("*.mcap"))) and not is_one_log(path):
         raise InputError(f"{path}: is a folder of separate logs, and not one ROS 2 bag; name one of them")
     given = None if arm is None else load_arm(arm)
@@ -98,6 +104,17 @@ def read_pieces(
                 yield from to_logs(_foreign_pieces(path, given, keys, start, end, rows, progress), given)
         except OSError as error:
             raise InputError(f"{error.filename or path}: cannot be read ({error.strerror})") from error
+
+
+def _in_memory(log: Log, arm: Arm, start: float, end: float) -> Log:
+    name, t = log.path or Path("the log"), log.t - log.t[0]
+    if arm.joint_names != log.joint_names:
+        raise InputError(
+            f"{name}: was read for other joints than {arm.label} has; read its file with that arm"
+        )
+    if not len(rows := within(t, start, end).nonzero()[0]):
+        raise nothing_between(name, start, end, t[-1])
+    return replace(log.part(slice(rows[0], rows[-1] + 1)), arm=arm)
 
 
 def is_dataset(path: Path) -> bool:
