@@ -50,6 +50,11 @@ def drawable(description: Description) -> Description:
     return replace(description, links=links)
 
 
+def skeleton(description: Description, link: Link) -> tuple[Shape, ...]:
+    """Rods from a link's joint to the next ones, to stand for shapes that cannot be read."""
+    return _bones(description, link, _radii(description))
+
+
 def parted_by_colour(description: Description) -> Description:
     """PyBullet's window paints a link in one colour, so each further colour gets a link of its own."""
     links, joints = dict(description.links), list(description.joints)

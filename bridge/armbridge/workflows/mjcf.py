@@ -19,6 +19,7 @@ from armbridge.config.review import estimate_notes
 from armbridge.config.runnable import runnable
 from armbridge.hardware.loops import position_only, servo_arm, servos_of
 from armbridge.outputs import refuse_overwrite, write_text
+from armbridge.view.appearance import skeleton
 from armbridge.view.solids import surface
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.survey import survey
@@ -111,7 +112,9 @@ class _Writer:
         self.notes += estimate_notes(self._arm)
         if self._unread:
             self.notes.append(
-                f"{len(set(self._unread))} meshes are missing or unreadable, and were left out."
+                f"Missing or unreadable meshes were left out ({len(set(self._unread))}, such as "
+                f"{self._unread[0]}). A link with no other shape is drawn as a rod, and collides with "
+                "nothing. `armbridge check` says where meshes are looked for."
             )
         ET.indent(root)
         return ET.tostring(root, encoding="unicode") + "\n"
@@ -135,6 +138,9 @@ class _Writer:
         # The arm touches whatever the user adds, and not itself: hulls of its own meshes overlap.
         for shape in link.collisions:
             self._geom(body, shape, contype="1", conaffinity="0", group="3" if link.visuals else "0")
+        if (link.visuals or link.collisions) and body.find("geom") is None:
+            for shape in skeleton(self._arm.description, link):
+                self._geom(body, shape, contype="0", conaffinity="0", group="2")
         return body
 
     def _geom(self, body: ET.Element, shape: Shape, **attributes: str) -> None:
@@ -218,9 +224,11 @@ class _Writer:
         names = np.array(arm.joint_names)
         if (loaded := (drives.load_friction > 0) | (drives.root_friction > 0)).any():
             self.notes.append(
-                f"MuJoCo's friction is constant, so that of {listed(names[loaded])} is at a usual load."
+                f"The friction of {listed(names[loaded])} varies with load or speed, which MuJoCo's "
+                "cannot. It was fixed at its value for a typical load and speed."
             )
         if (lagging := by_goals & (lag > 0)).any():
             self.notes.append(
-                f"The ramp and delay of {listed(names[lagging])} became damping, which lags as much."
+                f"MuJoCo has no setpoint ramp or delay, so {listed(names[lagging])} got extra damping that "
+                "gives the same lag."
             )

@@ -12,6 +12,7 @@ from armbridge.config.runnable import runnable
 from armbridge.workflows.mjcf import export_mjcf
 from armbridge_urdf.inertia import nearest_physical
 from benchmarks.servo_arms import servo_arm
+from tests.bridge.logs.datasets import urdf
 from tests.commands import cli
 from tests.shared_files import shared
 
@@ -61,6 +62,17 @@ def test_published_arms_load_with_their_meshes_and_mimic_joints(tmp_path, urdf):
     found = {x.path for link in arm.source.links.values() for x in (*link.visuals, *link.collisions)}
     assert model.nmesh == len(found - {None})
     assert model.neq == len(arm.description.moving) - arm.model.n
+
+
+def test_a_link_whose_mesh_is_missing_is_drawn_and_collides_with_nothing(tmp_path):
+    plain = urdf(tmp_path / "plain.urdf").read_text()
+    lost = '<visual><geometry><mesh filename="assets/lost.stl"/></geometry></visual><inertial>'
+    (tmp_path / "lost.urdf").write_text(plain.replace("<inertial>", lost))
+    arm = load_arm(tmp_path / "lost.urdf")
+    model = assert_same_dynamics(arm, tmp_path)
+    assert all(model.body(joint.child).geomnum > 0 for joint in arm.description.moving)
+    assert not model.geom_contype.any() and not model.geom_conaffinity.any()
+    assert "assets/lost.stl" in export_mjcf(arm, tmp_path / "again.xml").notes[-1]
 
 
 def test_position_servos_sag_by_their_stiffness_and_stick(tmp_path):
