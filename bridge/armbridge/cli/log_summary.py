@@ -41,23 +41,24 @@ def show_summary(summary: "Summary") -> None:
         rows.append(
             [
                 joint.name,
-                *("-" if isnan(figures[key]) else f"{figures[key]:.3f} {units[key]}" for key in keys),
+                *("-" if isnan(figures[key]) else f"{figures[key]:z.3f} {units[key]}" for key in keys),
             ]
         )
     title = f"{summary.arm.name}: {summary.seconds:.2f} s, {summary.samples} samples{rate}"
     table(["joint", *map(_FIGURES.__getitem__, keys)], rows, title)
-    told = [
-        (event, key)
-        for event in facts["events"]
-        for key in ("name", "controller", "outcome", "message")
-        if key in event
-    ]
-    for event, key in told[:_MOST_EVENTS]:
-        say(f"{event['t']:8.2f} s  {event['kind']}: {event[key]}")
+    told = [(event, text) for event in facts["events"] for text in _described(event)]
+    for event, text in told[:_MOST_EVENTS]:
+        say(f"{event['t']:8.2f} s  {event['kind']}: {text}")
     if len(told) > _MOST_EVENTS:
         say(f"and {len(told) - _MOST_EVENTS} more events, which --json lists")
     for note in summary.notes:
         warn(f"note: {note}")
+
+
+def _described(event: dict[str, Any]) -> list[str]:
+    if event["kind"] == "push":
+        return [f"{event.get('force')} N on {event.get('body')} for {event.get('seconds')} s"]
+    return [event[key] for key in ("name", "controller", "outcome", "message") if key in event]
 
 
 def note_lost_meshes(arm: "Arm", consequence: str) -> None:

@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-_ARM = (
-    "A built-in arm (bench4, elevator, frc-elevator, frc-arm), a .urdf or .xacro file, or a .toml arm file."
-)
+_ARM = "A .toml arm file, a .urdf or .xacro file, or a built-in arm such as bench4, picker or frc-elevator."
 
 ArmArgument = Annotated[str, typer.Argument(metavar="ARM", help=_ARM, show_default=False)]
 ArmOption = Annotated[

@@ -45,7 +45,10 @@ def present(signal: Array | None) -> Array | None:
 def missing_notes(names: tuple[str, ...], measured: Mask, effort: Array | None) -> list[str]:
     """What a reader must be told of joints that a log does not wholly cover."""
     no_effort = measured if effort is None else measured & np.isnan(effort).all(axis=0)
-    sentences = (("no position for {}: held at zero", ~measured), ("no effort for {}: not scored", no_effort))
+    sentences = (
+        ("no position for {}: held at zero", ~measured),
+        ("no effort for {}: torque is not scored", no_effort),
+    )
     return [text.format(", ".join(np.array(names)[mask])) for text, mask in sentences if mask.any()]
 
 

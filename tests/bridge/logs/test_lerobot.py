@@ -327,7 +327,7 @@ def test_a_gripper_in_an_unknown_unit_is_left_out(write, read):
 def test_joints_that_the_arm_lacks_locks_or_adds_are_reported(write, read, tmp_path):
     recording = read(write(), arm=arm_file(tmp_path, "[joints.wrist_roll]\nlocked = 0.0"))
     np.testing.assert_allclose(recording.q, Q[:, [0, 1, 2, 3, 5]], **CLOSE)
-    assert noted(recording, "is read from them: wrist_roll.pos")
+    assert noted(recording, "no moving joint for them: wrist_roll.pos")
     recording = read(write(), arm=urdf(tmp_path / "other.urdf", names=[*MOTORS[:5], "tool"]))
     assert noted(recording, "is read from them: gripper.pos") and noted(recording, "no position for tool")
 

@@ -125,7 +125,7 @@ def test_missing_joints_and_efforts_are_reported(read):
     assert recording.notes == (
         "column 'wirst.position' is not used; was 'wrist.position' meant?",
         "no position for shoulder, wrist: held at zero",
-        "no effort for base: not scored",
+        "no effort for base: torque is not scored",
     )
 
 

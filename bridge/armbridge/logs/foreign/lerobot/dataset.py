@@ -46,7 +46,7 @@ def read_dataset(
     t = times(path, frames, info.fps, mapping, notes)
     episode = frames.episode[frames.chosen]
     if (count := len(np.unique(episode))) > 1:
-        notes.append(f"{count} episodes are laid end to end, each as a segment; --episode chooses among them")
+        notes.append(f"{count} episodes are read, one after another; --episode chooses among them")
     found = sum(table.rows for table in tables)
     if path.is_dir() and mapping.episode is None and found < (info.total_frames or 0):
         notes.append(f"only {found} of the dataset's {info.total_frames} frames are here")

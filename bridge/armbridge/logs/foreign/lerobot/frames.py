@@ -108,7 +108,7 @@ def times(path: Path, frames: Frames, fps: float | None, mapping: ImportSection,
             period = 1 / float(f"{counted.max() / t[counted.argmax()]:.5g}") if t[counted.argmax()] else 1.0
         if np.abs(t - counted * period).max() < _ON_TIME * period:
             t = counted * period
-            notes.append(f"times are frame numbers at {1 / period:.4g} a second, and were not measured")
+            notes.append(f"times were not measured: the dataset assumes {1 / period:.4g} frames a second")
     elif period and not mapping.time:
         t = counted * period
     else:

@@ -78,7 +78,7 @@ def locate(
     if not owners:
         raise InputError(f"{path}: the mapping leaves out every position")
     if unused := [each.name or each.label for each in state if each not in places.values()]:
-        notes.append(f"left out, as no moving joint of {arm.name} is read from them: {some_of(unused)}")
+        notes.append(f"left out, since {arm.name} has no moving joint for them: {some_of(unused)}")
     if mapping.target is None and not any(signal == "target" for _, signal in places):
         notes.append(f"no target was read, as there is no {ACTION} with the names of {STATE}")
     return places

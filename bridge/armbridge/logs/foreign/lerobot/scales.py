@@ -63,15 +63,15 @@ def _spans(evidence: Evidence, tracks: list[Track], notes: list[str]) -> dict[Tr
     for track in tracks:
         if counts := _range_counts(evidence, track):
             spans[track] = counts * RAD_PER_COUNT
-            shown.append(f"{track.joint.name} {degrees(spans[track]):.1f}")
+            shown.append(f"{degrees(spans[track]):.1f} degrees for {track.joint.name}")
         else:
             spans[track] = track.travel
             assumed.append(track.joint.name)
     if shown:
-        source = f"the smallest steps, each assumed to be one count of {COUNTS_PER_TURN} to the turn"
+        source = f"the data's smallest steps, taken as encoder counts ({COUNTS_PER_TURN} to the turn)"
         if evidence.calibration and evidence.calibration.motors:
             source = evidence.calibration.path.name
-        notes.append(f"calibrated ranges in degrees, from {source}: {', '.join(shown)}")
+        notes.append(f"the calibrated range is {', '.join(shown)}, from {source}")
     if assumed:
         notes.append(
             f"the calibrated range of {', '.join(assumed)} is assumed to be the URDF's, so the scale may be "

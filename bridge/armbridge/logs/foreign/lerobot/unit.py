@@ -91,8 +91,8 @@ def _presumed(evidence: Evidence) -> tuple[str, str]:
         return "deg", f"that is assumed, as they reach {reach:.4g}, beyond -100 to 100; {otherwise}"
     if step and len(evidence.steps) > 1 and not is_round(step):
         return "deg", (
-            f"that is assumed, as they are too large or coarse for radians, and all step by {step:.4g}, as "
-            f"-100 to 100 of each joint's own range would not; {otherwise}"
+            f"that is assumed, as they are too large or coarse for radians, and every joint has the same "
+            f"smallest step ({step:.4g}), which percentages of different ranges would not; {otherwise}"
         )
     raise InputError(
         f"{evidence.path}: does not state its unit, and shows no encoder count to tell it by: it may be in "

@@ -19,8 +19,8 @@ _OFF_CENTRE = 0.05  # of the travel: a URDF's zero that is nearer than this to t
 _FROM_EXTENDED = {"shoulder_lift": (-1.0, pi / 2), "elbow_flex": (1.0, -pi / 2)}
 _ASSUMED = {
     "urdf": "zeros and directions are assumed to be the URDF's",
-    "middle": "zero is the middle of each calibrated range, which is assumed to be the middle of the URDF's; "
-    "directions are assumed to be the URDF's",
+    "middle": "zero is the middle of each calibrated range; that middle, and each joint's direction, are "
+    "assumed to match the URDF",
     "extended": "zero is that of LeRobot's older calibration, with the arm stretched out: shoulder_lift is "
     "read as 90 degrees less its value, elbow_flex as its value less 90, and the others as they are. That is "
     "assumed to be from the middle of the URDF's ranges; the pose was set by eye, so any zero may be off",
