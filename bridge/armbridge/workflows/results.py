@@ -1,5 +1,6 @@
 """What a job hands back: the fields of its JSON, its text and its report."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, is_dataclass
 from html import escape
@@ -8,6 +9,7 @@ from textwrap import fill
 from typing import Any
 
 _WIDTH = 100
+_NUMBER = re.compile(r" *([-+]?\.?\d.*|-|)")
 
 
 class Fields(dict[str, Any]):
@@ -36,6 +38,11 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, float):
         return value if isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def are_numbers(cells: Iterable[str]) -> bool:
+    """Whether a table's column holds only numbers, with or without units, and so is set to the right."""
+    return all(map(_NUMBER.fullmatch, cells))
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ Every function escapes the text that it is given. Only what is already `Html` pa
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
 from typing import Literal
+
+from armbridge.workflows.results import are_numbers
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
@@ -77,10 +79,20 @@ def pairs(blocks: Iterable[tuple[Html, Html]]) -> Html:
     return element("div", *(element("div", *pair, class_="pair") for pair in blocks), class_="pairs")
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
-    """The first column is set left and the others right."""
-    head = element("tr", *(element("th", each) for each in headers))
-    body = (element("tr", *(element("td", cell) for cell in row)) for row in rows)
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], failed: Container[int] = ()) -> Html:
+    """Columns of numbers are set to the right, but for the first. The rows numbered in `failed` stand out."""
+    rows = list(rows)
+    numeric = [k > 0 and are_numbers(str(row[k]) for row in rows) for k in range(len(headers))]
+
+    def line(tag: str, cells: Sequence[object], is_failed: bool = False) -> Html:
+        set_out = (
+            element(tag, cell, class_="number") if is_number else element(tag, cell)
+            for cell, is_number in zip(cells, numeric, strict=True)
+        )
+        return element("tr", *set_out, class_="failed") if is_failed else element("tr", *set_out)
+
+    head = line("th", headers)
+    body = (line("td", row, k in failed) for k, row in enumerate(rows))
     return element("div", element("table", element("thead", head), element("tbody", *body)), class_="table")
 
 

@@ -15,6 +15,12 @@ def test_text_stays_text_in_every_block():
     assert html.count("<script") == page("", "").count("<script") == 1 and "&lt;script&gt;" in html
 
 
+def test_a_table_sets_numbers_to_the_right_and_marks_what_failed():
+    html = table(["step", "joint", "value"], [["1", "base", "-"], ["2", "elbow", "0.3 N m"]], failed={1})
+    assert '<tr><td>1</td><td>base</td><td class="number">-</td></tr>' in html
+    assert '<tr class="failed"><td>2</td><td>elbow</td><td class="number">0.3 N m</td></tr>' in html
+
+
 def test_a_chart_of_a_million_points_is_no_heavier_than_one_of_ten_thousand():
     x, y = np.arange(1e6), np.random.default_rng(0).normal(size=10**6)
     long, short = (len(time_chart("noise", [Series("", x[:n], y[:n])], "m")) for n in (10**6, 10**4))
