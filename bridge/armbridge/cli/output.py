@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 _READABLE_WIDTH = 100
 _LEAST_WIDTH, _PIPED_WIDTH = 80, 160  # of tables
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_NUMBER = re.compile(r" *([-+]?\.?\d.*|-|)")
 
 
 def plain(text: object) -> str:
@@ -66,7 +65,7 @@ def make_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Tab
     is_tight = sum(3 + max(map(len, column)) for column in columns) > _table_width()
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0 if is_tight else 1, 0, 1))
     for index, (header, *values) in enumerate(columns):
-        numeric = index > 0 and all(map(_NUMBER.fullmatch, values))
+        numeric = index > 0 and results.are_numbers(values)
         made.add_column(
             Text(plain(header)),
             justify="right" if numeric else "left",
@@ -109,7 +108,7 @@ def show(blocks: Iterable[results.Block]) -> None:
 def _least_width(column: Sequence[str]) -> int:
     """With its margins. Words may wrap, but not a number from its unit."""
     header, *values = column
-    unbroken = values if all(map(_NUMBER.fullmatch, values)) else " ".join(values).split()
+    unbroken = values if results.are_numbers(values) else " ".join(values).split()
     return 2 + max(map(len, [*header.split(), *unbroken, ""]))
 
 

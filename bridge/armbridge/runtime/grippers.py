@@ -8,7 +8,7 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.limits import grip_efforts
-from armbridge.logs.ticks import KD, KP, POSITION, VELOCITY
+from armbridge.logs.ticks import KD, KP, POSITION, TORQUE, VELOCITY
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.gains import Gains
 
@@ -43,7 +43,12 @@ class Grippers:
         request[KP, sprung], request[KD, sprung] = self._gains.kp[sprung], self._gains.kd[sprung]
         return request
 
-    def anchor(self, measured: Array, request: Array) -> Array:
-        """The pose `measured`, but with each that is on a spring where `request` pulls it to."""
+    def anchor(self, measured: Array, target: Array, request: Array) -> Array:
+        """The pose `measured`, but with each gripper where `request` pulls it to.
+
+        That is its spring's position, or its `target` if a plain torque squeezes towards that.
+        """
+        torque = request[TORQUE]
+        squeezing = self.mask & self.gripping(torque) & (torque * (target - measured) > 0)
         pulled = self.mask & ((request[KP] > 0) | self._own_loop) & np.isfinite(request[POSITION])
-        return np.where(pulled, request[POSITION], measured)
+        return np.where(pulled, request[POSITION], np.where(squeezing, target, measured))

@@ -223,7 +223,7 @@ class Loop:
             if self._has_grippers and not segment.keeps_target:
                 if segment.floats:
                     request = self.grippers.while_floating(segment, self.target, self.totals[1], request)
-                self.anchor = self.grippers.anchor(self.anchor, request)
+                self.anchor = self.grippers.anchor(self.anchor, self.target[0], request)
             signals = self.t, self.elapsed, reading, request, self.sent, self.totals
             followed = self.target if segment.tracking else None
             guard.limit(*signals, push=target.push, followed=followed, walls=segment.phase != Phase.RAMP)

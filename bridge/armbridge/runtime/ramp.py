@@ -81,7 +81,8 @@ def ramp_in(loop: Loop) -> None:
     if names := [name for name, is_unchecked in zip(arm.joint_names, unchecked, strict=True) if is_unchecked]:
         loop.event("unchecked", joints=names)
         _log.warning(
-            "the sign of %s could not be checked, for want of a load in this pose; the mirror shows it",
+            "the sign of %s could not be checked, since gravity gives too little load in this pose; "
+            "check it by moving the arm by hand under `armbridge mirror`",
             listed(names),
         )
     # Play in the gears would hold a joint back as well, and a wrong mass loads more springs than one.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armbridge import Bridge, Command, Fault, GravityCompensation, Impedance, InputError, load_arm
+from armbridge import Bridge, Command, Fault, GravityCompensation, Impedance, InputError, ToolPose, load_arm
 from armbridge.hardware.registry import family
 from armbridge.workflows.bringup.template import arm_file_text
 from armbridge_controllers.kinematics.hand import usual_grippers
@@ -44,6 +44,20 @@ def test_the_grip_is_bounded_and_is_kept_whoever_has_the_arm():
     assert np.nanmax(np.abs(log.command[:, 4])) <= 4 + 1e-9
     assert log.events[-1].details["outcome"] == "parked and released"
     assert log.q[-1, 4] == pytest.approx(0.015, abs=0.002)
+
+
+def test_a_function_that_returns_plain_torques_keeps_its_grip_from_run_to_run():
+    kp, kd = np.array([20, 30, 20, 5, 600]), np.array([0.8, 1.2, 0.8, 0.25, 30])
+    with Bridge("picker", start="cube") as bridge:
+
+        def pd(state, target):
+            spring = kp * (target.q - state.q) + kd * (target.qd - state.qd)
+            return bridge.model.gravity_torques(state.q) + spring
+
+        bridge.run(pd, to="here,grip=0.005")
+        bridge.run(pd, 0.2)
+        bridge.run(pd, to=ToolPose([0.25, 0, 0.1], [0, np.pi, 0]))
+        assert bridge.world.position("cube")[2] > 0.09
 
 
 def test_a_floating_gripper_is_free_until_it_is_given_a_target():
