@@ -27,6 +27,7 @@ _HIGHEST_CUTOFF = 10.0
 _SWITCHES = 16  # full changes of acceleration that a quick move makes, however few its rows
 _AT_REST = 0.02
 _MOST_SLOWING = 20.0
+_SQUEEZE = 0.02  # of a gripper's travel: one that stays nearer to its target holds nothing
 _WORTH_EASING = 0.5  # of the time that slowing the whole motion would add
 # A real arm rests against its stops, which lie up to this many of the guard's margins past a URDF's limits.
 _CLIPPED_MARGINS = 4.0
@@ -62,10 +63,10 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
         return SampledMotion(t, q)
     if is_demonstration(log):  # its targets were smooth, and within the limits
         motion = SampledMotion(t, q)
+    elif qd is not None and _is_clean(arm, t, q, qd):
+        motion = SampledMotion(t, q, qd)
     else:
-        motion = (
-            SampledMotion(t, q, qd) if qd is not None and _is_clean(arm, t, q, qd) else _smoothed(arm, t, q)
-        )
+        motion = _smoothed(arm, t, q)
     motion = _eased(arm, motion)
     _refuse_too_heavy(arm, motion, source)
     motion = _within_limits(arm, motion, speed, source)
@@ -85,17 +86,12 @@ def _within_limits(arm: Arm, motion: SampledMotion, speed: float, source: Path |
     reason = f"the {kind} limit of {arm.joint_names[index]} at {motion.t[row]:.2f} s"
     if fastest * _MOST_SLOWING < min(speed, 1.0):
         raise InputError(f"{source}: the motion jumps: {reason}. Check the log's time unit, or trim it")
-    eased, asked = (
-        pacing.slowed_where_needed(arm.model, arm.limits, pacing.at_speed(motion, speed)),
-        motion.duration / speed,
-    )
-    if eased.duration - asked < _WORTH_EASING * (motion.duration / fastest - asked):
-        longer = eased.duration - asked
+    asked = pacing.at_speed(motion, speed)
+    eased = pacing.slowed_where_needed(arm.model, arm.limits, asked)
+    longer = eased.duration - asked.duration
+    if longer < _WORTH_EASING * (motion.duration / fastest - asked.duration):
         _logger.warning(
-            "%s: takes %.2f s longer, as it is slowed where it passes limits, above all %s",
-            source,
-            longer,
-            reason,
+            "%s: takes %.2f s longer, being slowed for moments, as for %s", source, longer, reason
         )
         return eased
     _logger.warning("%s: slowed to %.2f times the logged speed, for %s", source, fastest, reason)
@@ -110,7 +106,11 @@ def _as_asked(log: Log) -> Log:
     recording = log.recording
     if (target := recording.target) is None:
         return log
-    asked = np.array([joint.gripper or is_demonstration(log) for joint in log.arm.joints])
+    travel = log.arm.limits.upper - log.arm.limits.lower
+    # A gripper that floated was moved by hand, far more than its target was.
+    was_led = np.ptp(target, axis=0) + _SQUEEZE * travel > np.ptp(recording.q, axis=0) / 2
+    squeezes = was_led & (np.abs(target - recording.q).max(axis=0) > _SQUEEZE * travel)
+    asked = (squeezes & [joint.gripper for joint in log.arm.joints]) | is_demonstration(log)
     if not (asked := asked & np.isfinite(target).all(axis=0)).any():
         return log
     t = log.timing.t if log.timing and is_demonstration(log) else recording.t

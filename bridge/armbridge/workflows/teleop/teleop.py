@@ -119,9 +119,8 @@ def teleop(options: TeleopOptions, operator: Operator | None = None) -> Session:
             requests: Sized = (
                 stack.enter_context(operator(follower, session.monitor, False)) if operator else ()
             )
-            leaders = stack.enter_context(
-                ExitStack()
-            )  # so that a leader floats until the follower has stopped
+            # The leader is opened last and closed last, so that it floats until the follower has stopped.
+            leaders = stack.enter_context(ExitStack())
             bridge = Bridge(
                 *(written, options.backend),
                 log=options.log,
@@ -140,19 +139,15 @@ def teleop(options: TeleopOptions, operator: Operator | None = None) -> Session:
                 )
             except (BusError, InputError) as error:
                 raise type(error)(f"the leader: {error}") from error
+            except Fault as fault:
+                fault.add_note("That was the leader; the follower was not powered.")
+                raise
 
             def is_stopped() -> bool:
                 return bool(len(requests) or (window and not window.is_open) or (page and page.is_stopped))
 
-            _follow(
-                session,
-                bridge,
-                controller,
-                source,
-                rehearsal,
-                inf if options.seconds is None else options.seconds,
-                is_stopped,
-            )
+            seconds = inf if options.seconds is None else options.seconds
+            _follow(session, bridge, controller, source, rehearsal, seconds, is_stopped)
     except (Fault, KeyboardInterrupt) as error:
         session.ended_by = error
     return session
@@ -177,13 +172,8 @@ def _checked(options: TeleopOptions, leader: Arm, follower: Arm) -> bool:
         ports = set(ports_of(leader, branches(leader), options.leader_port))
         for port in ports.intersection(ports_of(follower, branches(follower), options.port)):
             raise InputError(f"the leader and the follower are both on {port}; each needs a port of its own")
-    if not options.hand and (
-        names := [
-            name
-            for name, joint in zip(leader.joint_names, leader.joints, strict=True)
-            if not joint.calibrated
-        ]
-    ):
+    names = [name for j, name in enumerate(leader.joint_names) if not leader.joints[j].calibrated]
+    if names and not options.hand:
         problem = (
             f"{leader.label}: the leader is not calibrated, so its angles may be wrong: {', '.join(names)}"
         )

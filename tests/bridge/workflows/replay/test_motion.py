@@ -230,3 +230,16 @@ def test_a_demonstration_that_starts_on_a_stop_is_clipped_and_says_so(tmp_path, 
     motion = read_motion(table(tmp_path, arm, t, q), arm)
     assert motion.q[:, 1].min() == pytest.approx(arm.limits.lower[1], abs=1e-3)
     assert "clipped to the limits of shoulder" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("told", "replayed"), [(0.003, 0.003), (0.028, 0.015)], ids=["shut at once", "by hand"]
+)
+def test_a_gripper_replays_with_its_squeeze_unless_it_was_moved_by_hand(tmp_path, told, replayed):
+    arm, t = load_arm("picker"), np.arange(90) / 30
+    columns = {f"{name}.position": 0 * t + q for name, q in zip(arm.joint_names, arm.home, strict=True)}
+    columns["grip.position"] = np.interp(t, [1, 1.5], [0.028, 0.015])
+    columns["grip.target"] = np.where(t < 1, 0.028, told)
+    rows = np.column_stack([t, *columns.values()])
+    np.savetxt(tmp_path / "a.csv", rows, delimiter=",", header=",".join(["time", *columns]), comments="")
+    assert read_motion(tmp_path / "a.csv", arm).q[-1, 4] == pytest.approx(replayed, abs=1e-4)

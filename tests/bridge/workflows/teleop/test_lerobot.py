@@ -11,7 +11,6 @@ import pytest
 
 from armbridge import load_arm, read_log
 from armbridge.logs.demonstration import demonstrated
-from armbridge.logs.motion import read_motion
 from tests.bridge.workflows.replay.test_motion import table
 from tests.commands import cli
 
@@ -77,20 +76,6 @@ def test_only_an_exported_dataset_is_ever_replaced(exported, tmp_path):
     assert "holds other files" in cli(*export, "--force").err
     assert sorted(each.name for each in tmp_path.rglob("*.txt")) == ["notes.txt"]
     assert "add --lerobot" in cli(*export[:3]).err
-
-
-def test_a_gripper_that_is_told_only_open_or_shut_replays_with_its_squeeze(tmp_path):
-    arm, t = load_arm("picker"), np.arange(90) / 30
-    columns = {
-        f"{name}.position": 0 * t + value for name, value in zip(arm.joint_names, arm.home, strict=True)
-    }
-    columns |= {
-        "grip.position": np.interp(t, [1, 1.5], [0.028, 0.015]),
-        "grip.target": np.where(t < 1, 0.028, 0.003),
-    }
-    rows = np.column_stack([t, *columns.values()])
-    np.savetxt(tmp_path / "a.csv", rows, delimiter=",", header=",".join(["time", *columns]), comments="")
-    assert read_motion(tmp_path / "a.csv", arm).q[-1, 4] == pytest.approx(0.003, abs=1e-4)
 
 
 def test_lerobot_opens_the_dataset(exported):
