@@ -40,7 +40,7 @@ from armbridge.runtime.controllers import (
 )
 from armbridge.runtime.lifecycle import CLOSED
 from armbridge.runtime.live_targets import LiveTargets, check_seconds
-from armbridge.runtime.messages import OWN_LOOP, Aim, Opening, Order, Run
+from armbridge.runtime.messages import OWN_LOOP, Opening, Run
 from armbridge.runtime.motions import MotionPlanner, check_run
 from armbridge.runtime.recorder import Sinks
 from armbridge.runtime.refusals import refuse_beyond_reach, refuse_unfit
@@ -101,7 +101,7 @@ class Bridge:
         self._log_path = None if log is None else Path(log).expanduser()
         self._approach: Array | None = None
         self._payload: payload.Payload | None = None
-        self._in_charge: tuple[object, ...] = ()  # of the live target, if there is one
+        self._in_charge: object = None  # of the live target, if there is one
         self._instances: dict[int, tuple[int, Controller]] = {}
         self._sinks, self._cleanup = Sinks(), ExitStack()
         self._t, self._pid = 0.0, os.getpid()
@@ -180,26 +180,22 @@ class Bridge:
         """
         supervisor = self._opened()
         check_seconds(seconds)
-        given: Aim | Order | None = None
+        in_charge = self._in_charge if supervisor.is_live else None
         if isinstance(to, Command):
             if controller is not None:
                 raise InputError("a Command takes the place of a controller; give one or the other")
-            given = self._targets.order(to, seconds or 0.0, supervisor.modes, supervisor.state)
-            if not (supervisor.is_live and self._in_charge == (OWN_LOOP,)):
-                self._go_live(None, (OWN_LOOP,))
-        elif not (
-            to is None and controller is None and supervisor.is_live and self._in_charge == (OWN_LOOP,)
-        ):
-            controller = self._usual if controller is None else self._as_controller(controller)
-            which = (
-                (controller.model, *identity(controller)) if is_built_in(controller) else (id(controller),)
-            )
-            if not (supervisor.is_live and self._in_charge == which):
-                if to is not None:  # so that a bad target powers nothing
-                    self._targets.check(to)
-                self._go_live(controller, which)
-            given = None if to is None else self._targets.aim(to, self._here)
-        return supervisor.step(given, seconds)
+            order = self._targets.order(to, seconds or 0.0, supervisor.modes, supervisor.state)
+            if in_charge != OWN_LOOP:
+                self._go_live(None)
+            return supervisor.step(order, seconds)
+        if to is None and controller is None and in_charge == OWN_LOOP:
+            return supervisor.step(None, seconds)
+        controller = self._usual if controller is None else self._as_controller(controller)
+        if in_charge != self._told_apart(controller):
+            if to is not None:  # so that a bad target powers nothing
+                self._targets.check(to)
+            self._go_live(controller)
+        return supervisor.step(None if to is None else self._targets.aim(to, self._here), seconds)
 
     def run(
         self,
@@ -272,12 +268,13 @@ class Bridge:
         tool_mass(arm.model, here, 0 * state.effort, *place)  # which refuses a pose where no weight shows
         heft = Heft(arm.model, arm.limits, here)
         began = self.run(self._usual, heft.duration, motion=heft).t - heft.duration
+        if self._window is not None and not self._window.is_open:
+            raise InputError("the window was closed, which ended the weighing")
         supervisor.catch_up(self._history)
         ticks = self._history.since(began + heft.window[0])
         rows = ticks["t"] < began + heft.window[1]
-        return max(
-            carried.mass + tool_mass(arm.model, ticks["q"][rows], ticks["external"][rows], *place), 0.0
-        )
+        beyond = tool_mass(arm.model, ticks["q"][rows], ticks["external"][rows], *place)
+        return max(carried.mass + beyond, 0.0)
 
     def set_payload(self, mass: float, com: ArrayLike | None = None) -> None:
         """Changes the payload of `model`, for the guard and for every controller that was made with it.
@@ -345,7 +342,13 @@ class Bridge:
             floats=not getattr(controller, "follows_target", True),
         )
 
-    def _go_live(self, controller: Controller | None, which: tuple[object, ...]) -> None:
+    def _told_apart(self, controller: Controller) -> object:
+        """A built-in controller is known by its model and settings, and a user's own by being that object."""
+        if controller is self._usual:
+            return self._arm.model, Impedance.name, {}
+        return (controller.model, *identity(controller)) if is_built_in(controller) else id(controller)
+
+    def _go_live(self, controller: Controller | None) -> None:
         """With no controller, the user's own loop gives each command."""
         supervisor = self._opened()
         if controller is None:
@@ -357,7 +360,7 @@ class Bridge:
             refuse_unfit(controller, self._arm, supervisor.modes, supervisor.state())
             run = self._readied(controller, self._approach, moves=True)
         self._targets.restart(supervisor.go_live(run))
-        self._in_charge = which
+        self._in_charge = OWN_LOOP if controller is None else self._told_apart(controller)
 
     def _prepare(self, overwrite: bool) -> None:
         if self._log_path is not None:

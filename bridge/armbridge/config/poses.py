@@ -1,6 +1,7 @@
 """Poses as users write them: values in joint order or by joint name, SI unless suffixed."""
 
 from collections.abc import Collection, Iterable, Mapping
+from math import isfinite
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def parse_pose(written: PoseLike, description: Description, rest: Array) -> Arra
     is_numbers = isinstance(written, np.ndarray) and written.dtype.kind == "f"
     if is_numbers or (isinstance(written, list | tuple) and all(isinstance(x, float) for x in written)):
         pose = np.array(written, dtype=float)
-        if pose.shape == rest.shape and np.isfinite(pose).all():
+        if pose.shape == rest.shape and all(map(isfinite, pose.tolist())):
             return pose
         if pose.ndim > 1:
             raise InputError(

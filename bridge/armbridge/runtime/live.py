@@ -4,6 +4,7 @@ Invariants: a target that ceases is held, and a command that is not renewed expi
 """
 
 import logging
+from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -22,10 +23,12 @@ from armbridge_controllers.trajectories.follower import Follower
 if TYPE_CHECKING:
     from armbridge.runtime.planning.router import Router
 
-# How far short of its limits a target stops, to leave room for the joint to overshoot it.
+# How far short of its limits a target stops, and its share of the velocity limit. Both allow for overshoot.
+# A position-only servo brakes with its own spring and needs more. A gripper must all but close.
 _INSET = {"rad": 0.01, "m": 0.001}
-_SERVO_INSETS = 3  # a position-only servo brakes with its own spring, and overshoots more
-_SPEED = 0.95  # of the velocity limit, for the same reason
+_SERVO_INSET = {"rad": 0.04, "m": 0.004}
+_GRIPPER_INSET = {"rad": 0.015, "m": 0.0001}
+_SPEED, _SERVO_SPEED = 0.9, 0.8
 _BEHIND, _FAR_BEHIND = 0.25, 0.6  # of the tracking limit: where the target begins to wait, and all but stands
 _CREEP = 0.1  # of its speed
 
@@ -76,8 +79,9 @@ class Live:
         return follower.goal
 
     def take(self, given: Aim | Order) -> None:
-        if isinstance(given, Aim):
-            self._follower.aim(given.goal, turns_freely=given.turns_freely)
+        if not isinstance(given, Order):
+            goal, turns_freely = given
+            self._follower.aim(np.frombuffer(goal), turns_freely=turns_freely)
         elif isinstance(self.segment, _Commands):
             self.segment.take(given, self._loop)
 
@@ -165,16 +169,15 @@ def _limits(loop: Loop) -> Limits:
     lower, upper = limits.lower, limits.upper
     if reach is not None:
         lower, upper = np.clip(reach, lower, upper)
-    inset = np.array([_INSET[joint.unit] for joint in loop.arm.description.independent])
-    inset[loop.grippers.mask] = 0.0  # it must close on the thinnest thing, and is too weak to hurt its stops
+    units, is_servo = (
+        [joint.unit for joint in loop.arm.description.independent],
+        loop.backend.modes.position_only,
+    )
+    usual, servo, gripper = (
+        [table[unit] for unit in units] for table in (_INSET, _SERVO_INSET, _GRIPPER_INSET)
+    )
     inset = np.minimum(
-        inset * np.where(loop.backend.modes.position_only, _SERVO_INSETS, 1), (upper - lower) / 2
+        np.select([loop.grippers.mask, is_servo], [gripper, servo], usual), (upper - lower) / 2
     )
-    return Limits(
-        lower + inset,
-        upper - inset,
-        _SPEED * limits.velocity,
-        limits.acceleration,
-        limits.effort,
-        limits.jerk,
-    )
+    velocity = np.where(is_servo, _SERVO_SPEED, _SPEED) * limits.velocity
+    return replace(limits, lower=lower + inset, upper=upper - inset, velocity=velocity)

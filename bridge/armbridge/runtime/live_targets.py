@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable
-from math import dist, isfinite
+from math import cos, dist, isfinite
 from numbers import Real
+from operator import sub
 
 import numpy as np
 
@@ -58,9 +59,12 @@ class LiveTargets:
         if isinstance(to, ToolPose):
             if to != self._place:
                 self.goal, self._place = self._solved(to), to
-            return Aim(self.goal, to.rpy is None)
-        self.restart(self._pose(to, here))
-        return Aim(self.goal, False)
+        else:
+            before, self.goal = self.goal, self._pose(to, here)
+            # A target for the gripper alone leaves the tool's place standing.
+            if self._place and (before != self.goal)[self._arm.model._inverse.used].any():
+                self._place = None
+        return self.goal.tobytes(), self._place is not None and self._place.rpy is None
 
     def order(self, command: Command, seconds: float, modes: Modes, state: Callable[[], State]) -> Order:
         rows = np.empty((len(COMMAND_ROWS), len(self.goal)))
@@ -89,8 +93,7 @@ class LiveTargets:
         model, last = self._arm.model, self._place
         is_leap = last is None or dist(place.xyz, last.xyz) > _LEAP
         if last is not None and place.rpy is not None:
-            turns = np.subtract(place.rpy, last.rpy or np.nan)
-            is_leap |= not np.cos(turns).min() > np.cos(_LEAP_ANGLE)
+            is_leap |= last.rpy is None or min(map(cos, map(sub, place.rpy, last.rpy))) < cos(_LEAP_ANGLE)
         goal, miss, angle_miss = model._inverse.closest(place, self.goal, search=is_leap)
         if max(miss / MOST_MISS, angle_miss / MOST_ANGLE_MISS) > _NOTICEABLE and not self._has_warned:
             self._has_warned = True

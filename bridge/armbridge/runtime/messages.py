@@ -114,11 +114,9 @@ class Answer(NamedTuple):
     push: Array | None
 
 
-class Aim(NamedTuple):
-    """A live target (n,). With `turns_freely` it stands for a point, and any turn of the tool will do."""
-
-    goal: Array
-    turns_freely: bool
+# The bytes of a live target, and whether it stands for a point, however the tool is turned. It is a plain
+# tuple because pickling a class would be a sixth of the time that a step takes.
+Aim = tuple[bytes, bool]
 
 
 class Order(NamedTuple):

@@ -23,7 +23,6 @@ from armbridge.runtime.client_segment import ClientSegment
 from armbridge.runtime.lifecycle import Stage
 from armbridge.runtime.loop import Caller, Loop, Segment
 from armbridge.runtime.messages import (
-    Aim,
     Answer,
     BuiltIn,
     Call,
@@ -124,7 +123,7 @@ class Client(Caller):
                 return False
             case Answer(call=self._answering):
                 self.answer = message
-            case Aim() | Order() if self.supervisor:
+            case (bytes(), bool()) | Order() if self.supervisor:
                 self.supervisor.aim(message)
             case Sample() if self.supervisor:
                 self.supervisor.record(*message)

@@ -128,4 +128,8 @@ def _cheapest(metric: Array, wish: Array, planes: list[Array]) -> Array:
         return wish
     yielding = np.linalg.solve(metric, rows.T)
     root = np.linalg.cholesky(rows @ yielding + _SOFTNESS**2 * np.eye(len(rows)))
-    return np.asarray(wish + yielding @ nnls(root.T, np.linalg.solve(root, needs), maxiter=30 * len(rows))[0])
+    try:
+        forces = nnls(root.T, np.linalg.solve(root, needs), maxiter=30 * len(rows))[0]
+    except RuntimeError:  # it did not converge, and staying put is always safe
+        return 0 * wish
+    return np.asarray(wish + yielding @ forces)

@@ -82,10 +82,10 @@ def test_an_emulated_so100_shuts_its_jaw_on_a_cube_under_a_quarter_of_its_output
     with Bridge(arm, "emulated", clock="stepped") as bridge:
         bridge.step([0, *over(arm, 0.002), OPEN], 1)
         bridge.step({"gripper": -9}, 1)
-        held = bridge.step("home,gripper=-9", 3).t
+        held = bridge.step("home,gripper=-9", 2.5).t
         assert bridge.world.position("cube")[2] > 0.06
     log = bridge.history
-    lead = (log.q - log.recording.drive.position)[(log.t > held - 2.5) & (log.t < held), 5]
+    lead = (log.q - log.recording.drive.position)[(log.t > held - 2) & (log.t < held), 5]
     share = lead * arm.joints[5].servo_stiffness / arm.limits.stall_torque[5]
     assert 0.15 < share.min() <= share.max() < 0.25
     assert "fault" not in [event.kind for event in log.events]

@@ -15,7 +15,6 @@ from armbridge import (
     ToolPose,
     load_arm,
 )
-from armbridge.hardware.registry import DRIVERS
 from armbridge.workflows.replay.verify import verify
 from benchmarks.live_targets import leaps, sine_response
 from benchmarks.servo_arms import servo_arm
@@ -35,7 +34,7 @@ def test_a_sine_sent_at_30_hz_is_followed_closely_and_the_steps_keep_time():
     assert lag.max() < 0.1
 
 
-@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize("driver", ["damiao", "feetech"])  # the campaign has every family
 def test_leaps_across_and_beyond_the_range_pass_no_limit(driver):
     rig = Watched(servo_arm(driver).changed(rate=100 if driver == "feetech" else 200)).raised()
     with rig.bridge as bridge:
@@ -119,6 +118,15 @@ def test_a_tool_pose_is_reached_or_else_approached_with_one_warning(caplog):
     assert caplog.text.count("out of reach") == 1
 
 
+def test_a_gripper_and_the_tool_are_given_their_targets_side_by_side():
+    with Bridge("picker", rate=100) as bridge:
+        for y in np.linspace(0, 0.1, 15):
+            bridge.step(ToolPose([0.2, y, 0.15]), 0)
+            bridge.step({"grip": 0.01}, 1 / 30)
+        assert bridge.step(None, 1).q[4] == pytest.approx(0.01, abs=1e-3)
+        assert tool(bridge) == pytest.approx([0.2, 0.1, 0.15], abs=1e-3)
+
+
 def test_run_takes_a_tool_pose_and_goes_there_in_a_line():
     with Bridge("bench4", start="reach") as bridge:
         law, first, last = Impedance(bridge.model), np.array([0.35, -0.2, 0.3]), np.array([0.3, 0.2, 0.2])
@@ -190,7 +198,7 @@ def test_a_controller_is_reset_only_when_it_changes_and_the_log_replays(tmp_path
     assert not verify(tmp_path / "a.mcap", settings=["kp=1"]).identical
 
 
-def test_a_torque_loop_of_ones_own_moves_the_arm_and_verifies_against_its_law(tmp_path):
+def test_a_torque_loop_of_ones_own_moves_the_arm_and_its_log_verifies(tmp_path):
     with Bridge("bench4", log=tmp_path / "a.mcap") as bridge:
         goal, state = bridge.pose("home,base=0.3"), bridge.state
         for _ in range(500):
