@@ -1,7 +1,7 @@
 """What the arm feels from outside, and the payload that its model is told of in mid-run."""
 
 from copy import copy
-from math import inf
+from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +87,6 @@ class ExternalTorques:
         self._sum += reading[EFFORT]
         self._count += 1
         if self._count == self._due:
-            if not np.isnan(self._sum).all():
+            if not all(map(isnan, self._sum.tolist())):
                 out[:] = self._observer.update(t, reading[Q], reading[QD], self._sum / self._count)
             self._sum[:], self._count, self._due = 0.0, 0, self._every

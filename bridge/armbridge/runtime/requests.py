@@ -33,7 +33,9 @@ def fill_request(result: Any, target: Target, out: Array) -> None:
 
 def _real(value: Any) -> Any:
     """Assignment would take None for NaN, and drop an imaginary part."""
-    if value is None or np.iscomplexobj(value):
+    if value is None or (
+        value.dtype.kind == "c" if isinstance(value, np.ndarray) else np.iscomplexobj(value)
+    ):
         raise TypeError
     return value
 

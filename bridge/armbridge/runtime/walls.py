@@ -64,6 +64,7 @@ class Walls:
         friction = drives.coulomb + drives.joint_coulomb, drives.viscous + drives.joint_viscous
         self._constants = np.array([gains.kp, gains.kd, arm.limits.acceleration, slack, *friction])
         self._creep = _CREEP * arm.limits.velocity
+        self._sliding = np.zeros(n)
         self._reaction = _REACTION_TICKS / arm.rate + arm.file.delay
         self._memory, self._still, self._no_target = np.zeros((8, n)), np.zeros(n), np.full((3, n), np.nan)
         self._inertia, self._inertia_due = np.stack([np.eye(n)] * 2), -inf
@@ -85,9 +86,8 @@ class Walls:
         """
         if t >= self._inertia_due:
             self._inertia_due = t + _INERTIA_SECONDS
-            mass = self._model.mass_matrix(reading[Q]) + _LEAST_INERTIA * np.eye(len(before))
-            self._inertia[0], self._inertia[1] = mass, np.linalg.inv(mass)
-        sliding = reading[QD] * (np.abs(reading[QD]) > self._creep)
+            _with_inverse(self._model.mass_matrix(reading[Q]), self._inertia)
+        _beyond_creep(reading, self._creep, sliding := self._sliding)
         bias = self._model.expected_effort(reading[Q], sliding, self._still)
         _restrain(
             *(
@@ -101,6 +101,30 @@ class Walls:
             ),
             *(self._inertia, self._bounds, self._constants, self._memory, command),
         )
+
+
+@compiled
+def _with_inverse(mass: Array, inertia: Array) -> None:
+    """`inertia` (2, n, n) gets M and its inverse, by Gauss-Jordan: numpy's call costs more than a tick."""
+    n, inverse = len(mass), inertia[1]
+    for i in range(n):
+        for j in range(n):
+            inertia[0, i, j] = inverse[i, j] = mass[i, j] + _LEAST_INERTIA * (i == j)
+    for k in range(n):
+        pivot, inverse[k, k] = inverse[k, k], 1.0
+        for j in range(n):
+            inverse[k, j] /= pivot
+        for i in range(n):
+            if i != k:
+                share, inverse[i, k] = inverse[i, k], 0.0
+                for j in range(n):
+                    inverse[i, j] -= share * inverse[k, j]
+
+
+@compiled
+def _beyond_creep(reading: Array, creep: Array, sliding: Array) -> None:
+    for j in range(len(creep)):
+        sliding[j] = reading[QD, j] if abs(reading[QD, j]) > creep[j] else 0.0
 
 
 @compiled

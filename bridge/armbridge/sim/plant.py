@@ -4,6 +4,7 @@ An arm alone is stepped by `constraints.py`, on PyBullet's M and h. Among object
 has been handed out, it is stepped by PyBullet, through `rotors.py`. `docs/architecture.md` says why.
 """
 
+from functools import partial
 from math import ceil, isfinite
 
 import numpy as np
@@ -59,6 +60,11 @@ class Plant:
         self._rotors: Rotors | None = None
         self._collider: collisions.Collider | None = None
         self._near: list[tuple[collisions.Contact, float]] = []
+        self._solve = partial(
+            step,
+            *(m.counterbalance, m.rotor_mass, m.damping, m.to_drive_load, m.constants, m.support, m.drives),
+            *(m.servos, m.setpoints, m.x, m.v, self._acceleration, m.motor_torque, m.motor_impulse),
+        )
         self.place(start)
         self._step(1e-12)  # compiles the step now, and not while a host waits for an answer
         self.place(start)
@@ -186,11 +192,7 @@ class Plant:
         mass, bias = self.links.dynamics(self._q, self._qd)
         near = self._collider.contacts(self.q, _CONTACT_RANGE) if self._collider else []
         directions, rows = self._with_contacts(near, dt) if near else (m.directions, m.rows)
-        step(
-            *(mass, bias, external, m.counterbalance, m.rotor_mass, m.damping, m.to_drive_load),
-            *(m.constants, m.support, m.drives, m.servos, m.setpoints, directions, rows),
-            *(dt, m.x, m.v, self._acceleration, m.motor_torque, m.motor_impulse),
-        )
+        self._solve(mass, bias, external, directions, rows, dt)
         if near or self._near:
             own = m.rows.shape[1]
             m.rows[FORCE] = rows[FORCE, :own]

@@ -140,9 +140,6 @@ def _report(
 
 @compiled
 def step(
-    link_mass: Array,
-    link_bias: Array,
-    external: Array,
     counterbalance: Array,
     rotor_mass: Array,
     damping: Array,
@@ -152,14 +149,17 @@ def step(
     drives: Array,
     servos: Array,
     setpoints: Array,
-    directions: Array,
-    rows: Array,
-    dt: float,
     x: Array,
     v: Array,
     acceleration: Array,
     motor_torque: Array,
     motor_impulse: Array,
+    link_mass: Array,
+    link_bias: Array,
+    external: Array,
+    directions: Array,
+    rows: Array,
+    dt: float,
 ) -> None:
     """One semi-implicit Euler step. `Mechanism` describes the arrays."""
     n, size, link_bias = len(link_bias), len(x), link_bias - counterbalance

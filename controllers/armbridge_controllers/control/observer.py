@@ -4,12 +4,13 @@ Signs: `M qdd + h + friction = tau + external`, so a hand that pushes a joint to
 positive external torque, and a force F on the tool gives `J^T F`.
 """
 
-from math import expm1
+from math import copysign, expm1, inf, isnan
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armbridge_controllers.arrays import Array
+from armbridge_controllers.compiled import compiled
 from armbridge_controllers.control.survey import survey
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.table import GRAVITY
@@ -39,38 +40,70 @@ class MomentumObserver:
         drives, to_joints = model.drives, model.drives.coupling.T
         self._delivery = (to_joints * drives.torque_scale) @ np.linalg.inv(to_joints)
         self._offset = to_joints @ drives.offset
-        self._rest, self._dry = np.zeros(model.n), drives.coulomb + drives.joint_coulomb
+        self._dry = drives.coulomb + drives.joint_coulomb
+        self._before, self._state = np.zeros((2, model.n)), np.zeros((3, model.n))
+        self.reset()
+        self.update(0.0, *np.zeros((3, model.n)))  # compiles it now, and not with a motor on
         self.reset()
 
     def reset(self) -> None:
         """Forgets the past. The next sample is taken to be of an arm that does not accelerate."""
-        self._before: tuple[float, Array, Array] | None = None
-        self._residual = self._rest
+        self._t, self._residual = -inf, np.zeros(self.model.n)
 
     def update(self, t: float, q: Array, qd: Array, effort: Array) -> Array:
         """The external torques (n,), given the `effort` that the drives report for the tick ending at `t`.
 
         A joint whose effort is NaN has NaN. The result is a new array.
         """
-        before, self._before = self._before, (t, q.copy(), qd.copy())
-        if before is not None and 0 <= (dt := t - before[0]) < _LONGEST_GAP:
-            share = -expm1(-self._bandwidth * dt)
-            qdd = (qd - before[2]) / dt if dt else self._rest
-            q, qd = (q + before[1]) / 2, (qd + before[2]) / 2
-        else:
-            share, qdd = 1.0, self._rest
-        sliding = np.minimum(np.abs(qd) / _CREEP, 1.0) ** 2
-        needed = self.model.inverse_dynamics(q, qd, qdd) + sliding * self.model.friction_torques(q, qd)
-        unmeasured = np.isnan(effort)
-        change = needed - self._delivery @ np.where(unmeasured, 0.0, effort - self._offset) - self._residual
-        change[unmeasured] = 0.0
-        stiction = (1 - sliding) * self._dry
-        if share < 1:
-            change -= np.minimum(np.maximum(change, -stiction), stiction)
-        else:
-            change[np.abs(change) <= stiction] = 0.0
-        self._residual = self._residual + share * change
-        return np.where(unmeasured, np.nan, self._residual)
+        dt, self._t = t - self._t, t
+        goes_on = 0 <= dt < _LONGEST_GAP
+        _middle(q, qd, dt if goes_on else -1.0, self._before, self._state)
+        q, qd, qdd = self._state
+        needed, friction = self.model.inverse_dynamics(q, qd, qdd), self.model.friction_torques(q, qd)
+        share = -expm1(-self._bandwidth * dt) if goes_on else 1.0
+        return _advance(
+            self._delivery, self._offset, self._dry, needed, friction, qd, effort, share, self._residual
+        )
+
+
+@compiled
+def _middle(q: Array, qd: Array, dt: float, before: Array, state: Array) -> None:
+    """`state` (3, n) gets q, qd and qdd halfway from `before` (2, n). A negative `dt` has nothing before."""
+    for j in range(len(q)):
+        state[0, j] = q[j] if dt < 0 else (q[j] + before[0, j]) / 2
+        state[1, j] = qd[j] if dt < 0 else (qd[j] + before[1, j]) / 2
+        state[2, j] = (qd[j] - before[1, j]) / dt if dt > 0 else 0.0
+        before[0, j], before[1, j] = q[j], qd[j]
+
+
+@compiled
+def _advance(
+    delivery: Array,
+    offset: Array,
+    dry: Array,
+    needed: Array,
+    friction: Array,
+    qd: Array,
+    effort: Array,
+    share: float,
+    residual: Array,
+) -> Array:
+    """Moves `residual` by this `share` of the way, and returns it with NaN for what is not measured."""
+    external = np.full(len(qd), np.nan)
+    for j in range(len(qd)):
+        if isnan(effort[j]):
+            continue
+        sliding = min(abs(qd[j]) / _CREEP, 1.0) ** 2
+        change, stiction = needed[j] + sliding * friction[j] - residual[j], (1 - sliding) * dry[j]
+        for k in range(len(qd)):
+            change -= 0.0 if isnan(effort[k]) else delivery[j, k] * (effort[k] - offset[k])
+        if abs(change) <= stiction:
+            change = 0.0
+        elif share < 1:
+            change -= copysign(stiction, change)
+        residual[j] += share * change
+        external[j] = residual[j]
+    return external
 
 
 def tool_force(model: Model, q: ArrayLike, external: ArrayLike, link: str | None = None) -> Array:
