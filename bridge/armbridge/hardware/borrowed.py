@@ -2,11 +2,13 @@
 
 The release may come from a later program, after a hold or a crash, and a servo cannot say what it held
 before. So on the real clock the notes of each port are kept in a file, for as long as there are any.
+Its first line is a checksum, since what it holds is written to servos.
 """
 
 import json
 import logging
 import os
+import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -36,14 +38,13 @@ class Borrowed:
     """`notes` are by servo id and then by register. The servos may have been restarted or swapped since."""
 
     def __init__(self, link: Link, family: str) -> None:
-        port = os.path.realpath(link.name) if link.name.startswith("/") else link.name
+        port = os.path.realpath(link.name) if os.path.lexists(link.name) else link.name
         self._clock = link.clock
         self._path = user_cache_path("armbridge") / "borrowed" / f"{family}-{quote(port, safe='')}.json"
         self.notes: dict[int, dict[int, Note]] = {}
-        with suppress(OSError, ValueError, TypeError):
-            text = self._path.read_text() if self._clock.real else _stepped.get(self._clock, "[]")
-            for servo, register, found, *ours in json.loads(text):
-                self.notes.setdefault(int(servo), {})[int(register)] = Note(float(found), tuple(ours))
+        text = self._read() if self._clock.real else _stepped.get(self._clock, "[]")
+        for servo, register, found, *ours in json.loads(text):
+            self.notes.setdefault(servo, {})[register] = Note(found, tuple(ours))
 
     def note(self, register: int, present: Mapping[int, float], ours: Mapping[int, Iterable[float]]) -> None:
         """Call it before writing. A `present` value that an earlier run left is not what was found."""
@@ -58,18 +59,35 @@ class Borrowed:
         if [servo for servo in servos if self.notes.pop(servo, None)]:
             self._keep()
 
+    def _read(self) -> str:
+        try:
+            checksum, _, rows = self._path.read_bytes().partition(b"\n")
+        except OSError:
+            return "[]"
+        if checksum == b"%d" % zlib.crc32(rows):
+            return rows.decode()
+        _log.warning(
+            "%s is damaged, so the settings that an earlier run changed cannot be put back. A power cycle "
+            "restores them, except for a Dynamixel's Operating Mode, Drive Mode and Secondary ID",
+            self._path,
+        )
+        with suppress(OSError):
+            self._path.unlink()
+        return "[]"
+
     def _keep(self) -> None:
         rows = [
             (servo, register, note.found, *note.ours)
             for servo, notes in self.notes.items()
             for register, note in notes.items()
         ]
+        text = json.dumps(rows)
         if not self._clock.real:
-            _stepped[self._clock] = json.dumps(rows)
+            _stepped[self._clock] = text
             return
         try:
             if rows:
-                write_text(self._path, json.dumps(rows), force=True)
+                write_text(self._path, f"{zlib.crc32(text.encode())}\n{text}", force=True)
             else:
                 self._path.unlink(missing_ok=True)
         except (InputError, OSError) as error:

@@ -110,11 +110,22 @@ class ServoBackend:
         kp, kd = _holding_gains(arm, self._space.joint_positions(self._counted))
         self._gains[:] = np.minimum(kp, driver.modes.max_kp), np.minimum(kd, driver.modes.max_kd)
         self._command.fill(np.nan)
+        were_off = np.logical_not(self._feedback.powered)
         driver.enable(self._hold(), self._space.travel(arm.limits.lower, arm.limits.upper))
         self._enabled = True
         self._reported.clear()
         self._fallback_due = self._clock.now()
         self._sample()  # enabling can make a count jump by a turn, and the first goal must allow for it
+        idle = self._command = self._hold()
+        idle[KP:, were_off] = 0
+        for index, motor in enumerate(self._motors):
+            if motor.position_only and motor.stiffness:
+                idle[POSITION, index] += idle[TORQUE, index] / motor.stiffness
+
+    def feed_watchdogs(self) -> None:
+        """Between `power` and the first command. A motor that was on holds, and the rest give no torque."""
+        self._driver.write(self._command)
+        self._sample()
 
     def read(self, reading: Array) -> None:
         self._sample()

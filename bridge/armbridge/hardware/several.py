@@ -1,7 +1,7 @@
 """Several buses as one backend. Each is spoken to at the same time as the others."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 
@@ -17,6 +17,8 @@ from armbridge.hardware.buses.links import Link
 from armbridge.hardware.servo import ServoBackend
 from armbridge.logs.ticks import AGE, READING_ROWS, Q
 from armbridge_controllers.arrays import Array
+
+_FEEDING_PERIOD = 0.01  # half of the shortest watchdog
 
 
 class _BranchClock:
@@ -89,11 +91,16 @@ class SeveralBuses:
             readiness.check_file(self._arm)
         _raise_first(self._on_each(lambda index: self._parts[index].check(rate)))
         were_on = [part.powered for part in self._parts]
-        errors = self._on_each(lambda index: self._parts[index].power())
-        if any(errors):
-            undone = [not (was_on or error) for was_on, error in zip(were_on, errors, strict=True)]
-            more = self._on_each(lambda index: self._parts[index].stop("release") if undone[index] else None)
-            _raise_first(errors + more)
+        enabled: set[int] = set()
+
+        def undo(index: int) -> None:
+            """An arm that was holding would fall once its watchdog ran out, so it is left holding again."""
+            part = self._parts[index]
+            if index in enabled and (not were_on[index] or "hold" in part.modes.unaided):
+                part.stop("hold" if were_on[index] else "release")
+
+        if any(errors := self._power_all(enabled)):
+            _raise_first(errors + self._on_each(undo))
 
     def read(self, reading: Array) -> None:
         errors = self._on_each(self._read_one)
@@ -146,15 +153,47 @@ class SeveralBuses:
             message = f"on the bus {branch.name}, {error}"
             self._news.append(ServoFault(message, joint=branch.arm.joint_names[0], obeys=False))
 
+    def _power_all(self, enabled: set[int]) -> list[BaseException | None]:
+        """One bus may take longer than another's watchdog, so those that are `enabled` are fed meanwhile."""
+
+        def power(index: int) -> None:
+            self._parts[index].power()
+            enabled.add(index)
+
+        def feed(index: int) -> None:
+            errors[index] = errors[index] or _attempt(self._parts[index].feed_watchdogs)
+
+        indices = range(len(self._parts))
+        if not self._clock.real:
+            errors = [_attempt(power, index) for index in indices]
+            end = max(clock.now() for clock in self._clocks)
+            for index, clock in enumerate(self._clocks):
+                while (due := clock.now() + _FEEDING_PERIOD) < end:
+                    clock.sleep_until(due)
+                    feed(index)
+            self._wait_for_all()
+            return errors
+        errors, interruption = [None for _ in indices], None
+        waiting = [self._threads.submit(power, index) for index in indices]
+        while not all(each.done() for each in waiting):
+            interruption = _attempt(wait, waiting, _FEEDING_PERIOD) or interruption
+            for index in enabled.copy():
+                feed(index)
+        return [interruption, *(each.exception() for each in waiting), *errors]
+
     def _on_each(self, act: Callable[[int], object]) -> list[BaseException | None]:
-        """What each bus raised, once all have finished."""
+        """What each bus raised, once all have finished. Ctrl-C waits too, so that no bus has two threads."""
         others = range(1, len(self._parts))
         if not self._clock.real:
             errors = [_attempt(act, index) for index in (0, *others)]
             self._wait_for_all()
             return errors
         waiting = [self._threads.submit(act, index) for index in others]
-        return [_attempt(act, 0), *(each.exception() for each in waiting)]
+        own = _attempt(act, 0)
+        for each in waiting:
+            while not each.done():
+                own = _attempt(each.exception) or own
+        return [own, *(each.exception() for each in waiting)]
 
     def _wait_for_all(self) -> None:
         self._clock.sleep_until(max(clock.now() for clock in self._clocks))
@@ -189,13 +228,14 @@ class SeveralBuses:
 def _attempt(act: Callable[..., object], *arguments: object) -> BaseException | None:
     try:
         act(*arguments)
-    except Exception as error:
+    except BaseException as error:
         return error
     return None
 
 
 def _raise_first(errors: Sequence[BaseException | None]) -> None:
-    found = [error for error in errors if error is not None]
+    """An interruption goes before any error."""
+    found = sorted(filter(None, errors), key=lambda error: isinstance(error, Exception))
     for other in found[1:]:
         found[0].add_note(str(other))
     if found:

@@ -1,6 +1,7 @@
 """Two arms on two buses, as one arm."""
 
 import shutil
+import signal
 import xml.etree.ElementTree as ET
 from contextlib import closing
 from copy import deepcopy
@@ -10,10 +11,14 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, BusError, Fault, Impedance, InputError, Planner, load_arm, read_log
-from armbridge.clock import SteppedClock
+from armbridge.clock import RealClock, SteppedClock
 from armbridge.config.buses import branches, ports_of
+from armbridge.hardware.several import SeveralBuses
+from armbridge.hardware.wiring import family_of, setup_of
 from armbridge.logs.ticks import LIMIT, Phase
 from armbridge.sim.emulated import open_emulated
+from armbridge.sim.emulation.emulator import Emulator
+from armbridge.sim.emulation.loopback import loopback
 from armbridge_controllers.trajectories.glide import Glide
 from benchmarks.servo_arms import on_servos
 from tests.arms import Kept
@@ -123,6 +128,73 @@ def test_a_bus_that_is_too_slow_or_fails_to_enable_leaves_neither_arm_powered(tw
         with pytest.raises(BusError):
             backend.enable(100)
         assert not backend.plant.drives[LIMIT].any()
+
+
+def left_holding(arm):
+    """A backend whose arms an earlier run has left raised."""
+    bridge, backend = opened(load_arm(arm, stop={"policy": "hold"}))
+    with bridge:
+        bridge.run(Impedance(bridge.model), to=RAISED / 2)
+    return backend
+
+
+def test_an_arm_that_was_holding_goes_on_holding_if_the_other_cannot_be_enabled(two):
+    backend = left_holding(two())
+    raised = backend.plant.q
+    backend.emulators["right"].device.servos[3].registers[2] = 20  # its temperature limit
+    with pytest.raises(BusError, match="right_wrist"):
+        backend.enable(100)
+    backend._clock.sleep_until(backend._clock.now() + 1.0)
+    assert backend.plant.q[:4] == pytest.approx(raised[:4], abs=0.02)
+
+
+@pytest.mark.parametrize("left", [("damiao", "DM4340"), ("native", "generic"), ("dynamixel", "XM540-W270")])
+def test_the_watchdog_of_one_bus_is_fed_while_a_slower_one_is_enabled(two, left):
+    arm, clock = two(left, ("feetech", "STS3250")), SteppedClock()
+    with closing(open_emulated(arm, clock, arm.home, ["right:delay=0.03"])) as backend:
+        backend.enable(10)
+        backend.read(np.empty((6, 8)))
+        assert backend.plant.drives[LIMIT].all() and backend.plant.q == pytest.approx(arm.home, abs=0.003)
+
+
+def test_an_arm_that_was_holding_stays_up_while_a_slower_bus_is_enabled(two):
+    backend = left_holding(two(right=("feetech", "STS3250")))
+    raised = backend.plant.q
+    backend._parts[1].stop("release")
+    backend.emulators["right"].inject("delay=0.03")
+    backend.enable(10)
+    assert backend.plant.drives[LIMIT].all() and backend.plant.q[:4] == pytest.approx(raised[:4], abs=0.02)
+
+
+@pytest.mark.realtime
+def test_ctrl_c_while_enabling_leaves_neither_arm_powered(two):
+    arm, clock = two(*[("feetech", "STS3250")] * 2), RealClock()
+    parts = branches(arm)
+    left, right = emulators = [Emulator(family_of(part.arm), setup_of(part.arm)) for part in parts]
+    receive = left.device.receive
+
+    def press_ctrl_c_once(*request):
+        if left.rig.drives[LIMIT].any():
+            left.device.receive = receive
+            signal.raise_signal(signal.SIGINT)
+        return receive(*request)
+
+    def connect(index, clock):
+        link = loopback(emulators[index], clock)
+        link.name = parts[index].name
+        return link
+
+    left.device.receive = press_ctrl_c_once
+    backend = SeveralBuses(arm, parts, connect, clock, emulated_at=arm.home)
+    with closing(backend), pytest.raises(KeyboardInterrupt):
+        backend.enable(10)
+    assert not left.rig.drives[LIMIT].any() and not right.rig.drives[LIMIT].any()
+
+
+def test_a_mirror_ends_when_one_port_is_lost(two):
+    bridge, _ = opened(two(), ["right:unplug@2"])
+    with bridge, pytest.raises(Fault, match="on the bus right, the port"):
+        bridge.watch(3.0)
 
 
 def test_the_arms_are_kept_clear_of_each_other_with_no_scene_in_the_file(two):

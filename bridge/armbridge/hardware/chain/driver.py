@@ -46,8 +46,8 @@ class ChainDriver(ABC):
     """Subclasses name the items to read. `check` starts with the torque switch and holds any faults.
     A reply does not say what it answers, so each read of the loop needs a size of its own.
 
-    `settings` are those that a run may change, in the order in which a release puts them back; the first
-    may reset the others. `_memory` holds each servo's `blocks` from address 0, once `connect` has read them.
+    `settings` are those that a run may change, in the order in which a release puts them back.
+    `_memory` holds each servo's `blocks` from address 0, once `connect` has read them.
     `_live` holds the ids that this driver has enabled and that have not been found off since.
     """
 
@@ -223,11 +223,11 @@ class ChainDriver(ABC):
             for item in self.settings
         }
         for item, values in owed.items():
-            changes = {servo: value for servo, value in values.items() if value != self._stored(servo, item)}
-            self._chain.put(item, changes, f"the old value at address {item.address}")
-            if item == self.settings[0]:
-                self._read_tables(list(changes))
+            self._restore(item, {s: value for s, value in values.items() if value != self._stored(s, item)})
         self._borrowed.forget(ids)
+
+    def _restore(self, item: Item, values: Mapping[int, int]) -> None:
+        self._chain.put(item, values, f"the old value at address {item.address}")
 
     @contextmanager
     def _enabling(self, off: Sequence[int]) -> Iterator[None]:

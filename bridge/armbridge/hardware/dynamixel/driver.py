@@ -53,7 +53,7 @@ class DynamixelDriver(ChainDriver):
     volts_per_count = table.VOLTS_PER_COUNT
     family = "dynamixel"
     blocks = span(table.MODEL_NUMBER, table.BUS_WATCHDOG), span(table.GOAL_PWM, table.TEMPERATURE)
-    # The last two change what a write to the others would do.
+    # The first resets the others, and the last two change what a write to the others would do.
     settings = (
         table.OPERATING_MODE,
         table.BUS_WATCHDOG,
@@ -99,7 +99,10 @@ class DynamixelDriver(ChainDriver):
         strangers = sorted(self._heard.difference(self._ids))
         refusals.refuse_strange_followers(self._motors, self._chain.get(table.SECONDARY_ID, strangers))
         followers = dict.fromkeys(refusals.followers(self._motors, self._memory, off), table.NO_SECONDARY_ID)
+        self._forget_swapped(self._ids)
         with self._enabling(off):
+            kinds = {servo: self._kind(servo) for servo in self._ids}
+            self._borrowed.note(table.MODEL_NUMBER.address, kinds, dict.fromkeys(kinds, ()))
             self._switch_off(off)  # or to clear an expired watchdog would bring back the old current
             self._change(table.SECONDARY_ID, followers, "its Secondary ID")
             self._clear_expired_watchdogs(self._ids)
@@ -167,11 +170,34 @@ class DynamixelDriver(ChainDriver):
 
     def _put_back(self, ids: Sequence[int]) -> None:
         """No expired watchdog is left, and no torque waiting for the next enable, whoever's they were."""
+        self._forget_swapped(ids)
         self._clear_expired_watchdogs(ids)
+        self._leave_no_current(ids)
+        super()._put_back(ids)
+
+    def _restore(self, item: Item, values: Mapping[int, int]) -> None:
+        if item == table.GOAL_CURRENT:
+            values = {
+                s: v for s, v in values.items() if self._stored(s, table.OPERATING_MODE) != Mode.CURRENT
+            }
+        super()._restore(item, values)
+        if item == table.OPERATING_MODE:
+            self._read_tables(list(values))
+            self._leave_no_current(list(values))
+
+    def _kind(self, servo: int) -> int:
+        """Its model number, negative if it is reversed. A servo has no serial number to be known by."""
+        return self._stored(servo, table.MODEL_NUMBER) * (-1 if self.is_reversed(servo) else 1)
+
+    def _forget_swapped(self, ids: Sequence[int]) -> None:
+        """A run sets mostly factory values, so those alone do not tell its servo from a new one."""
+        noted = {s: self._borrowed.notes.get(s, {}).get(table.MODEL_NUMBER.address) for s in ids}
+        self._borrowed.forget([s for s, note in noted.items() if note and note.found != self._kind(s)])
+
+    def _leave_no_current(self, ids: Sequence[int]) -> None:
         by_current = [s for s in ids if self._stored(s, table.OPERATING_MODE) == Mode.CURRENT]
         self._zero_currents(by_current)
         self._read_tables(by_current)
-        super()._put_back(ids)
 
     def _clear_expired_watchdogs(self, ids: Sequence[int]) -> None:
         expired = [s for s in ids if self._stored(s, table.BUS_WATCHDOG) == table.WATCHDOG_EXPIRED]

@@ -88,7 +88,7 @@ class MitBus(Registers):
         """A fresh one from each. Raises BusError unless all answer. Not for the loop."""
         heard: dict[int, Sample] = {}
         for _ in range(_SETUP_TRIES):
-            heard |= self._fresh([motor for motor in ids if motor not in heard])
+            heard |= self.sample_once([motor for motor in ids if motor not in heard])
         self.require(ids, heard)
         return heard
 
@@ -99,22 +99,24 @@ class MitBus(Registers):
             for motor in pending:
                 self.link.send(frames[motor])
                 self.pause(self.round_trips(len(frames[motor])))
-            done = [motor for motor, sample in self._fresh(pending).items() if sample.powered == powered]
+            done = [motor for motor, sample in self.sample_once(pending).items() if sample.powered == powered]
             pending = [motor for motor in pending if motor not in done]
         return pending
 
     def check_notes(self, ids: Sequence[int]) -> None:
         """Forget the notes of any motor that is not as a run of ours left it: it has restarted since.
 
-        Every run sets the timeout, so that tells. But none at all is also how many motors come, and a run
-        leaves only a powered motor so.
+        Every run sets the timeout, so that tells. But many motors also start up with a timeout of 0. A run
+        leaves 0 only in a powered motor, which stays so unless a fault shuts it down.
         """
         if not (noted := [motor for motor in ids if motor in self.borrowed.notes]):
             return
         timeouts, samples = self.get(self.timeout_register, noted), self.sample(noted)
         for motor in noted:
             note, timeout = self.borrowed.notes[motor].get(self.timeout_register), timeouts[motor]
-            if note is None or timeout not in note.ours or not (timeout or samples[motor].powered):
+            sample = samples[motor]
+            has_run_on = timeout or sample.powered or (sample.error and not sample.lapsed)
+            if note is None or timeout not in note.ours or not has_run_on:
                 self.borrowed.forget([motor])
 
     def give_back(self, ids: Sequence[int]) -> None:
@@ -139,8 +141,8 @@ class MitBus(Registers):
         self.give_back([motor])
         self.require_confirmed([motor] if motor in self.borrowed.notes else [], "its old settings")
 
-    def _fresh(self, ids: Sequence[int]) -> dict[int, Sample]:
-        """A register is read first, so that the answers to earlier commands have passed."""
+    def sample_once(self, ids: Sequence[int]) -> dict[int, Sample]:
+        """From those that answer. A register is read first, so that answers to earlier commands are past."""
         if not ids:
             return {}
         self.sweep(self.mode_register, ids)

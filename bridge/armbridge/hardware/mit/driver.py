@@ -6,7 +6,7 @@ answers to the last write. They are stamped with the time of that write. Nothing
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import inf, tau
 from typing import Generic, NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from armbridge.hardware.family import Feedback, Motor, Setup
 from armbridge.hardware.mit.bus import MitBus, Sample
 from armbridge.logs.ticks import AGE, EFFORT, QD, TEMPERATURE, TORQUE, Q
 from armbridge_controllers.arrays import Array
+from armbridge_protocol.can_frame import CanFrame
 from armbridge_protocol.mit import Setpoint
 from armbridge_urdf.errors import InputError
 
@@ -127,8 +128,7 @@ class MitDriver(ABC, Generic[BusT]):
             bus.require_confirmed(bus.insist(starting, powered=True), "that it is enabled")
             # The timeout may count from the last command, which for a motor left holding was long ago.
             bus.require_confirmed(bus.insist({m: [f] for m, f in holding.items()}, powered=True), "its hold")
-            meanwhile = [*resting.values(), *holding.values()]
-            bus.put(bus.timeout_register, dict.fromkeys(on, timeout), "its timeout", meanwhile)
+            self._start_timeouts({m: present[m] for m in on}, timeout, [*resting.values(), *holding.values()])
         except BaseException:
             with suppress(BusError):
                 self._release(off)
@@ -163,9 +163,24 @@ class MitDriver(ABC, Generic[BusT]):
             meanwhile = [frame for (frame,) in frames.values()]
             bus.put(bus.timeout_register, dict.fromkeys(self._ids, 0), "its timeout", meanwhile)
         finally:
-            bus.require_confirmed(bus.insist(frames, powered=True), f"that it will {stop_mode}")
+            pending = bus.insist(frames, powered=True)
+            # A motor that is off and has no timeout would later pass for one that has restarted.
+            bus.give_back([motor for motor, sample in bus.sample_once(pending).items() if not sample.powered])
+            bus.require_confirmed(pending, f"that it will {stop_mode}")
         if self._link.clock.real:
             _log.warning("the motors are left with no timeout; `armbridge release` puts their settings back")
+
+    def _start_timeouts(
+        self, before: Mapping[int, float], timeout: int, meanwhile: Sequence[CanFrame]
+    ) -> None:
+        """Of motors that carry the arm. After a failure no commands follow, so the old ones are put back."""
+        bus = self._bus
+        try:
+            bus.put(bus.timeout_register, dict.fromkeys(before, timeout), "its timeout", meanwhile)
+        except BaseException:
+            with suppress(BusError):
+                bus.put(bus.timeout_register, before, "its timeout", meanwhile)
+            raise
 
     def _as_taken(self, motor: int, row: Sequence[float]) -> Setpoint:
         settings = self._motors[motor]

@@ -62,9 +62,9 @@ class WatchedRig(Rig):
 class Bench:
     """Nothing is sent until `connect`, so that a test can first put the `servos` in any state."""
 
-    def __init__(self, driver, models, *, at=0.0, faults=(), **options):
+    def __init__(self, driver, models, *, at=0.0, faults=(), clock=None, **options):
         self.family, self.setup = family(driver), setup_for(driver, models, **options)
-        self.clock = SteppedClock()
+        self.clock = clock or SteppedClock()
         self.rig = WatchedRig(np.broadcast_to(at, len(models)))
         self.emulator = Emulator(self.family, self.setup, self.rig, faults=faults)
         self.servos = self.emulator.device.servos

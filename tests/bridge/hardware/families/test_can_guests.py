@@ -79,6 +79,39 @@ def test_an_enable_that_fails_leaves_nothing_changed(bench):
     assert dump(bench.servos) == bench.before
 
 
+def test_a_motor_that_overheats_while_it_holds_gets_its_timeout_back(bench):
+    bench.driver.stop("hold", bench.command())
+    bench.rig.temperature[1] = 150
+    bench.wait(0.1)
+    release(bench.connect())
+    assert dump(bench.servos) == bench.before
+
+
+def test_a_motor_that_is_off_and_cannot_hold_gets_its_timeout_back(bench):
+    bench.wait(1.0)
+    with pytest.raises(BusError, match="that it will hold"):
+        bench.driver.stop("hold", bench.command())
+    release(bench.connect())
+    assert dump(bench.servos) == bench.before
+
+
+def test_motors_that_were_holding_go_on_holding_if_a_takeover_fails_at_its_last_step(bench):
+    bench.driver.stop("hold", bench.command())
+    bench.connect()
+    receive, timeout = bench.emulator.device.receive, TIMEOUT[bench.family.name]
+
+    def lose_the_second_once_the_first_has_its_timeout(*frame):
+        if bench.servos[0].registers[timeout]:
+            bench.rig.silent = {1}
+        return receive(*frame)
+
+    bench.emulator.device.receive = lose_the_second_once_the_first_has_its_timeout
+    with pytest.raises(BusError, match="joint2"):
+        bench.enable()
+    bench.wait(1.0)
+    assert bench.rig.on == [True, True]
+
+
 def test_nothing_is_put_into_a_motor_that_has_been_restarted_and_set_up_anew(bench):
     bench.driver.stop("hold", bench.command())
     for motor in bench.servos:

@@ -137,6 +137,51 @@ def test_what_another_program_or_a_power_cycle_has_set_since_is_left_alone():
     assert dump("feetech", bench.servos[1:]) == restarted
 
 
+@pytest.mark.parametrize(("model", "drive_mode"), [("XM540-W270", 1), ("XM430-W350", 0)])
+def test_another_dynamixel_with_the_same_id_does_not_get_the_old_one_s_settings(model, drive_mode):
+    old = Bench("dynamixel", ["XM430-W350"] * 2, position=[0, 1])
+    for item, value in (TUNED | {x_series.SECONDARY_ID: 1, x_series.DRIVE_MODE: 1}).items():
+        old.servos[1][item] = value
+    run(old, "hold")
+    new = Bench("dynamixel", ["XM430-W350", model], position=[0, 1], clock=old.clock)
+    new.servos[1][x_series.DRIVE_MODE] = drive_mode
+    before = dump("dynamixel", new.servos)
+    run(new, "release")
+    assert dump("dynamixel", new.servos) == before
+
+
+@pytest.mark.parametrize("position", [[], [0]])
+def test_a_dynamixel_that_was_found_in_current_mode_is_left_with_no_goal_current(position, caplog):
+    bench = Bench("dynamixel", ["XM430-W350"], position=position)
+    (servo,) = bench.servos
+    servo[x_series.OPERATING_MODE], servo[x_series.GOAL_CURRENT], servo[x_series.DRIVE_MODE] = 0, 300, 8
+    run(bench, "release")
+    items = x_series.OPERATING_MODE, x_series.GOAL_CURRENT, x_series.DRIVE_MODE
+    assert ([servo[item] for item in items], caplog.text) == ([0, 0, 8], "")
+
+
+@pytest.mark.realtime
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text[: len(text) // 2],
+        lambda text: text.replace("[1, 48, 1000", "[1, 48, 1000000"),
+        lambda text: text.replace("[1, 48, 1000", "[1, 48, 100"),
+        lambda text: text.replace("[1, 48, ", "[1e999, 48, "),
+    ],
+)
+def test_damaged_notes_are_reported_and_nothing_of_them_is_written(spoil, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    bench = Bench("feetech", ["STS3215"], clock=RealClock())
+    run(bench, "hold")
+    left, (notes,) = dump("feetech", bench.servos), tmp_path.rglob("feetech-*")
+    notes.write_text(spoil(notes.read_text()))
+    bench.connect().driver.stop("release", bench.command())
+    assert f"{notes} is damaged" in caplog.text
+    assert [servo[sts.OUTPUT_LIMIT] for servo in bench.servos] == [left[0][48] + 256 * left[0][49]]
+    assert bench.rig.on == [False] and not notes.exists()
+
+
 @pytest.mark.parametrize("driver", ["native", "native-can"])
 def test_a_native_drive_is_left_as_it_was_but_for_the_limits_that_every_host_must_send(driver):
     bench = ArmBench(driver)
