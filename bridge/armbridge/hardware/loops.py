@@ -10,7 +10,6 @@ from armbridge.hardware import registry
 from armbridge.hardware.family import MotorModel
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.servo import ROWS, Servos
-from armbridge_controllers.estimation.servo.parameters import ServoArm
 from armbridge_urdf.errors import InputError
 
 
@@ -29,11 +28,14 @@ def paired(model: MotorModel) -> MotorModel:
     return replace(model, **{key: getattr(model, key) and 2 * getattr(model, key) for key in keys.split()})
 
 
+def is_position_only(arm: Arm, index: int) -> bool:
+    """Whether the joint takes nothing but a goal for its servo's own loop."""
+    model = motor_model(arm, index)
+    return arm.joints[index].mode == "position" or bool(model and model.position_only)
+
+
 def position_only(arm: Arm) -> Mask:
-    """Which joints take nothing but a goal for their own loops."""
-    models = (motor_model(arm, index) for index in range(len(arm.joints)))
-    pairs = zip(arm.joints, models, strict=True)
-    return np.array([each.mode == "position" or bool(model and model.position_only) for each, model in pairs])
+    return np.array([is_position_only(arm, index) for index in range(len(arm.joints))])
 
 
 def supply_ratio(arm: Arm, index: int) -> float:
@@ -62,6 +64,21 @@ def gain_ratio(arm: Arm, index: int) -> float:
     return gain / model.p_gain
 
 
+def loop_gains(arm: Arm, index: int, *, tabled: bool = True) -> tuple[float | None, float | None]:
+    """The stiffness and damping of a servo's own loop at its joint, with its P register and on its supply.
+
+    They are the arm file's, or else if `tabled` the motor table's, or else None.
+    """
+    joint, scale = arm.joints[index], gain_ratio(arm, index) * supply_ratio(arm, index)
+    stiffness, damping = joint.servo_stiffness, joint.servo_damping
+    if tabled and (model := motor_model(arm, index)):
+        if stiffness is None and model.stiffness is not None:
+            stiffness = model.stiffness * joint.gear**2
+        if damping is None and model.damping is not None:
+            damping = model.damping * joint.gear**2
+    return stiffness and stiffness * scale, damping
+
+
 def servos_of(arm: Arm, *, capped: bool = True) -> Servos:
     """The table stands in for the stiffness and damping of a position-only servo that the file leaves out.
 
@@ -70,14 +87,11 @@ def servos_of(arm: Arm, *, capped: bool = True) -> Servos:
     """
     rows, efforts, own_loop = [], written_efforts(arm.model, arm.joints), position_only(arm)
     for j, joint in enumerate(arm.joints):
-        stiffness, damping, supply = joint.servo_stiffness, joint.servo_damping, supply_ratio(arm, j)
-        if own_loop[j] and (model := motor_model(arm, j)) and model.stiffness and model.damping is not None:
-            stiffness = stiffness or model.stiffness * joint.gear**2
-            damping = model.damping * joint.gear**2 if damping is None else damping
+        (stiffness, damping), supply = loop_gains(arm, j, tabled=own_loop[j]), supply_ratio(arm, j)
         limit = (None if capped else joint.stall_torque) or efforts[j] or np.inf
         rows.append(
             (
-                (stiffness or np.nan) * gain_ratio(arm, j) * supply,
+                stiffness or np.nan,
                 np.nan if damping is None else damping,
                 joint.servo_derivative * supply,
                 limit * (supply if own_loop[j] else 1.0),
@@ -88,30 +102,3 @@ def servos_of(arm: Arm, *, capped: bool = True) -> Servos:
             )
         )
     return Servos(**dict(zip(ROWS, np.array(rows).T.copy(), strict=True)), delay=arm.file.delay)
-
-
-def servo_arm(arm: Arm, *, own_log: bool, recorded: Arm | None = None) -> ServoArm:
-    """The arm for the analysis of a log. Only our own is sure of its gains: those `recorded` in it."""
-    if recorded is not None and recorded.joint_names == arm.joint_names:
-        gains = {
-            name: {"servo_p": recorded.joints[j].servo_p or model.p_gain}
-            for j, name in enumerate(arm.joint_names)
-            if recorded.joints[j].servo_p != arm.joints[j].servo_p
-            and (model := motor_model(arm, j))
-            and model.p_gain
-        }
-        arm = arm.changed(joints=gains) if gains else arm
-    groups: dict[object, list[int]] = {}
-    known, shared = np.zeros((2, arm.model.n), dtype=bool)
-    for j, (joint, described) in enumerate(zip(arm.joints, arm.description.independent, strict=True)):
-        model, stiffness = motor_model(arm, j), joint.servo_stiffness
-        shared[j] = bool(model and model.p_gain and (stiffness or position_only(arm)[j]))
-        tabled = model and model.stiffness and np.isclose(stiffness or 0, model.stiffness * joint.gear**2)
-        known[j] = own_log or (joint.servo_p is not None if shared[j] else bool(stiffness and not tabled))
-        # With no motor named, joints that the URDF rates alike are taken to have the same one.
-        kind = joint.motor or described.effort, described.unit, joint.gear, joint.shadow_id is None
-        groups.setdefault((kind, known[j], shared[j], joint.servo_p), []).append(j)
-    payload, servos = arm.file.payload, servos_of(arm, capped=own_log)
-    place = payload.link or arm.model.tool, payload.com, payload.mass, arm.file.mounting.rpy
-    known &= np.isfinite(servos.stiffness)
-    return ServoArm(arm.model, servos, tuple(map(tuple, groups.values())), known, shared, *place)

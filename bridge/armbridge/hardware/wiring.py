@@ -8,7 +8,7 @@ from armbridge.config.arm import Arm
 from armbridge.config.buses import branches
 from armbridge.hardware import registry
 from armbridge.hardware.family import CanFamily, Family, Motor, Setup
-from armbridge.hardware.loops import gain_ratio, paired, supply_ratio
+from armbridge.hardware.loops import is_position_only, loop_gains, supply_ratio
 from armbridge_controllers.control.gains import joint_gains
 from armbridge_urdf.errors import InputError, unknown
 
@@ -56,35 +56,29 @@ def _motor(arm: Arm, family: Family[Any], index: int, effort: float) -> Motor:
     if joint.id is None or joint.id not in family.ids:
         ids = f"{family.ids[0]} to {family.ids[-1]}"
         raise InputError(f"{where}.id = {joint.id}, but {family.name} ids run from {ids}")
-    model = family.motors[model_name]
     if joint.shadow_id is not None:
         _check_shadow(arm, family, name, joint.shadow_id)
-        model = paired(model)
-    if model.position_only and joint.mode == "torque":
+    if family.motors[model_name].position_only and joint.mode == "torque":
         raise InputError(
             f'{where}.mode = "torque", but the {model_name} takes only positions; remove the key'
         )
-    position_only = model.position_only or joint.mode == "position"
-    squared_gear = float(arm.gears[index, index] ** 2)
-    stiffness = model.stiffness if joint.servo_stiffness is None else joint.servo_stiffness / squared_gear
-    damping = model.damping if joint.servo_damping is None else joint.servo_damping / squared_gear
-    if position_only and (stiffness is None or damping is None):
+    own_loop, (stiffness, damping) = is_position_only(arm, index), loop_gains(arm, index)
+    if own_loop and (stiffness is None or damping is None):
         gains = joint_gains(arm.model, 1 / arm.rate)  # what the loop takes such a servo to have
-        stiffness = float(gains.kp[index]) / squared_gear if stiffness is None else stiffness
-        damping = float(gains.kd[index]) / squared_gear if damping is None else damping
-    supply = supply_ratio(arm, index)
+        stiffness = float(gains.kp[index]) if stiffness is None else stiffness
+        damping = float(gains.kd[index]) if damping is None else damping
     return Motor(
         joint=name,
         id=joint.id,
         model=model_name,
-        position_only=position_only,
+        position_only=own_loop,
         effort=effort,
         reply_id=joint.reply_id,
-        stiffness=stiffness and stiffness * gain_ratio(arm, index) * supply,
-        damping=damping,
+        stiffness=stiffness and stiffness / joint.gear**2,
+        damping=damping and damping / joint.gear**2,
         p_gain=joint.servo_p,
         stall_torque=joint.stall_torque and joint.stall_torque / joint.gear,
-        supply=supply,
+        supply=supply_ratio(arm, index),
         acceleration=joint.servo_acceleration * joint.gear or None,
         shadow_id=joint.shadow_id,
     )

@@ -6,7 +6,6 @@ import pytest
 from armbridge.clock import SteppedClock
 from armbridge.config.load import load_arm
 from armbridge.errors import BusError, ServoFault
-from armbridge.hardware.loops import servo_arm
 from armbridge.hardware.servo import ServoBackend
 from armbridge.hardware.wiring import family_of, motors_of, setup_of
 from armbridge.logs.ticks import AGE, EFFORT, POSITION, TORQUE, Q
@@ -14,6 +13,7 @@ from armbridge.plugin.contract import Contract
 from armbridge.sim.emulation.emulator import Emulator
 from armbridge.sim.emulation.loopback import loopback
 from armbridge.workflows.bringup.scan import scan
+from armbridge.workflows.servo_arm import servo_arm
 from armbridge_protocol.dynamixel import packets, table
 from armbridge_urdf.errors import InputError
 from benchmarks import faults

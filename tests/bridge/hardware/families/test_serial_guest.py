@@ -11,7 +11,9 @@ from armbridge.config.load import load_arm
 from armbridge.errors import BusError
 from armbridge.hardware.opening import open_hardware
 from armbridge.hardware.wiring import family_of, setup_of
+from armbridge.plugin.bench import bench_arm
 from armbridge.sim.emulation.emulator import Emulator
+from armbridge_protocol.control_table import Item
 from armbridge_protocol.dynamixel import table as x_series
 from armbridge_protocol.feetech import table as sts
 from tests.bridge.hardware.bench import Bench as ArmBench
@@ -92,6 +94,24 @@ def test_a_later_program_puts_them_back_without_enabling_anything(bench, stop_mo
     bench.wait(0.5)
     bench.connect().driver.stop("release", bench.command())
     assert bench.dump() == before
+
+
+@pytest.mark.parametrize(
+    ("driver", "servo_p", "address", "written"),
+    [
+        ("feetech", 16, 21, 16),
+        ("feetech", None, 21, 32),
+        ("dynamixel", 200, 84, 200),
+        ("dynamixel", None, 84, 800),
+    ],
+)
+def test_a_run_sets_the_p_register_to_the_arm_file_s_servo_p(driver, servo_p, address, written):
+    arm = bench_arm(driver).changed(joints={"elbow": {"mode": "position", "servo_p": servo_p}})
+    backend = ArmBench(driver, arm).backend
+    elbow = backend.emulator.device.servos[2]
+    elbow.memory[address] = 99
+    backend.enable(100)
+    assert elbow[Item(address, 2 if driver == "dynamixel" else 1)] == written
 
 
 def test_a_position_reads_the_same_after_the_mode_has_been_put_back():
