@@ -196,8 +196,9 @@ class Contract(ArmContract):
         assert not bench.backend.emulator.rig.drives[LIMIT, [0, 2, 3]].any()
 
     def test_a_lost_port_is_a_bus_error(self) -> None:
-        bench = self._bench(["unplug@5"])
-        bench.wait(5)
+        bench = self._bench()
+        bench.backend.emulator.inject("unplug@0.1")
+        bench.wait(0.2)
         with pytest.raises(BusError, match="lost"):
             bench.read()
             bench.read()

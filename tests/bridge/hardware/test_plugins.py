@@ -1,6 +1,5 @@
 """Families from other packages: the manual's example, installed as its reader would, and broken ones."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -13,6 +12,7 @@ from armbridge import Bridge, InputError, plugin
 from armbridge.hardware import registry
 from armbridge.plugin.bench import bench_arm
 from armbridge.workflows.bringup.scan import families_for
+from tests.commands import cli
 
 ROOT = Path(__file__).parents[3]
 FROM_OURS = "from dataclasses import replace\nfrom armbridge.hardware.native import FAMILY as OURS\n"
@@ -34,15 +34,16 @@ def install(tmp_path, monkeypatch):
 
 
 @pytest.mark.realtime
-def test_the_manual_s_example_installs_passes_the_contract_and_runs(tmp_path):
+def test_the_manual_s_example_installs_passes_the_contract_and_runs(tmp_path, monkeypatch):
     pytest.importorskip("flit_core")
     source, site = shutil.copytree(ROOT / "examples/plugin", tmp_path / "source"), tmp_path / "site"
 
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
     def python(*words):
-        environment = os.environ | {"PYTHONPATH": str(site)}
-        done = subprocess.run(
-            [sys.executable, "-m", *words], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
+        done = subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -50,9 +51,11 @@ def test_the_manual_s_example_installs_passes_the_contract_and_runs(tmp_path):
     python("pip", "install", *offline, "--target", site, source)
     (source / "armbridge_acme.py").unlink()
     assert re.search(r"\b17 passed in", python("pytest", "-q", "-p", "no:cacheprovider", source))
-    python("armbridge", "init", "bench4", "--driver", "acme", "--calibrated", "--out", "arm.toml")
+    monkeypatch.syspath_prepend(site)
+    assert cli("init", "bench4", "--driver", "acme", "--calibrated", "--out", "arm.toml").status == 0
     options = ("--controller", "impedance", "--to", "0.3,0,0,0", "--rate", "50", "--log", "run.mcap")
-    assert "parked and released" in python("armbridge", "run", "arm.toml", "--backend", "emulated", *options)
+    run = cli("run", "arm.toml", "--backend", "emulated", *options)
+    assert run.status == 0 and "parked and released" in run.out, run.err
 
 
 def test_the_example_and_the_manual_use_only_the_public_names():

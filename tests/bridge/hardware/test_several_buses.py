@@ -5,6 +5,7 @@ import signal
 import xml.etree.ElementTree as ET
 from contextlib import closing
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -51,14 +52,18 @@ def doubled(urdf, to, apart, rename="{side}_{name}".format):
 def two(tmp_path_factory):
     urdf = doubled(load_arm("bench4").urdf_path, tmp_path_factory.mktemp("two") / "two.urdf", 0.6)
 
-    def make(left=("damiao", "DM4340"), right=("damiao", "DM4340"), **keys):
+    @cache
+    def on(left, right):
         buses, joints = {}, {}
         for side, (driver, motor) in zip(SIDES, (left, right), strict=True):
             one = on_servos(load_arm("bench4").urdf_path, driver, [motor] * 4)
             buses[side] = {"driver": driver}
             for name, joint in zip(one.joint_names, one.joints, strict=True):
                 joints[f"{side}_{name}"] = joint.model_dump(exclude_unset=True) | {"bus": side}
-        return load_arm(load_arm(urdf, buses=buses, joints=joints, rate=100), **keys)
+        return load_arm(urdf, buses=buses, joints=joints, rate=100)
+
+    def make(left=("damiao", "DM4340"), right=("damiao", "DM4340"), **keys):
+        return load_arm(on(left, right), **keys)
 
     return make
 

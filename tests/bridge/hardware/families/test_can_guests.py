@@ -1,13 +1,17 @@
 """CAN motors are left as they were found, so that the maker's software works next."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from armbridge.clock import RealClock
+from armbridge.config.load import load_arm
 from armbridge.errors import BusError
 from armbridge.hardware.family import Settings
-from armbridge.sim.emulation.body import EmulatedArm
-from benchmarks.servo_arms import servo_arm
+from armbridge.hardware.opening import open_hardware
+from armbridge.hardware.wiring import family_of, setup_of
+from armbridge.sim.emulation.emulator import Emulator
 from tests.bridge.hardware.families.bench import Bench
 from tests.bridge.sim.emulation.serving import serving
 from tests.commands import cli
@@ -132,19 +136,19 @@ def test_configure_does_not_save_what_a_dead_host_left(bench):
 @pytest.mark.realtime
 @pytest.mark.parametrize("driver", TIMEOUT)
 def test_the_release_command_puts_back_what_a_hold_left(tmp_path, driver):
-    arm, path = servo_arm(driver), tmp_path / "arm.toml"
-    assert cli("init", arm.urdf_path, "--driver", driver, "--calibrated", "--out", path).status == 0
-    text = path.read_text().replace('policy = "park"', 'policy = "hold"')
+    path = tmp_path / "arm.toml"
+    assert cli("init", "bench4", "--driver", driver, "--calibrated", "--out", path).status == 0
     # The emulator is a thread of this process, which may be busy.
-    path.write_text(text.replace("[bus]", "[guard]\nsample_age = 2.0\n[bus]\nwatchdog = 2.0"))
-    emulator = EmulatedArm(arm, arm.home).emulator
+    path.write_text(path.read_text().replace("[bus]", "[bus]\nwatchdog = 2.0"))
+    arm = load_arm(path)
+    emulator = Emulator(family_of(arm), setup_of(arm))
     for motor in emulator.device.servos:
         motor.registers[TIMEOUT[driver]] = 8000
     before = dump(emulator.device.servos)
     with serving(emulator) as port:
-        options = ("--controller", "impedance", "--seconds", 0.1, "--rate", 50)
-        run = cli("run", path, "--backend", "hardware", "--port", port, *options)
-        assert run.status == 0, run.err
+        with closing(open_hardware(arm, RealClock(), port)) as backend:
+            backend.enable(20)
+            backend.stop("hold")
         assert [motor.registers[TIMEOUT[driver]] for motor in emulator.device.servos] == [0] * 4
         assert cli("release", path, "--port", port, "--now").status == 0
     assert dump(emulator.device.servos) == before
