@@ -91,4 +91,4 @@ class Borrowed:
             else:
                 self._path.unlink(missing_ok=True)
         except (InputError, OSError) as error:
-            _log.warning("only this program can put the servos' settings back: %s", error)
+            _log.warning("the old settings were not saved, so a later release cannot restore them: %s", error)

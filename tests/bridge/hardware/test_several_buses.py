@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from armbridge import Bridge, BusError, Fault, Impedance, InputError, Planner, load_arm, read_log
+from armbridge.bridge import release
 from armbridge.clock import RealClock, SteppedClock
 from armbridge.config.buses import branches, ports_of
 from armbridge.hardware.several import SeveralBuses
@@ -140,6 +141,8 @@ def left_holding(arm):
     bridge, backend = opened(load_arm(arm, stop={"policy": "hold"}))
     with bridge:
         bridge.run(Impedance(bridge.model), to=RAISED / 2)
+    for part in backend._parts:
+        part._link.set_bitrate(part._link.bitrate)  # which opens a CAN adapter again
     return backend
 
 
@@ -147,7 +150,7 @@ def test_an_arm_that_was_holding_goes_on_holding_if_the_other_cannot_be_enabled(
     backend = left_holding(two())
     raised = backend.plant.q
     backend.emulators["right"].device.servos[3].registers[2] = 20  # its temperature limit
-    with pytest.raises(BusError, match="right_wrist"):
+    with pytest.raises(BusError, match=r"^right_wrist \(id 4\) did not confirm that it is enabled"):
         backend.enable(100)
     backend._clock.sleep_until(backend._clock.now() + 1.0)
     assert backend.plant.q[:4] == pytest.approx(raised[:4], abs=0.02)
@@ -194,6 +197,23 @@ def test_ctrl_c_while_enabling_leaves_neither_arm_powered(two):
     with closing(backend), pytest.raises(KeyboardInterrupt):
         backend.enable(10)
     assert not left.rig.drives[LIMIT].any() and not right.rig.drives[LIMIT].any()
+
+
+def test_a_release_lets_down_the_one_arm_that_holds_and_puts_the_settings_of_both_back(two):
+    arm = two(stop={"pose": [0, -0.5, 2, 1] * 2}, joints={n: {"calibrated": True} for n in two().joint_names})
+    held = left_holding(arm)
+    held._parts[1].stop("release")
+    motors = [motor for each in held.emulators.values() for motor in each.device.servos]
+    held._clock.sleep_until(held._clock.now() + 0.1)
+    held.plant.place(np.r_[held.plant.q[:4], 0, -0.5, 2, 1])
+    with Bridge(arm, held, clock=held._clock) as bridge:
+        assert release(bridge, at_once=False) == ("parked and released", True)
+    assert held.plant.q == pytest.approx([0, -0.5, 2, 1] * 2, abs=0.05)
+    assert [motor.registers for motor in motors] == [motor.flash for motor in motors]
+
+
+def test_a_scan_that_is_given_the_ports_of_two_buses_asks_for_one():
+    assert "one port at a time, such as --port can1" in cli("scan", "--port", "left=can1,right=can0").err
 
 
 def test_a_mirror_ends_when_one_port_is_lost(two):

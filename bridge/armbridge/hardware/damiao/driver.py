@@ -39,8 +39,8 @@ class DamiaoDriver(MitDriver[DamiaoBus]):
             if reply_id in taken or reply_id in self._ids or motor.reply_id not in (None, reply_id):
                 wanted = each + damiao.MASTER_ID_OFFSET if motor.reply_id is None else motor.reply_id
                 raise InputError(
-                    f"{motor} answers on id {reply_id}, which is not its own; "
-                    f"mend that with `armbridge configure --id {each} --new-reply-id {wanted}`"
+                    f"{motor} replies on CAN id {reply_id}, which another motor uses or its reply_id "
+                    f"contradicts; change it with `armbridge configure --id {each} --new-reply-id {wanted}`"
                 )
             taken.add(reply_id)
             self._bus.introduce(each, reply_id, ranges)

@@ -145,7 +145,7 @@ class DynamixelDriver(ChainDriver):
         powered = self._gives_torque(answer.id, answer.data, start)
         faults = table.HARDWARE_ERROR.decode(answer.data, start)
         if errors := [words for bit, words in _ERRORS.items() if faults & bit]:
-            return powered, f"{' and '.join(errors)}, and says so until its power is cycled"
+            return powered, f"{' and '.join(errors)}, and reports that until its power is cycled"
         expired = table.BUS_WATCHDOG.decode(answer.data, start) == table.WATCHDOG_EXPIRED
         return powered, "was stopped by its bus watchdog" if expired and answer.id in self._live else None
 

@@ -237,7 +237,7 @@ class FeetechDriver(ChainDriver):
         for servo, most in self._chain.get(table.ACCELERATION_LIMIT, list(limited)).items():
             if most < limited[servo]:
                 _log.warning(
-                    "%s keeps its ramp to %.2g rad/s^2, and will lag; give that as its servo_acceleration",
+                    "%s limits its acceleration to %.2g rad/s^2 and will lag; set servo_acceleration to that",
                     self._motors[servo],
                     most * table.RAD_PER_S2_PER_COUNT,
                 )

@@ -129,7 +129,7 @@ class MitBus(Registers):
                 found = {motor: each[register].found for motor, each in notes.items() if register in each}
                 self.put(register, found, "its old settings")
         except BusError as error:
-            _log.warning("%s. `armbridge release`, or a power cycle, puts them back", error)
+            _log.warning("%s. `armbridge release`, or a power cycle, restores them", error)
         else:
             self.borrowed.forget(ids)
 

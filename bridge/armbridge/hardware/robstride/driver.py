@@ -54,7 +54,7 @@ class RobStrideDriver(MitDriver[RobStrideBus]):
             if not bus.reported:
                 raise
             faults = "; ".join(f"{bus.named([motor])} {words}" for motor, words in bus.reported.items())
-            raise BusError(f"{faults}; see to that, and cycle the power") from error
+            raise BusError(f"{faults}; remove the cause, and cycle the power") from error
         versions = bus.versions(off)
         if silent := [motor for motor in off if motor not in versions]:
             _log.warning(

@@ -156,7 +156,8 @@ class Calibration:
         self._backend.read(reading)
         if self._backend.powered:
             raise InputError(
-                "the motors are on, so the arm cannot be moved by hand; support it and cycle its power"
+                "the motors are on, so the arm cannot be moved by hand; "
+                "run `armbridge release`, or support the arm and cycle its power"
             )
         if (oldest := reading[AGE].max()) > _STALE:
             name = arm.joint_names[int(np.argmax(reading[AGE]))]

@@ -14,10 +14,8 @@ _DRIVERS = ("feetech", "dynamixel")  # both count 4096 to the turn, with zero at
 
 def read_lerobot(path: Path, arm: Arm) -> dict[str, LeRobotMotor]:
     """Each driven joint's motor: by name, or where the names differ and the counts agree, in order."""
-    if arm.file.bus.driver not in _DRIVERS:
-        raise InputError(
-            f"{arm.label}: bus.driver is {arm.file.bus.driver}, but --lerobot is for {' and '.join(_DRIVERS)}"
-        )
+    if other := next((bus.driver for bus in arm.buses if bus.driver not in _DRIVERS), None):
+        raise InputError(f"{arm.label}: bus.driver is {other}, but --lerobot is for {' and '.join(_DRIVERS)}")
     calibration = read_calibration(path)
     if calibration.older:
         raise InputError(

@@ -1,6 +1,7 @@
 """Finding out which servos are on a port, and how fast they can be run. It sends only reads."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, astuple, dataclass, field
@@ -80,6 +81,8 @@ class Scan:
 
 def families_for(driver: str | None, port: str = "") -> list[Family[Any]]:
     """The one named, or else all that can be on the port, the likeliest first and the plug-ins last."""
+    if several := re.match(r"[\w-]+=([^,]+)", port):
+        raise InputError(f"a scan is of one bus; give one port at a time, such as --port {several[1]}")
     if driver:
         named = registry.family(driver)
         if is_can_channel(port) and not isinstance(named, CanFamily):

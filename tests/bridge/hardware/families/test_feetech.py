@@ -194,7 +194,7 @@ def test_a_servo_whose_ramp_cannot_be_raised_runs_and_the_user_is_told(caplog):
     bench = feetech()
     bench.servos[0].writable.remove(85)
     assert bench.connect().enable().rig.on == [True]
-    assert "keeps its ramp to 7.7 rad/s^2" in caplog.text
+    assert "limits its acceleration to 7.7 rad/s^2" in caplog.text
 
 
 def test_the_emulated_arm_lags_on_the_factorys_ramp():

@@ -15,7 +15,7 @@ from armbridge.config.load import load_arm
 from armbridge.errors import BusError, Fault
 from armbridge.hardware.servo import ServoBackend
 from armbridge.hardware.wiring import family_of, setup_of
-from armbridge.sim.emulated import SteppedEmulation
+from armbridge.sim.emulated import open_emulated
 from armbridge.sim.emulation.emulator import Emulator
 from armbridge.sim.emulation.loopback import loopback
 from armbridge.workflows.bringup.calibration import Calibration, reference_pose
@@ -57,7 +57,7 @@ class Hand:
 
     def __init__(self, arm, slip=lambda step: step.pose):
         self.clock, self.steps, self._slip = SteppedClock(), [], slip
-        self.backend = SteppedEmulation(arm, self.clock, np.array([0.3, 0.5, -1.0, 0.2]))
+        self.backend = open_emulated(arm, self.clock, np.array([0.3, 0.5, -1.0, 0.2]))
         self._arm = arm
 
     def calibrate(self, motor_travel=None):
@@ -70,7 +70,7 @@ class Hand:
         self._way = way_through(self.backend.plant.q.copy(), *poses)
 
     def is_done(self, q):
-        assert not self.backend.emulator.rig.drives.any(), "a motor was powered"
+        assert not self.backend._emulated._rig.drives.any(), "a motor was powered"
         if (pose := next(self._way, None)) is not None:
             self.backend.plant.place(pose)
         return pose is None
@@ -87,6 +87,23 @@ def test_a_reversed_joint_and_one_a_quarter_turn_off_are_both_found(tmp_path, dr
     assert np.array([found.limits.lower, found.limits.upper]) == pytest.approx(
         STOPS + np.array([[0.03], [-0.03]]), abs=0.003
     )
+
+
+ON_TWO_BUSES = """
+bus = "outer"
+[joints.wrist]
+bus = "outer"
+[buses.outer]
+driver = "{driver}"
+"""
+
+
+def test_an_arm_on_two_buses_is_calibrated_as_one(tmp_path):
+    truth = f"[emulator.joints]\nshoulder.sign = -1\nelbow.zero = {pi / 2}\nwrist.zero = -1.0\n"
+    arm = load_arm(arm_file(tmp_path, "feetech", ON_TWO_BUSES.format(driver="robstride") + truth))
+    found = arm.changed(joints=wiring_keys(arm, Hand(arm).calibrate()))
+    assert np.diag(found.gears).tolist() == [1, -1, 1, 1]
+    assert found.zeros == pytest.approx([0, 0, pi / 2, -1], abs=0.002)
 
 
 DIFFERENTIAL = """
@@ -216,6 +233,15 @@ def test_with_no_port_lerobot_gives_ids_and_ranges_but_no_calibrated_arm(tmp_pat
     arm = load_arm(path)
     assert [(joint.id, joint.calibrated) for joint in arm.joints] == [(each, False) for each in (7, 8, 9, 10)]
     assert (arm.zeros[2], arm.limits.lower[2]) == pytest.approx((100 * pi / 2048, 0.03 - pi / 2), abs=1e-3)
+
+
+@pytest.mark.parametrize(("driver", "status"), [("feetech", 0), ("damiao", 2)])
+def test_lerobot_goes_by_the_drivers_of_all_the_buses(tmp_path, driver, status):
+    path = arm_file(tmp_path, "feetech", ON_TWO_BUSES.format(driver=driver))
+    text = path.read_text().replace("[bus]", "[buses.inner]")
+    path.write_text(text + '[joints.base]\nbus = "inner"\n[joints.elbow]\nbus = "inner"\n')
+    result = cli("calibrate", path, "--lerobot", lerobot_file(tmp_path), "--force")
+    assert (result.status, "damiao" in result.err) == (status, driver == "damiao"), result.err
 
 
 @pytest.mark.parametrize(
