@@ -11,7 +11,9 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --edi
 demo: .venv/product
 	$(BIN)/armbridge demo --out demo-output --force
 
+# The tests start many processes. Where Python may not write bytecode, each would compile the source anew.
 test: .venv/test
+	$(BIN)/python -m compileall -q bridge controllers firmware_protocol urdf benchmarks
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not realtime"
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m realtime
 

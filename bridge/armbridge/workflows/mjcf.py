@@ -17,10 +17,11 @@ from armbridge.config.arm import Arm
 from armbridge.config.limits import travel
 from armbridge.config.review import estimate_notes
 from armbridge.config.runnable import runnable
-from armbridge.hardware.loops import position_only, servo_arm, servos_of
+from armbridge.hardware.loops import position_only, servos_of
 from armbridge.outputs import refuse_overwrite, write_text
 from armbridge.view.appearance import skeleton
 from armbridge.view.solids import surface
+from armbridge.workflows.servo_arm import servo_arm
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.survey import survey
 from armbridge_controllers.words import listed

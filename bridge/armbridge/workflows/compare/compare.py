@@ -9,7 +9,7 @@ import numpy as np
 
 from armbridge.config.review import estimate_notes
 from armbridge.config.runnable import runnable
-from armbridge.hardware.loops import servo_arm, servos_of
+from armbridge.hardware.loops import servos_of
 from armbridge.logs.log import Log
 from armbridge.workflows.compare.caveats import runaway_notes, vibration_notes
 from armbridge.workflows.compare.health import LoopHealth
@@ -18,6 +18,7 @@ from armbridge.workflows.compare.result import Comparison
 from armbridge.workflows.compare.servos import ServoComparison, compare_servos, reversed_targets
 from armbridge.workflows.compare.traces import Traces
 from armbridge.workflows.compare.unlogged import unlogged_joints
+from armbridge.workflows.servo_arm import servo_arm
 from armbridge_controllers.estimation.balance import expected_efforts
 from armbridge_controllers.estimation.changes.fingerprint import Fingerprint
 from armbridge_controllers.estimation.changes.of_servos import servo_fingerprint

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from armbridge.hardware.loops import gain_ratio, motor_model, servo_arm, servos_of, supply_ratio
+from armbridge.hardware.loops import gain_ratio, motor_model, servos_of, supply_ratio
 from armbridge.logs.log import Log
+from armbridge.workflows.servo_arm import servo_arm
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.estimation.driving import judged_by_position, logged
 from armbridge_controllers.estimation.fitting.fit import Only

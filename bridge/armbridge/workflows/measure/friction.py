@@ -88,7 +88,7 @@ def run_passes(bench: Bench, reach: float) -> Passes:
         sqrt(limits.acceleration[j] * reach) / 2,
     )
     motion = bench.probe.passes(reach, (top * _SPEEDS).tolist(), limits.acceleration[j])
-    on_host = not bench.setup.is_servo and bench.arm.file.bus.watchdog
+    on_host = not bench.setup.is_servo and bench.arm.buses[j].watchdog
     trace = bench.follow(motion, "computed-torque" if on_host else "impedance")
     return Passes(trace, top * _SPEEDS, bench.probe.pose, reach)
 
