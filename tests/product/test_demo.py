@@ -12,6 +12,7 @@ def test_the_demo_holds_kicks_finds_the_payload_and_friction_and_cuts_the_error_
     assert figures["kick_error_deg"] < 0.5
     assert {finding["cause"] for finding in figures["findings"]} == {"payload", "friction"}
     assert figures["tracking_rms_before"] >= 5 * figures["tracking_rms_after"]
+    assert figures["cube_lifted"] > 0.05 and figures["cube_missed_by"] < 0.005
     fitted = load_arm(tmp_path / "fitted/arm.toml").model
     true = load_arm(tmp_path / "bench4.toml").twin().model
     level = [0, 1.57, 0, 0]

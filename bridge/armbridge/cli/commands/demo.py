@@ -2,6 +2,7 @@
 
 from itertools import count
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from armbridge.workflows.bench.demo import Demo, FirstRun
 
 _MOST_DRIFT, _MOST_KICK_ERROR, _LEAST_IMPROVEMENT = 1.0, 0.5, 5.0
+_MOST_MISS = 0.01  # m
 
 
 def command(
@@ -24,7 +26,7 @@ def command(
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """The whole job on an emulated arm: test, compare, diagnose, correct. Needs no hardware or display."""
+    """The whole job on an emulated arm: test, diagnose, correct, pick. Needs no hardware or display."""
     import numpy as np
 
     from armbridge.workflows.bench.demo import Demo, pooled_error
@@ -52,6 +54,10 @@ def command(
     improvement = figures["tracking_rms_before"] / figures["tracking_rms_after"]
     passed = figures["hold_drift_deg"] < _MOST_DRIFT and figures["kick_error_deg"] < _MOST_KICK_ERROR
     passed = passed and improvement >= _LEAST_IMPROVEMENT
+    with progress("Picking"):
+        pick = demo.pick()
+    figures |= {"cube_lifted": pick.lifted, "cube_missed_by": pick.missed_by}
+    passed = passed and pick.lowest > 0 and pick.missed_by < _MOST_MISS
     if as_json:
         emit_json({"ok": passed, **figures, "findings": comparison.as_json()["findings"], "folder": folder})
     else:
@@ -67,10 +73,17 @@ def command(
         )
         say(f"Payload fitted: {fitted.file.payload.mass:.3f} kg; true: {true.file.payload.mass:.3f} kg.")
         say(f"Tracking error was cut {improvement:.1f} times.")
-        say(f"\nIn {folder}: kick.html, compare.html, fitted/report.html, fitted/arm.toml and both logs.")
+        say(
+            "\n5. A loop at 30 Hz, as yours would be, drives an arm with a gripper through `step`.\n\n"
+            f"Sent through the table, the tool stopped {pick.lowest * 1e3:.0f} mm above it, with no fault.\n"
+            f"The gripper lifted a cube by {pick.lifted * 1e3:.0f} mm, "
+            f"and put it down {pick.missed_by * 1e3:.1f} mm from its goal.\n"
+            f"To watch: armbridge replay {quote(str(folder / 'pick.mcap'))}"
+        )
+        say(f"\nIn {folder}: kick.html, compare.html, fitted/report.html, fitted/arm.toml and the logs.")
         say("All of this was simulated or emulated; no real arm took part.")
     if not passed:
-        warn("The demo missed one of its bounds: 1 deg of drift, 0.5 deg off the kick, a fivefold cut.")
+        warn("The demo missed a bound: 1 deg of drift, 0.5 deg off the kick, a fivefold cut, the cube.")
         raise typer.Exit(1)
 
 

@@ -1,4 +1,7 @@
-"""The whole job on bench4: test the model, meet an arm that differs from it, find out why, and correct it."""
+"""The whole job: test bench4's model, meet an arm that differs from it, find out why, and correct it.
+
+Then a loop such as a user's has picker carry a cube.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +11,7 @@ import numpy as np
 from armbridge.bridge import Bridge, attach
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
+from armbridge.config.poses import PoseLike
 from armbridge.logs.read import read_log
 from armbridge.outputs import refuse_overwrite, write_text
 from armbridge.workflows.bench.monitor import RunMonitor, RunStatistics
@@ -19,6 +23,7 @@ from armbridge.workflows.identify.files import write
 from armbridge.workflows.identify.identify import identify
 from armbridge.workflows.identify.result import Identification
 from armbridge_controllers.control.laws import ComputedTorque, GravityCompensation
+from armbridge_controllers.kinematics.tool_pose import ToolPose
 
 REAL_PAYLOAD = 0.45  # kg on the emulated arm; the model has 0.3
 HOLD_POSES = ("level", "reach", "side")
@@ -31,8 +36,10 @@ _FILES = (
     "compare.html",
     "after.mcap",
     "fitted/arm.toml",
+    "pick.mcap",
 )
 _EXCITE_SECONDS, _SWEEP_SECONDS = 12.0, 6.0
+_LOOP_RATE, _TURN, _UNDER_THE_TABLE = 30, 0.8, 0.1  # Hz, rad, m
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,15 @@ class FirstRun:
     holds: dict[str, HoldResult]
     kick: KickResult
     sweep: RunStatistics
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Heights in m: of the tool when it was sent under the table, and of the cube while it was carried."""
+
+    lowest: float
+    lifted: float
+    missed_by: float
 
 
 class Demo:
@@ -93,6 +109,30 @@ class Demo:
             attach(bridge, monitor)
             bridge.run(ComputedTorque(arm.model), _SWEEP_SECONDS, motion="sweep")
         return arm, monitor.runs[0]
+
+    def pick(self) -> Pick:
+        log, down = self._folder / "pick.mcap", (np.pi, 0.0, np.pi)
+        with Bridge(
+            "picker", "emulated", start="home,wrist=0", clock="stepped", log=log, overwrite=self._force
+        ) as bridge:
+            cube = bridge.world.position("cube")
+
+            def go(to: PoseLike | ToolPose, seconds: float) -> None:
+                for _ in range(round(seconds * _LOOP_RATE)):
+                    bridge.step(to, 1 / _LOOP_RATE)
+
+            go("above", 1.0)
+            go(ToolPose(cube - (0, 0, _UNDER_THE_TABLE), down), 1.2)
+            lowest = float(bridge.model.link_pose(bridge.state.q)[2, 3])
+            go("here,grip=0", 0.6)
+            go("above,grip=0", 0.8)
+            go({"base": _TURN}, 0.8)
+            lifted = float(bridge.world.position("cube")[2] - cube[2])
+            go(f"cube,base={_TURN},grip=0", 1.0)
+            go({"grip": bridge.pose("above")[-1]}, 0.5)
+            go(f"above,base={_TURN}", 0.8)
+            there = cube[0] * np.cos(_TURN), cube[0] * np.sin(_TURN), cube[2]
+            return Pick(lowest, lifted, float(np.linalg.norm(bridge.world.position("cube") - there)))
 
 
 def pooled_error(run: RunStatistics) -> float:
