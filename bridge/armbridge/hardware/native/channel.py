@@ -3,7 +3,9 @@
 from typing import Protocol
 
 from armbridge.hardware.buses.links import CanLink, Link, SerialLink, byte_time
+from armbridge.hardware.robstride.bus import RobStrideBus
 from armbridge_protocol import native
+from armbridge_urdf.errors import InputError
 
 RECORD_BITS_ON_CAN = 160  # with worst-case stuffing
 
@@ -19,6 +21,9 @@ class Channel(Protocol):
 
     def wire_time(self, records: int) -> float:
         """Seconds that so many records take."""
+
+    def refuse_unsafe_bus(self) -> None:
+        """Raises InputError if another kind of device on the bus would act on a greeting."""
 
 
 class SerialChannel:
@@ -42,6 +47,9 @@ class SerialChannel:
     def wire_time(self, records: int) -> float:
         return byte_time(len(native.to_serial(bytes(records * native.RECORD_SIZE))), self.link.bitrate)
 
+    def refuse_unsafe_bus(self) -> None:
+        """No other family is known to take a record, with its framing and checksum, for its own."""
+
 
 class CanChannel:
     def __init__(self, link: CanLink) -> None:
@@ -59,3 +67,12 @@ class CanChannel:
 
     def wire_time(self, records: int) -> float:
         return records * RECORD_BITS_ON_CAN / self.link.bitrate
+
+    def refuse_unsafe_bus(self) -> None:
+        """The RobStride motor whose id is our version would take the greeting for its whole torque."""
+        bus = RobStrideBus(self.link, {})
+        if any(bus.identify([native.VERSION]) for _ in range(2)):
+            raise InputError(
+                f"a RobStride motor answers on {self.link.name}, and would take native-can's frames for "
+                "commands; use the robstride driver"
+            )

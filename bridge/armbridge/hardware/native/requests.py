@@ -29,6 +29,7 @@ class Info(NamedTuple):
 
 def greet(channel: Channel, expected: Collection[int], boot_time: float = _BOOT_TIME) -> dict[int, Info]:
     """What each joint on the bus says of itself, asking until the expected ones have all answered."""
+    channel.refuse_unsafe_bus()
     clock = channel.link.clock
     infos: dict[int, Info] = {}
     booted = clock.now() + boot_time

@@ -17,7 +17,6 @@ from armbridge.hardware.buses.open import is_can_channel
 from armbridge.hardware.family import CanFamily, Family, Feedback, Found, Motor, Setup
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.progress import Progress, unreported
-from armbridge_protocol import native
 from armbridge_urdf.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -166,9 +165,6 @@ def _search(
 ) -> None:
     for bitrates in _tuned(link, choices[:1] if _is_socketcan(link) else choices):
         corrupt, began = link.health.corrupt, link.clock.now()
-        if family.name == "native-can" and registry.family("robstride").find(link, [native.VERSION]):
-            # That motor would take the native greeting for a command of its whole torque.
-            raise InputError(f"a RobStride motor answers on {link.name}; scan it with --driver robstride")
         tried = len(family.ids) if all_ids or (thorough and bitrates == choices[0]) else COMMON_IDS
         found = family.find(link, family.ids[:tried])
         if found and family.ids[tried:]:

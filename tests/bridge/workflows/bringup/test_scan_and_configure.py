@@ -8,12 +8,15 @@ from armbridge.clock import SteppedClock
 from armbridge.hardware.buses.open import adapter_on
 from armbridge.hardware.family import Settings
 from armbridge.hardware.registry import family
+from armbridge.hardware.servo import ServoBackend
 from armbridge.sim.emulation.emulator import Emulator
 from armbridge.sim.emulation.loopback import _Loopback, loopback
 from armbridge.workflows.bringup.configure import choose, store
 from armbridge.workflows.bringup.scan import Bitrates, families_for, scan
+from armbridge_protocol import native
 from armbridge_protocol.dynamixel import table as x_series
 from armbridge_urdf.errors import InputError
+from benchmarks.servo_arms import servo_arm
 from tests.bridge.hardware.families.bench import Bench, setup_for
 from tests.bridge.sim.emulation.serving import serving
 from tests.commands import cli
@@ -169,8 +172,12 @@ def test_a_robstride_motor_is_never_sent_the_native_greeting_which_it_would_take
     bench.driver.stop("hold", bench.command())
     with pytest.raises(InputError, match="a RobStride motor answers"):
         scan(families_for("native-can"), lambda _: bench.link)
+    with pytest.raises(InputError, match="a RobStride motor answers"):
+        ServoBackend(servo_arm("native-can"), loopback(bench.emulator, bench.clock))
     assert bench.rig.peak < 0.01
-    family("native-can").find(loopback(bench.emulator, bench.clock), [1])
+    greeting = native.record(native.Kind.HELLO, native.EVERY_JOINT, 0, native.VERSION)
+    loopback(bench.emulator, bench.clock).send(native.to_can(greeting))
+    bench.emulator.advance(bench.clock.now() + 0.05)
     assert bench.rig.peak == 11.5
 
 
