@@ -83,6 +83,24 @@ print(double(out[0]), sum(double.stats.cache_hits.values()))
 """
 
 
+def test_a_cached_kernel_follows_a_constant_or_a_callee_that_changed_in_another_file(tmp_path):
+    header = "from armbridge_controllers.compiled import compiled\n"
+    body = "from rows import ROW, scaled\n@compiled\ndef pick(x):\n    return scaled(x[ROW])\n"
+    (tmp_path / "program.py").write_text(f"{header}{body}print(pick((1, 2)), len(pick.stats.cache_hits))")
+
+    def printed(row, scale):
+        callee = f"ROW = {row}\n@compiled\ndef scaled(x):\n    return {scale} * x\n"
+        (tmp_path / "rows.py").write_text(header + callee)
+        return subprocess.check_output([sys.executable, "-B", tmp_path / "program.py"], text=True)
+
+    assert [printed(0, 10), printed(1, 10), printed(1, 30), printed(1, 30)] == [
+        "10 0\n",
+        "20 0\n",
+        "60 0\n",
+        "60 1\n",
+    ]
+
+
 def test_a_kernel_whose_cached_file_is_empty_or_cut_off_is_compiled_again(tmp_path):
     (program := tmp_path / "program.py").write_text(PROGRAM)
 

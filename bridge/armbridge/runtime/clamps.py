@@ -9,7 +9,6 @@ from armbridge_controllers.compiled import compiled
 # The rows of the guard's table of bounds, (ROWS, n). FLOOR and CEILING are LOWER and UPPER, but for a joint
 # that started past one: it may be held there, and is never sent further. A servo's goal may lead its joint
 # by LEAD_KD qd, up to MOST_LEAD, beyond its effort: that much is lost to its speed, and moves nothing.
-# Add rows at the end: the cached kernels of `walls.py` keep the numbers that they were compiled with.
 (
     LOWER,
     UPPER,
