@@ -216,15 +216,20 @@ def _joined(
     pressed = stops.pressing(effort, excess, still, valid) & (
         at_limit | ~stops.only_pausing(still, valid, rate)
     )
+    # A gripper is meant to be stopped by what it holds, which is no fault and loads no other joint.
+    gripping = stops.gripping(model, excess, still, valid) & ~at_limit
+    pressed &= ~gripping
     # A joint's own stop loads that joint alone, but an obstacle loads every joint that carries the link.
     sound &= ~widened(np.asarray((pressed & ~at_limit).any(axis=1)), edge)
-    stopped = widened(pressed | at_limit, edge)
+    stopped = widened(pressed | at_limit | gripping, edge)
 
     notes = []
     if unpowered.any():
         seconds = unpowered.sum() / rate
         notes.append(f"{seconds:.1f} s with the motors off or ramping in were left out.")
     for index, name in enumerate(model.joint_names):
+        if seconds := gripping[:, index].sum() / rate:
+            notes.append(f"{name} seems to have gripped something for {seconds:.1f} s; that was left out.")
         if pressed[:, index].any():
             seconds, first = pressed[:, index].sum() / rate, signals["t"][pressed[:, index]][0]
             notes.append(

@@ -4,7 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 from armbridge_controllers.arrays import Array, Mask
+from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.filtering import widened
+from armbridge_controllers.kinematics.hand import usual_grippers
 from armbridge_urdf.description import Description
 
 _STILL_SECONDS, _SHORTEST_STOP = 0.2, 0.5
@@ -61,16 +63,32 @@ def pressing(effort: Array, excess: Array, still: Mask, valid: Mask) -> Mask:
         moving = valid[:, index] & ~still[:, index]
         if moving.sum() < max(_FEWEST_MOVING, _LEAST_MOVING * valid[:, index].sum()):
             continue
-        size = np.abs(excess[:, index])
-        usual = np.percentile(size[moving], 90)
+        usual = np.percentile(np.abs(excess[moving, index]), 90)
         bound = (
             _BEYOND_FRICTION * usual + _OF_EFFORT * np.percentile(np.abs(effort[moving, index]), 90) + 1e-6
         )
-        # A push builds up, so the whole of a standstill goes if a good part of it is beyond the bound.
-        labels, count = ndimage.label(still[:, index] & valid[:, index])
-        side = np.sign(excess[:, index]) * (size > bound)
-        beyond = np.abs(np.bincount(labels, weights=side, minlength=count + 1))
-        pressed = beyond > _OF_STANDSTILL * np.bincount(labels, minlength=count + 1)
-        pressed[0] = False
-        result[:, index] = pressed[labels]
+        result[:, index] = _pushing(excess[:, index], bound, still[:, index] & valid[:, index])
     return result
+
+
+def gripping(model: Model, excess: Array, still: Mask, valid: Mask) -> Mask:
+    """Where a gripper stands still and squeezes with more than its friction explains. Arrays are (M, n).
+
+    It may hardly move but to close on something, so its effort in motion is no measure, as in `pressing`.
+    """
+    result = np.zeros_like(still)
+    for index in map(model.joint_names.index, usual_grippers(model.description)):
+        largest = np.abs(excess[valid[:, index], index]).max(initial=0.0)
+        bound = _BEYOND_FRICTION * model.drives.coulomb[index] + _OF_EFFORT * largest + 1e-6
+        result[:, index] = _pushing(excess[:, index], bound, still[:, index] & valid[:, index])
+    return result
+
+
+def _pushing(excess: Array, bound: float, standing: Mask) -> Mask:
+    """A push builds up, so the whole of a standstill goes if a good part of it is beyond the bound."""
+    labels, count = ndimage.label(standing)
+    side = np.sign(excess) * (np.abs(excess) > bound)
+    beyond = np.abs(np.bincount(labels, weights=side, minlength=count + 1))
+    pushed = beyond > _OF_STANDSTILL * np.bincount(labels, minlength=count + 1)
+    pushed[0] = False
+    return np.asarray(pushed[labels])
