@@ -48,6 +48,7 @@ def test_doubled_friction_fails_and_is_named_in_the_xml_and_the_report(good, tmp
     assert outcomes(tmp_path / "a.xml")["change in the arm: friction"] == ["failure"]
     page = (tmp_path / "a.html").read_text()
     assert "The test failed" in page and "reaches &lt;out&gt;" in page and "elbow: this run over" in page
+    assert '<tr class="failed"><td>change in the arm</td><td>friction</td><td>elbow</td>' in page
 
 
 def test_a_softer_controller_fails_on_its_tracking_unless_the_file_allows_that(good, tmp_path):

@@ -26,6 +26,7 @@ _LEAST_DISTANCE, _OF_EFFORT = {"rad": 0.003, "m": 0.0003}, 0.01
 # A step is another if it ends this far from its pose, or its length differs by this share plus these seconds.
 _SAME_POSE, _OTHER_LENGTH, _SLACK = 0.01, 0.2, 0.1
 _WHOLE_RUN, _NAMES = "change in the arm", {"shift": "zero"}
+WHOLE_ARM = "all"  # the joint of a check on the payload or the mounting
 
 
 def bounded_by(logs: Sequence[Path], steps: Sequence[Step], arm: Arm) -> list[Step]:
@@ -61,7 +62,7 @@ def arm_checks(history: History) -> Iterator[Check]:
 
     def check(quantity: Quantity, size: float, passed: bool) -> Check:
         name = _NAMES.get(quantity.cause, quantity.cause.replace("_", " "))
-        place = quantity.link or joint_of(history.arm, quantity) or "all"
+        place = quantity.link or joint_of(history.arm, quantity) or WHOLE_ARM
         # A change in several terms at once can show sooner than one in the first alone.
         least = (
             least_steps.get(quantity, np.inf) if passed else min(least_steps.get(quantity, np.inf), abs(size))

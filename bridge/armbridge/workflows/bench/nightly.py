@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from armbridge.config.load import load_arm
 from armbridge.outputs import refuse_overwrite, refuse_same, write_text
-from armbridge.workflows.bench.baseline import arm_checks, bounded_by
+from armbridge.workflows.bench.baseline import WHOLE_ARM, arm_checks, bounded_by
 from armbridge.workflows.bench.run import RunOptions, RunResult
 from armbridge.workflows.bench.script import Check
 from armbridge.workflows.compare.report import report as comparison_page
@@ -82,8 +82,9 @@ def _page(test: Path, result: RunResult, comparison: Comparison | None, lead: Se
 def _checks(result: RunResult) -> Iterator[Html]:
     failures = [_ending(result)] if result.ended_by else []
     failures += [_described(each) for each in result.checks if not each.passed]
-    passed = f"{sum(each.passed for each in result.checks)} of {len(result.checks)} checks passed."
-    title = f"The test {'passed' if result.passed else 'failed'}: {passed}"
+    failed = [k for k, each in enumerate(result.checks) if not each.passed]
+    count = f"{len(failed) or 'none'} of {len(result.checks)} checks failed."
+    title = f"The test {'passed' if result.passed else 'failed'}: {count}"
     yield card(title, *map(paragraph, failures), tone="good" if result.passed else "bad")
     rows = [
         [
@@ -98,9 +99,8 @@ def _checks(result: RunResult) -> Iterator[Html]:
         for x in result.checks
     ]
     if rows:
-        yield section(
-            "Checks", table(["step", "figure", "worst joint", "value", "tolerance", "unit", "result"], rows)
-        )
+        headers = ["step", "figure", "worst joint", "value", "tolerance", "unit", "result"]
+        yield section("Checks", table(headers, rows, failed))
 
 
 def _junit(name: str, result: RunResult, history: History | None) -> str:
@@ -136,7 +136,7 @@ def _junit(name: str, result: RunResult, history: History | None) -> str:
 
 
 def _described(check: Check) -> str:
-    what = f"{check.step}: {check.figure} at {check.joint}"
+    what = f"{check.step}: {check.figure}" + ("" if check.joint == WHOLE_ARM else f" at {check.joint}")
     if isnan(check.value):
         return f"{what} was not measured."
     value, tolerance = (f"{figure(x)} {check.unit}".strip() for x in (check.value, check.tolerance))

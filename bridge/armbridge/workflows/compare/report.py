@@ -7,7 +7,7 @@ from armbridge.config.arm import Arm
 from armbridge.workflows.compare.health import LoopHealth
 from armbridge.workflows.compare.result import Comparison
 from armbridge.workflows.compare.traces import Traces
-from armbridge.workflows.reports.charts import Series, path_chart, time_chart
+from armbridge.workflows.reports.charts import Colour, Series, path_chart, time_chart
 from armbridge.workflows.reports.page import (
     Html,
     Tone,
@@ -67,10 +67,15 @@ def _verdict(comparison: Comparison, breaches: Sequence[str]) -> Iterator[Html]:
 
 
 def _scores(comparison: Comparison) -> Html:
-    meaning = (
-        f"Values are RMS but for the worst error. The residual is the measured effort less the model's, both "
-        f"filtered at {figure(comparison.cutoff)} Hz. The error is the measured position less the one "
-        f"predicted {comparison.horizon:g} s before. Grey bands in the charts were not scored."
+    meaning = "Values are RMS, except the worst error. "
+    if comparison.has_torque:
+        meaning += (
+            "The residual is the measured effort minus the model's, both filtered at "
+            f"{figure(comparison.cutoff)} Hz. "
+        )
+    meaning += (
+        f"The error is the measured position minus the one predicted {comparison.horizon:g} s before. "
+        "Grey bands in the charts were not scored."
     )
     return section("Scores", table(*comparison.joint_table()), paragraph(meaning))
 
@@ -89,6 +94,8 @@ def _joint_charts(traces: Traces, j: int, joint: Joint, horizon: float) -> Itera
         *traces.series("q", j, "measured", "blue"),
     ]
     effort = traces.series("effort", j, "measured", "blue")
+    # The yellow band is drawn for a measurement to lie in.
+    model: tuple[str, Colour] = ("model", "yellow") if effort else ("model; none was measured", "grey")
     error = [
         replace(each, y=1e3 * each.y) for each in traces.series("error", j, "measured less predicted", "red")
     ]
@@ -97,7 +104,7 @@ def _joint_charts(traces: Traces, j: int, joint: Joint, horizon: float) -> Itera
         (f"Error after {horizon:g} s", error, f"m{joint.unit}"),
         (
             "Torque" if joint.unit == "rad" else "Force",
-            [*traces.series("expected", j, "model", "yellow"), *effort],
+            [*traces.series("expected", j, *model), *effort],
             joint.effort_unit,
         ),
         ("Residual", traces.series("residual", j, "measured less model", "red"), joint.effort_unit),

@@ -91,6 +91,10 @@ class Comparison(Scores):
         return bool(self.judged and scored and not differs)
 
     @property
+    def has_torque(self) -> bool:
+        return bool(np.isfinite(self.effort_rms).any())
+
+    @property
     def _poor_scores(self) -> str:
         """The worst torque residual and position error, in a clause, if they are not small."""
         joints, parts = self.arm.description.independent, []
@@ -108,22 +112,23 @@ class Comparison(Scores):
         return f"the model misses {', and '.join(parts)}" if parts else ""
 
     def joint_table(self) -> tuple[list[str], list[list[str]]]:
-        """Headers and rows of the scores, as the terminal and the report show them."""
+        """Headers and rows of the scores. Those of torque are left out if the log has none."""
 
         def shown(value: float, unit: str) -> str:
             return f"{figure(value)} {unit}" if np.isfinite(value) else "-"
 
+        torques = {"effort": self.effort_rms, "torque residual": self.torque_rms} if self.has_torque else {}
         error = f"error after {self.horizon:g} s"
         rows = [
             [
                 joint.name,
-                *(shown(each[j], joint.effort_unit) for each in (self.effort_rms, self.torque_rms)),
+                *(shown(each[j], joint.effort_unit) for each in torques.values()),
                 *(shown(each[j], joint.unit) for each in (self.position_rms, self.position_peak)),
                 self.sources[j] or "-",
             ]
             for j, joint in enumerate(self.arm.description.independent)
         ]
-        return ["joint", "effort", "torque residual", error, "worst error", "predicted from"], rows
+        return ["joint", *torques, error, "worst error", "predicted from"], rows
 
     def as_json(self) -> dict[str, Any]:
         """Plain data, with None for what was not scored."""

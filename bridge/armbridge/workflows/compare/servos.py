@@ -71,18 +71,18 @@ def compare_servos(arm: ServoArm, recording: Recording) -> ServoComparison:
     if (tabled := unknown & ~guessed).any():
         ratio = np.median((fitted.servos.stiffness / arm.servos.stiffness)[tabled])
         notes.append(
-            f"Another program set the P gain of {listed(names[tabled])}, so it was fitted to this log: the "
-            f"servos were {figure(round(ratio, 2))} times as stiff as the arm file says. "
-            "Give servo_p if you know it."
+            f"The log does not say what P gain {'the servos' if tabled.all() else listed(names[tabled])} "
+            f"had, so it was fitted: they were {figure(round(ratio, 2))} times as stiff as the arm file "
+            "says. If you know the gain, set servo_p in the arm file."
         )
     before, after = (
         np.sqrt(np.mean(problem.level(x) ** 2)) for x in (problem.error(values), found.solution.error)
     )
     if not result.findings and before > max(_NOTABLE_ERROR, _NOTABLE_GAIN * after):
         notes.append(
-            f"Ordinary differences in friction, ramp and delay explain most of the error: fitted, it is "
-            f"typically {figure(round(1e3 * after, 1))} mrad and not {figure(round(1e3 * before, 1))}. "
-            "`identify` writes those values."
+            "Healthy servos differ in friction, ramp and delay. Fitting those to this log would cut the "
+            f"typical open-loop error from {figure(round(1e3 * before, 1))} to "
+            f"{figure(round(1e3 * after, 1))} mrad; `identify` does that."
         )
     model = Model(arm.model.description, fitted.drives, tool=arm.model.tool)
     result = replace(result, judged=result.judged and not guessed.any())

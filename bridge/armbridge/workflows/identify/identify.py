@@ -42,8 +42,8 @@ _MISWIRED = "No fit can mend that: see `compare`, correct it, and record again."
 _LONGEST_DELAY = 0.5  # that an arm file takes
 _EVENTS = ("stop", "bump")
 _FROM_POSITIONS = (
-    "No torque was logged, so the servos were fitted to their targets and positions. Those fix only ratios "
-    "of torques: the links' masses were taken as described, and the rest is as right as they are."
+    "No torque was logged, so the servos were fitted to their targets and positions. Those show only ratios "
+    "of torques, so the links keep the URDF's masses, and any error in those scales the fitted values."
 )
 _LEFT_ALONE = "--only leaves that alone, so it biases these values; fit without it."
 

@@ -18,6 +18,8 @@ from armbridge_urdf.description import Joint
 
 Table = tuple[list[str], list[list[str]]]
 
+_RAMP_KEYS = ("servo_speed", "servo_acceleration")
+
 
 @dataclass(frozen=True, eq=False)
 class Identification:
@@ -40,13 +42,13 @@ class Identification:
     def verdict(self) -> str:
         before, after = self.fit.before.pooled, self.fit.after.pooled
         joints = self.arm.description.independent
-        where = self.validation or "each fifth of the data, fitted without it"
+        where = self.validation or "data left out of the fit, a fifth at a time"
         if isinstance(self.fit, ServoFit):
             units = " or ".join(sorted({joint.unit for joint in joints}, reverse=True))
-            given = f", and {before:.3g} for the arm as it was described" if np.isfinite(before) else ""
+            change = f"went from {before:.3g} to" if np.isfinite(before) else "is"
             return (
-                f"Held-out RMS position error, open loop, is {after:.3g} {units}, on {where}. "
-                f"It is {self.fit.baseline.pooled:.3g} for position = target{given}."
+                f"Held-out RMS position error {change} {after:.3g} {units}, predicted open loop on {where}. "
+                f"Assuming that position = target gives {self.fit.baseline.pooled:.3g}."
             )
         units = " or ".join(sorted({joint.effort_unit for joint in joints}))
         return f"Held-out RMS torque error went from {before:.3g} to {after:.3g} {units}, on {where}."
@@ -73,8 +75,12 @@ class Identification:
         changed, servos = self.changes.get("joints", {}), self._servos()
         keys = [key for key in ("servo_p", *KEYS) if any(key in each for each in changed.values())]
         columns: dict[tuple[str, ...], list[str]] = {}
+
+        def shown(key: str, entry: dict[str, float]) -> str:
+            return "no limit" if key in _RAMP_KEYS and entry["value"] == 0 else _estimate(**entry)
+
         for name in changed if keys else ():
-            columns.setdefault(tuple(_estimate(**servos[name][key]) for key in keys), []).append(name)
+            columns.setdefault(tuple(shown(key, servos[name][key]) for key in keys), []).append(name)
         if len(columns) > 1:
             return ["joint", *(key.removeprefix("servo_") for key in keys)], [
                 [", ".join(names), *values] for values, names in columns.items()

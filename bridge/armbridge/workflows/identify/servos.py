@@ -99,9 +99,9 @@ def servo_changes(
                 at = {"stiffness": ratio * supply, "derivative": supply}.get(field, 1.0)
                 keys[key] = significant(new / at, _DIGITS) if new < _NO_LIMIT.get(field, np.inf) else 0.0
     notes = [
-        f"Positions show only the stiffness of {listed(names)}, and not what made it. It was put down to "
-        f"servo_p = {gain}, which armbridge will now set too. "
-        "If the log had another P, give that and fit again."
+        f"The log does not say what P gain {'the servos' if len(names) == arm.model.n else listed(names)} "
+        f"had, so servo_p = {gain} was assumed. armbridge will set that gain when it runs the fitted file. "
+        "If the log was made with another, set servo_p in the arm file and fit again."
         for gain, names in gains.items()
     ]
     return {name: keys for name, keys in changes.items() if keys}, notes

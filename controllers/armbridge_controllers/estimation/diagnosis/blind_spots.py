@@ -32,12 +32,12 @@ def blind_spots(
         )
         return
     if (still := scored & ~moving).any():
-        yield f"The friction and inertia of {listed(names[still])} cannot be seen: no motion there."
+        yield f"The friction and inertia of {listed(names[still])} cannot be seen, since nothing moves there."
     direction = np.where(
         evidence.valid & (evidence.stuck < MOVING), evidence.columns(model.drives)["coulomb"], 0.0
     )
     if (one_way := scored & moving & (np.ptp(np.sign(direction.round()), axis=0) < 2)).any():
-        yield f"Friction cannot be told from an offset at {listed(names[one_way])}: no reversal there."
+        yield f"Friction cannot be told from an offset at {listed(names[one_way])}, which moves only one way."
 
     spread = np.sqrt(posterior.noise.variance(best.residual))
     taken = {hypothesis.slot for hypothesis in best.fitted}
@@ -56,4 +56,7 @@ def blind_spots(
     if zeros:
         yield f"This motion cannot show a wrong zero of {listed(zeros, 'or')}: no torque would differ."
     if signs:
-        yield f"This motion cannot show a reversal of {listed(signs, 'or')}, if efforts reverse too."
+        yield (
+            f"This motion cannot show a wrong sign of {listed(signs, 'or')}, if both the position and the "
+            "effort are reversed."
+        )

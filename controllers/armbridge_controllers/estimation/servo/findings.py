@@ -227,16 +227,19 @@ def _blind_spots(found: Estimate, moving: Mask) -> Iterator[str]:
         yield "The arm never moves, and servos at rest may stand anywhere within their friction."
         return
     if not moving.all():
-        yield f"Friction holds a servo at rest, so this log shows little of {listed(names[~moving])}."
+        yield f"{listed(names[~moving])} hardly moved, so this log shows little there."
     if arm.free_gains[joints].any():
         yield (
-            "With neither torques nor the servos' stiffness, masses and friction cannot be judged: only a "
-            "reversal, a zero or a dead time against the target shows."
+            "The log has no torques and the arm file no servo_stiffness, so masses and friction cannot be "
+            "judged. Only a position that is reversed, offset or delayed from its target can be found."
         )
         return
     if not arm.known_gain[joints].all():
         yield (
-            "Positions fix only the ratio of mass to a servo's gain. With the gain fitted, a weak supply "
-            "cannot show, and a payload only by loading one joint more than another."
+            "The servos' P gain is unknown, and a heavier arm sags just as a softer servo does. So a weak "
+            "supply cannot be found, and a payload only if it loads one joint more than another."
         )
-    yield "With no effort, a sign or a zero that is wrong in both target and position shows only through sag."
+    yield (
+        "The log has no torques, so a sign or a zero that is wrong in both the target and the position can "
+        "be found only from how the arm sags under gravity."
+    )

@@ -32,6 +32,8 @@ _OVERWHELMING = 30.0
 _LEAST_DELAY = 0.001
 _LEAST_SECONDS_MOVING = 1.0
 _CLEARLY_WORSE = 1.05
+# One joint may lose a little to the values that it shares: this factor, and this many rad.
+_WORSE_AT_A_JOINT, _NEGLIGIBLE_ERROR = 1.5, 0.002
 # No arm file has these, so they are fitted only lest they bias the rest.
 _UNWRITTEN = ("shift", "zero", "sign", "roll", "pitch", "change")
 _DRIVE_FIELDS = ("rotor_inertia", *FRICTION, "offset", "torque_scale")
@@ -101,17 +103,22 @@ def fit_servos(
     if after.pooled > _CLEARLY_WORSE * np.fmin(before.pooled, baseline.pooled):
         better = "the one given; keep that one" if before.pooled < baseline.pooled else "position = target"
         warnings.append(f"On data that was not fitted, this model is worse than {better}.")
+    elif (worse := after.joints > _WORSE_AT_A_JOINT * before.joints + _NEGLIGIBLE_ERROR).any():
+        warnings.append(
+            f"The fit predicts {listed(names[worse])} worse than the arm file did. Servos of one model share "
+            "most of their values, so check that `motor` is right there."
+        )
     if not moving.all():
         warnings.append(
-            f"Poor excitation: {listed(names[runs.joints[~moving]])} hardly moved, so the values there are "
-            "those of like servos, or as described."
+            f"Poor excitation: {listed(names[runs.joints[~moving]])} hardly moved, so the values there were "
+            "taken from other servos of the same model, or left as they were."
         )
     spreads = _deviations(problem, solution, covariance, written)
     if (loose := (spreads["stiffness"] > result.servos.stiffness) & np.isin(names, names[runs.joints])).any():
         warnings.append(
-            f"The logs fix the lag of {listed(names[loose])}, which is damping over stiffness, but neither "
-            "by itself: there is too little sag, as when a program cancels gravity. The values predict such "
-            "logs. Do not take them for the servos' gains."
+            f"The logs show the lag of {listed(names[loose])}, which is damping over stiffness, but neither "
+            "by itself: the arm sags too little, as when a program cancels gravity. The values will predict "
+            "logs like these, but are not the servos' real gains."
         )
     payload = index_of(problem, "payload")
     assert payload is not None

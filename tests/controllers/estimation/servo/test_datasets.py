@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from armbridge import predict
+from armbridge import compare, predict
 from armbridge.config.load import load_arm
 from tests.commands import cli
 from tests.shared_files import shared
@@ -44,6 +44,12 @@ def test_episodes_start_anew_and_a_grip_is_no_fault(recorded):
     assert result["verdict"] == "No fault was found: the arm behaves as its model predicts."
     assert max(score["position_peak"] for score in result["joints"].values()) < 0.03
     assert any(note.startswith("gripper was held from its target") for note in result["notes"])
+
+
+def test_a_log_with_no_torque_shows_no_empty_columns_for_it(recorded):
+    result = compare(recorded[0], recorded[2], mapping=["position_unit=rad"], end=4)
+    assert "worst error" in str(result) and "residual" not in str(result)
+    assert "torque residual" not in result.html()
 
 
 def test_the_gain_is_lerobots_and_the_rest_is_stiffness(recorded, tmp_path):

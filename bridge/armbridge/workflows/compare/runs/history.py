@@ -111,11 +111,13 @@ class History:
             )
         logged = (x for x in self.arm.joint_names if x not in self.series[-1].fields.held_at_zero)
         if self.trends and (unseen := [name for name in logged if not self.trend("friction", name)]):
-            notes.append(f"These runs do not show the friction of {listed(unseen)}, for want of motion.")
+            notes.append(
+                f"These runs do not show the friction of {listed(unseen)}: there is too little motion."
+            )
         if self.trends and len(self.series) < _ENOUGH_RUNS:
             notes.append(
-                "So few runs do not show how much they scatter, so the usual scatter was assumed. A folder "
-                "of good runs is a better baseline: it shows smaller changes, and allows for this arm's own."
+                "There are too few runs to measure how much this arm varies when it is healthy, so a typical "
+                "scatter was assumed. With more good runs it is measured, and smaller changes can be found."
             )
         return notes
 
@@ -148,7 +150,7 @@ class History:
             news += ["settings"] * any(each.run == number for each in self._notable_settings) + _events(run)
             cells = ("-" if k is None else _cell(each.values[k]) for each in frictions.values())
             rows.append([str(number or "base"), run.day, run.name, *cells, ", ".join(news)])
-        return Table(["run", "date", "log", *frictions, "news"], rows)
+        return Table(["run", "date", "log", *frictions, "changes and events"], rows)
 
     def trend_table(self) -> Table:
         """Each joint's figures at the two ends of the series, or in the baseline and after it."""

@@ -17,8 +17,8 @@ from armbridge_controllers.estimation.changes.detection import FALSE_ALARMS, Tre
 from armbridge_controllers.words import counted
 
 _METHOD = (
-    f"A healthy series shows a change with a chance of about {100 * FALSE_ALARMS:g} %. The residual and the "
-    "errors are RMS. They follow the motion, so they are shown and not judged."
+    f"The chance of a false alarm on a healthy arm is about {100 * FALSE_ALARMS:g} %. The residual and the "
+    "errors are RMS. They depend on the motion, so they are shown and not judged."
 )
 
 
