@@ -329,7 +329,8 @@ def test_joints_that_the_arm_lacks_locks_or_adds_are_reported(write, read, tmp_p
     np.testing.assert_allclose(recording.q, Q[:, [0, 1, 2, 3, 5]], **CLOSE)
     assert noted(recording, "no moving joint for them: wrist_roll.pos")
     recording = read(write(), arm=urdf(tmp_path / "other.urdf", names=[*MOTORS[:5], "tool"]))
-    assert noted(recording, "is read from them: gripper.pos") and noted(recording, "no position for tool")
+    assert noted(recording, "no moving joint for them: gripper.pos")
+    assert noted(recording, "no position for tool")
 
 
 def offered(error):
