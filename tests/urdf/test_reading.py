@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from armbridge import InputError, load_model
+from armbridge_urdf.description import Mimic
+from armbridge_urdf.edit import mimicking
 from armbridge_urdf.frames import pose, rpy_of
 from armbridge_urdf.parse import parse_urdf
 from armbridge_urdf.read import read_description
@@ -49,6 +51,13 @@ def test_a_chain_of_mimics_follows_its_first_leader():
         )
     )
     matrix, offset = description.unfolding
+    assert matrix @ [0.5] + offset == pytest.approx([0.5, 1.1, -2.3])
+
+
+def test_a_leader_that_is_made_to_follow_takes_its_own_followers_along():
+    follower = joint("third", "x", "y", extra='<mimic joint="second" multiplier="-3" offset="1"/>')
+    description = parse_urdf(pendulum(link("x"), link("y"), joint("second", "bob", "x"), follower))
+    matrix, offset = mimicking(description, {"second": Mimic("hinge", 2, 0.1)}).unfolding
     assert matrix @ [0.5] + offset == pytest.approx([0.5, 1.1, -2.3])
 
 

@@ -69,6 +69,11 @@ class Mimic:
     multiplier: float = 1.0
     offset: float = 0.0
 
+    def through(self, further: "Mimic") -> "Mimic":
+        """This coupling, if its leader in turn follows `further`."""
+        offset = self.multiplier * further.offset + self.offset
+        return Mimic(further.leader, self.multiplier * further.multiplier, offset)
+
 
 @dataclass(frozen=True, eq=False)
 class Joint:

@@ -5,19 +5,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from armbridge_urdf.description import Description, Inertial, Joint, Link, Mimic
+from armbridge_urdf.description import Array, Description, Inertial, Joint, Link, Mimic
 from armbridge_urdf.errors import refuse_unknown
 from armbridge_urdf.frames import pose, turn
+
+_MOUNTING = "mounting"
 
 
 def mounted(description: Description, xyz: Sequence[float], rpy: Sequence[float]) -> Description:
     """The robot with its root link at this pose in a new, empty root."""
     if not any((*xyz, *rpy)):
         return description
-    name = _unused("mounting", description)
+    name = _unused(_MOUNTING, description)
     joint = Joint(name, "fixed", name, description.root, pose(xyz, rpy))
     links = {name: Link(name), **description.links}
     return replace(description, root=name, links=links, joints=(joint, *description.joints))
+
+
+def mounting_of(description: Description) -> Array:
+    """The pose (4, 4) that `mounted` gave the robot, or the identity."""
+    for joint in description.joints[:1]:
+        if joint.name == description.root and joint.name.rstrip("_") == _MOUNTING:
+            return joint.origin
+    return np.eye(4)
 
 
 def with_point_mass(description: Description, link: str, mass: float, com: Sequence[float]) -> Description:
@@ -87,7 +97,7 @@ def mimicking(description: Description, mimics: Mapping[str, Mimic]) -> Descript
         if joint.name in mimics:
             joint = replace(joint, mimic=mimics[joint.name])
         elif (own := joint.mimic) and (new := mimics.get(own.leader)):
-            joint = replace(joint, mimic=Mimic(new.leader, own.multiplier * new.multiplier, own.offset))
+            joint = replace(joint, mimic=own.through(new))
         joints.append(joint)
     return replace(description, joints=tuple(joints)) if mimics else description
 

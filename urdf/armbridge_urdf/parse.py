@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from armbridge_urdf.description import Description, Flaw, Joint, Link, Mimic
+from armbridge_urdf.description import Description, Flaw, Joint, Link
 from armbridge_urdf.edit import frozen_at
 from armbridge_urdf.elements import Colours, colour, read_joint, read_link
 from armbridge_urdf.errors import InputError, unknown
@@ -129,6 +129,5 @@ def _with_first_leader(joint: Joint, joints: dict[str, Joint]) -> Joint:
             return frozen_at(joint, mimic.offset)
         if (further := leader.mimic) is None:
             return replace(joint, mimic=mimic)
-        offset = mimic.multiplier * further.offset + mimic.offset
-        mimic = Mimic(further.leader, mimic.multiplier * further.multiplier, offset)
+        mimic = mimic.through(further)
     raise InputError(f"joint {joint.name!r} is in a cycle of <mimic> tags; one of them must lead")

@@ -56,6 +56,8 @@ def test_goals_are_taken_only_while_steering_is_allowed(page):
         eventually(lambda: page._goals)
         page.steer(True, on_hardware=True)  # as when a key switches the backend
         assert page.goal() is None
+        page._goals.append("reach")  # as if the listener had let it in just before the switch
+        assert page.goal() is None
 
 
 def test_users_text_stays_text(page):

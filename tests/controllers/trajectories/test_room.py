@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from armbridge import Impedance
+from armbridge import Impedance, load_arm
 from armbridge.bridge import Bridge
+from armbridge_controllers.trajectories.room import above_table
 from tests.arms import Kept, joint, link, robot, saved
 
 BAR = '<collision><origin xyz="0.17 0 0"/><geometry><box size="0.26 0.02 0.02"/></geometry></collision>'
@@ -30,6 +31,23 @@ def test_a_sweep_from_just_above_the_table_swings_upwards(tmp_path):
     heights = 0.04 - 0.3 * np.sin(q[:, 0])
     assert heights.min() > 0.015
     assert np.ptp(q[:, 0]) > 0.5
+
+
+@pytest.mark.parametrize("height", [0.75, -0.3])
+def test_the_table_is_at_the_base_wherever_that_is_mounted(height):
+    arm, moved = load_arm("bench4"), load_arm("bench4", mounting={"xyz": [0.2, 0, height]})
+    poses = np.random.default_rng(0).uniform(arm.limits.lower, arm.limits.upper, (200, 4))
+    free = above_table(arm.model, arm.home)(poses)
+    assert free.any() and not free.all()
+    assert (above_table(moved.model, arm.home)(poses) == free).all()
+
+
+def test_an_arm_that_hangs_from_its_mounting_keeps_off_the_floor():
+    arm = load_arm("bench4")
+    length = arm.model.link_pose(np.zeros(4))[2, 3]
+    hung = load_arm("bench4", mounting={"xyz": [0, 0, 0.9 * length], "rpy": [np.pi, 0, 0]})
+    bent = np.array([0, 1.2, 0, 0])
+    assert above_table(hung.model, bent)(np.array([bent, np.zeros(4)])).tolist() == [True, False]
 
 
 def test_a_sweep_swings_away_from_a_part_of_the_arm_that_is_beside_it(tmp_path):

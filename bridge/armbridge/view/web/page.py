@@ -79,6 +79,10 @@ class Page(RemoteView):
         self._child.send({"steering": self._is_steering, "barred": is_barred})
         return self._is_steering
 
+    def goal(self) -> str | Array | None:
+        """None while it may not steer, even if the listener's thread let one in as that changed."""
+        return super().goal() if self._is_steering else None
+
     def tell(self, text: str) -> None:
         self._offer({"notice": text})
 
@@ -94,8 +98,6 @@ class Page(RemoteView):
             case {"stop": True} if not self.is_stopped:
                 self.is_stopped = True
                 self._on_stop()
-            case {"goal": _} if not self._is_steering:
-                pass
             case {"ready": str(address)}:
                 self.address = address
                 super()._hear(message)
