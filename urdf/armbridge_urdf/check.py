@@ -44,6 +44,11 @@ def carried_masses(description: Description) -> dict[str, float]:
     return carried
 
 
+def rough_reach(description: Description) -> float:
+    """The robot's size in m: the sum of the distances from each joint to the one before."""
+    return sum(float(np.linalg.norm(joint.origin[:3, 3])) for joint in description.joints)
+
+
 def moving_links(description: Description) -> list[Link]:
     """The links that some joint moves. The others' inertias never matter."""
     moving: dict[str, Link] = {}
@@ -62,7 +67,7 @@ def find_flaws(description: Description) -> list[Flaw]:
     """Every flaw, the gravest first."""
     flaws = list(description.flaws)
     carried = carried_masses(description)
-    reach = sum(float(np.linalg.norm(joint.origin[:3, 3])) for joint in description.joints)
+    reach = rough_reach(description)
     for link in moving_links(description):
         flaws += _link_flaws(link, reach)
     efforts = credible_efforts(description)

@@ -10,6 +10,7 @@ from math import pi
 
 import numpy as np
 
+from armbridge_urdf.check import rough_reach
 from armbridge_urdf.description import Array, Description, Flaw, Inertial, Link, Shape
 from armbridge_urdf.errors import InputError, some_of
 from armbridge_urdf.frames import pose
@@ -162,8 +163,7 @@ def _bare_bodies(description: Description, solid: set[str]) -> Iterator[str]:
 
 def _rods(description: Description, link: str) -> Array:
     """With a ball at the link's origin, which is all there is of a last link."""
-    reach = sum(float(np.linalg.norm(joint.origin[:3, 3])) for joint in description.joints)
-    radius = _GIRTH * max(reach, _LEAST_REACH)
+    radius = _GIRTH * max(rough_reach(description), _LEAST_REACH)
     solid = _moments(Shape("sphere", (radius,)))
     for end in (joint.origin[:3, 3] for joint in description.joints if joint.parent == link):
         tilt, heading = np.arctan2(np.hypot(end[0], end[1]), end[2]), np.arctan2(end[1], end[0])

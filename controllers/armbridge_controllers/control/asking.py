@@ -19,6 +19,11 @@ def asking_for(drives: Drives) -> Callable[[Array], Array]:
 
 def delivered_by(drives: Drives) -> Callable[[Array], Array]:
     """The function from the efforts that the drives report (..., n) to the torques that the joints get."""
-    to_joints = drives.coupling.T
-    scale, offset = (to_joints * drives.torque_scale) @ np.linalg.inv(to_joints), to_joints @ drives.offset
+    scale, offset = calibration(drives)
     return lambda reported: (reported - offset) @ scale.T
+
+
+def calibration(drives: Drives) -> tuple[Array, Array]:
+    """In joint space, the scale (n, n) and the offset (n,) of `delivered = scale @ (reported - offset)`."""
+    to_joints = drives.coupling.T
+    return (to_joints * drives.torque_scale) @ np.linalg.inv(to_joints), to_joints @ drives.offset

@@ -1,4 +1,4 @@
-"""What the world does to the arm, from its drives' torques: a momentum observer, and loads at the tool.
+"""What the world does to the arm, from its drives' torques: a momentum observer, and the mass at the tool.
 
 Signs: `M qdd + h + friction = tau + external`, so a hand that pushes a joint towards positive q gives a
 positive external torque, and a force F on the tool gives `J^T F`.
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.compiled import compiled
+from armbridge_controllers.control.asking import calibration
 from armbridge_controllers.control.survey import survey
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.table import GRAVITY
@@ -20,6 +21,7 @@ BANDWIDTH = 25.0  # rad/s: 95 % of a push shows in 0.12 s, and the steps of a me
 _LONGEST_GAP = 0.5  # s between two samples that are still taken to be one motion
 _CREEP = 0.02  # rad/s below which a measured speed does not say which way friction acts
 _MODEL_ERROR = 0.02  # of a joint's largest gravity torque: what a good model still misses
+_SHARED_ERROR = 0.1  # of the least certain joint's error, so that no one joint decides a mass
 _SHORTEST_LEVER = 0.01  # m: a load with less leverage than this on every joint is not seen
 
 
@@ -37,9 +39,8 @@ class MomentumObserver:
 
     def __init__(self, model: Model, bandwidth: float = BANDWIDTH) -> None:
         self.model, self._bandwidth = model, bandwidth
-        drives, to_joints = model.drives, model.drives.coupling.T
-        self._delivery = (to_joints * drives.torque_scale) @ np.linalg.inv(to_joints)
-        self._offset = to_joints @ drives.offset
+        drives = model.drives
+        self._delivery, self._offset = calibration(drives)
         self._dry = drives.coulomb + drives.joint_coulomb
         self._before, self._state = np.zeros((2, model.n)), np.zeros((3, model.n))
         self.reset()
@@ -106,16 +107,6 @@ def _advance(
     return external
 
 
-def tool_force(model: Model, q: ArrayLike, external: ArrayLike, link: str | None = None) -> Array:
-    """The force (3,) in N, in world axes, at the origin of the tool or `link` that best gives `external`.
-
-    `q` and `external` are (n,), or (N, n) for one force over many samples. A direction in which the arm
-    cannot move, as along a stretched arm, loads no joint; the force has no part along it.
-    """
-    levers = model.jacobian(q, link).reshape(-1, 6, model.n)[:, :3]
-    return _fitted(model, levers, external)[0]
-
-
 def tool_mass(
     model: Model, q: ArrayLike, external: ArrayLike, com: ArrayLike | None = None, link: str | None = None
 ) -> float:
@@ -126,30 +117,19 @@ def tool_mass(
     Raises InputError at a pose where a weight would load no joint that measures its torque.
     """
     jacobians = model.jacobian(q, link).reshape(-1, 6, model.n)
-    levers = jacobians[:, 2:3]
+    levers = jacobians[:, 2]
     if com is not None:
         x, y, _ = (model.link_pose(q, link).reshape(-1, 4, 4)[:, :3, :3] @ np.asarray(com, dtype=float)).T
-        levers = levers + (jacobians[:, 3] * y[:, None] - jacobians[:, 4] * x[:, None])[:, None]
-    lift, seen = _fitted(model, levers, external)
-    if not seen:
+        levers = levers + (jacobians[:, 3] * y[:, None] - jacobians[:, 4] * x[:, None])
+    torques = np.asarray(external, dtype=float).reshape(levers.shape)
+    measured = np.isfinite(torques)
+    if not np.sum(levers[measured] ** 2) / len(levers) > _SHORTEST_LEVER**2:
         raise InputError(
             "at this pose a weight at the tool loads no joint that measures its torque; "
             "reach out sideways, and weigh there"
         )
-    return float(-lift[0] / GRAVITY)
-
-
-def _fitted(model: Model, levers: Array, external: ArrayLike) -> tuple[Array, int]:
-    """The force (k,) with `levers^T force = external` for levers (N, k, n), and how many directions show.
-
-    Each joint counts by how well its torque is known: its dry friction, and the model's own error.
-    """
-    torques = np.asarray(external, dtype=float).reshape(len(levers), model.n)
-    doubt = model.drives.coulomb + model.drives.joint_coulomb + _MODEL_ERROR * survey(model).gravity
-    doubt = np.broadcast_to(doubt + max(0.1 * doubt.max(), 1e-9), torques.shape)
-    measured = np.isfinite(torques)
-    rows, weights = levers.transpose(0, 2, 1)[measured], 1 / doubt[measured]
-    squares, directions = np.linalg.eigh(rows.T @ rows / len(levers))
-    seen = directions[:, squares > _SHORTEST_LEVER**2]
-    parts = np.linalg.lstsq(rows @ seen * weights[:, None], torques[measured] * weights, rcond=None)[0]
-    return seen @ parts, seen.shape[1]
+    # Weighted least squares: a joint's torque is as uncertain as its dry friction and the model's error.
+    deviation = model.drives.coulomb + model.drives.joint_coulomb + _MODEL_ERROR * survey(model).gravity
+    deviation += max(_SHARED_ERROR * deviation.max(), 1e-9)
+    levers, torques = (levers / deviation)[measured], (torques / deviation)[measured]
+    return float(-(levers @ torques) / (levers @ levers) / GRAVITY)

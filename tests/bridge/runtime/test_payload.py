@@ -5,9 +5,9 @@ import pytest
 
 from armbridge import Bridge, GravityCompensation, Impedance, InputError, load_arm
 from armbridge.workflows.replay.verify import verify
-from armbridge_controllers.control.observer import tool_force
 from benchmarks.servo_arms import servo_arm
 from tests.bridge.hardware.families.test_real_arms import URDFS, example
+from tests.controllers.control.test_observer import tool_force
 
 YAM_REACH = [0.3, 1.2, 1.0, 0.2, 0.0, 0.0, -0.02]
 

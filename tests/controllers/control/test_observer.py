@@ -3,10 +3,16 @@ import pinocchio as pin
 import pytest
 
 from armbridge import Bridge, Impedance, InputError, load_arm
-from armbridge_controllers.control.observer import BANDWIDTH, MomentumObserver, tool_force, tool_mass
+from armbridge_controllers.control.observer import BANDWIDTH, MomentumObserver, tool_mass
 from tests.arms import G, Kept
 from tests.controllers.control.test_cartesian import YAM_POSE, calibrated
 from tests.controllers.dynamics.robots import Oracle, random_tree, slider, with_drives
+
+
+def tool_force(model, q, external):
+    """The force at the tool that best gives these joint torques, by plain least squares."""
+    levers = model.jacobian(q).reshape(-1, 6, model.n)[:, :3].mT.reshape(-1, 3)
+    return np.linalg.lstsq(levers, np.ravel(external))[0]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -39,7 +45,7 @@ def test_a_joint_that_measures_no_torque_has_no_estimate_and_a_gap_starts_afresh
     assert observer.update(9.0, rest, rest, model.gravity_torques(rest)) == pytest.approx(rest)
 
 
-def test_a_force_and_a_weight_are_recovered_from_pinocchios_torques():
+def test_a_weight_is_recovered_from_pinocchios_torques():
     model, q, com = load_arm("bench4").model, np.array([0.4, 0.5, 0.7, -0.4]), [0.02, 0.01, 0.05]
     oracle = Oracle(model.description)
     frame = oracle.model.getFrameId("tool", pin.BODY)
@@ -47,8 +53,8 @@ def test_a_force_and_a_weight_are_recovered_from_pinocchios_torques():
     weight = [0, 0, -0.4 * G]
     wrench = [*weight, *np.cross(oracle.pose(q, "tool")[:3, :3] @ com, weight)]
     assert tool_mass(model, q, jacobian.T @ wrench, com) == pytest.approx(0.4)
-    torques = jacobian[:3].T @ [3, -4, 5] * [1, 1, 1, np.nan]
-    assert tool_force(model, [q, q], [torques, torques]) == pytest.approx([3, -4, 5])
+    torques = jacobian.T @ wrench * [1, 1, 1, np.nan]
+    assert tool_mass(model, [q, q], [torques, torques], com) == pytest.approx(0.4)
 
 
 def test_a_weight_that_loads_no_joint_is_not_guessed():

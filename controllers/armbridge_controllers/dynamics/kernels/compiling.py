@@ -65,7 +65,7 @@ def _source_digest() -> str:
 @cache
 def _announce() -> None:
     logging.getLogger("armbridge").info(
-        "Compiling the parts of the dynamics that this needs. Each part is compiled once, when first used."
+        "Compiling the numerical code that this needs. Each part is compiled once, when first used."
     )
 
 

@@ -14,6 +14,7 @@ from armbridge_controllers.estimation.balance import CLEAR_OF_DOUBT
 from armbridge_controllers.estimation.fitting.estimate import Estimate
 from armbridge_controllers.estimation.fitting.prior import LAG, solid, term
 from armbridge_controllers.estimation.fitting.samples import Samples
+from armbridge_urdf.check import rough_reach
 from armbridge_urdf.description import Description, Inertial
 from armbridge_urdf.inertia import is_physical, nearest_physical
 
@@ -30,6 +31,7 @@ _DRY_TERMS = ("coulomb", "load_friction", "root_friction", "joint_coulomb")
 _NEGLIGIBLE = 0.02
 # A load gripped further than this share of the arm's reach from its link is a misfit, not a load.
 _FURTHEST_PAYLOAD = 0.5
+_LEAST_REACH = 0.1  # m, for an arm whose joints all lie at one point
 
 
 def model_of(samples: Samples, found: Estimate, z: Array, parts: Parts) -> Model:
@@ -79,7 +81,7 @@ def _loaded(description: Description, link: str, change: Array) -> Inertial:
     if mass <= 0:
         return replace(old, mass=0.0)
     com = (old.mass * old.com + change[1:4]) / mass
-    reach = max(sum(float(np.linalg.norm(joint.origin[:3, 3])) for joint in description.joints), 0.1)
+    reach = max(rough_reach(description), _LEAST_REACH)
     return Inertial(
         float(mass), com / max(1.0, np.linalg.norm(com) / (_FURTHEST_PAYLOAD * reach)), old.inertia
     )

@@ -49,13 +49,6 @@ def covariance(misfit: Misfit, variances: Array) -> Array:
     return _solve(misfit.gram + np.diag(1 / variances), np.eye(len(variances)))
 
 
-def log_evidence(misfit: Misfit, variances: Array) -> float:
-    """The log-probability of the data under this prior, but for a constant."""
-    z = mean(misfit, variances)
-    volume = np.linalg.slogdet(misfit.gram + np.diag(1 / variances))[1] + np.log(variances).sum()
-    return -float(misfit.at(z) + z @ (z / variances) + volume) / 2
-
-
 def adapt(misfit: Misfit, prior: Prior) -> Array:
     """The variances (Z,) that make the data likeliest, by MacKay's iteration.
 
