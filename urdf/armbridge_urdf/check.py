@@ -10,8 +10,10 @@ from armbridge_urdf.description import Description, Flaw, Joint, Link
 from armbridge_urdf.inertia import is_physical
 
 _SEVERITIES = ("error", "warning", "note")
+# Exporters write limits as large as these where they know none.
 _PLACEHOLDER_EFFORT = 1000.0
 _PLACEHOLDER_VELOCITY = 100.0
+_NEGLIGIBLE_MASS = 1e-4  # kg, as is given to a link that is only a frame
 _MOST_PER_KG = 200.0  # N, some twenty times the weight
 
 
@@ -104,10 +106,10 @@ def _link_flaws(link: Link, reach: float) -> Iterator[Flaw]:
             f"has principal inertias ({listed}) that {rule}; simulation repairs them to the nearest valid"
         )
         yield Flaw("warning", "invalid_inertia", link.name, problem, from_cad)
-    elif mass > 1e-4 and not moments.any() and link.visuals + link.collisions:
+    elif mass > _NEGLIGIBLE_MASS and not moments.any() and link.visuals + link.collisions:
         problem = f"has {mass:g} kg but zero inertia, so it is a point mass"
         yield Flaw("warning", "zero_inertia", link.name, problem, from_cad)
-    elif mass > 1e-4 and (radius := sqrt(max(moments[2], 0) / mass)) > max(reach / 2, 0.5):
+    elif mass > _NEGLIGIBLE_MASS and (radius := sqrt(max(moments[2], 0) / mass)) > max(reach / 2, 0.5):
         problem = f"has an inertia that spreads its mass over {radius:.2g} m, which looks like a placeholder"
         yield Flaw("warning", "oversized_inertia", link.name, problem, from_cad)
 

@@ -2,7 +2,8 @@
 
 The parameters are `m, m cx, m cy, m cz, Ixx, Ixy, Iyy, Ixz, Iyz, Izz`, with the inertia taken about
 the frame's origin. The pseudo-inertia is the integral of `(r, 1) (r, 1)^T dm`: a change of frame T makes
-it `T J T^T`, bodies add, and it is positive definite exactly when some real solid has it.
+it `T J T^T`, bodies add, and it is positive definite exactly when some real solid has it (Wensing, Kim
+and Slotine, Linear matrix inequalities for physically consistent inertial parameter identification, 2018).
 """
 
 import numpy as np

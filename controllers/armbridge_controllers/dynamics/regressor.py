@@ -1,6 +1,7 @@
 """Torque as a linear function of the bodies' inertial parameters (see `inertia` for their order).
 
 `regressor(...) @ parameters(model)` is the inverse dynamics without rotor inertia and counterbalance.
+See Atkeson, An and Hollerbach, Estimation of inertial parameters of manipulator loads and links (1986).
 """
 
 from collections.abc import Sequence

@@ -18,9 +18,10 @@ from armbridge_urdf.errors import InputError
 
 LONGER = "Widen --from and --to, or record for longer: 2 s of motion to compare, and 20 s to identify"
 
+# A gap is longer than so many seconds and so many usual periods, so that a dropped row or two is none.
 _SHORTEST_GAP = 0.02
 _GAP_PERIODS = 3.5
-_ROWS_PER_CUTOFF = 10
+_ROWS_PER_CUTOFF = 10  # filtered signals are thinned to no fewer rows in a period of the cut-off
 _FEWEST_ROWS = 12
 _MOST_GAPS_LISTED = 3
 _MOST_SPECTRUM_ROWS = 120_000

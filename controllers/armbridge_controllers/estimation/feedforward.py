@@ -24,12 +24,10 @@ from armbridge_controllers.dynamics.model import Model
 
 _GAP = 2.5  # periods
 _LEAST_STRETCH, _LEAST_ROWS, _MOST_ROWS = 3, 20, 30_000
-_NOISE_WIDTHS, _LEAST_SPEED = (
-    3.0,
-    0.005,
-)  # what counts as moving: over the noise, and this share of full speed
+# A joint moves if its speed is over so many deviations of the noise, and this share of full speed.
+_NOISE_WIDTHS, _LEAST_SPEED = 3.0, 0.005
 _OUTLIER = 0.02  # of full speed: a smaller misfit is never one, as the few rows after a step show kA
-_WILD = 3.0
+_WILD = 3.0  # times the largest value that lasts, beyond which a sample is taken as corrupt
 _LONGEST_DELAY, _MOST_DELAYS = 0.12, 8  # s, as of a velocity that a motor controller has filtered
 _SLOWEST = 20.0  # s, of a time constant
 _BY_CHANCE = 4.0  # rows' worth of the squares, which a delay must take off them

@@ -7,14 +7,14 @@ from scipy import ndimage, signal
 
 from armbridge_controllers.arrays import Array, Mask
 
-HIGHEST_CUTOFF = 20.0
+HIGHEST_CUTOFF = 20.0  # Hz
 
 # In periods of the cut-off: the filter's ringing is under 1 % after SETTLING, and gone after _PADDING.
 SETTLING = 1.5
 _PADDING = 6.0
 
-_SPECTRUM_SECONDS = 2.0
-_CLEAR_OF_NOISE = 10.0
+_SPECTRUM_SECONDS = 2.0  # of each segment of Welch's method
+_CLEAR_OF_NOISE = 10.0  # times the power of the noise floor, above which a frequency holds motion
 
 
 def low_pass(values: Array, rate: float, cutoff: float) -> Array:

@@ -20,10 +20,10 @@ from armbridge_urdf.errors import InputError
 LONGEST_HORIZON = 10.0
 STEP = 1e-3
 
-_DENSEST_STARTS = 0.02
+_DENSEST_STARTS = 0.02  # s between two predictions
 _MOST_OVERLAPPING_STEPS = 150_000
 _STEPS_AT_ONCE = 30_000
-_VELOCITY_AGREEMENT = 0.05
+_VELOCITY_AGREEMENT = 0.05  # RMS share within which a logged velocity must match the positions to be used
 
 # A damper that makes a joint with no known drive move as it was measured to.
 _LEADING = 1e6

@@ -9,8 +9,8 @@ from armbridge_controllers.estimation.filtering import widened
 from armbridge_controllers.kinematics.hand import usual_grippers
 from armbridge_urdf.description import Description
 
-_STILL_SECONDS, _SHORTEST_STOP = 0.2, 0.5
-_STILL_FRACTION = 0.002
+_STILL_SECONDS, _SHORTEST_STOP = 0.2, 0.5  # s of a standstill, and of one that may be against a stop
+_STILL_FRACTION = 0.002  # of a joint's travel in the log, within which it stands still
 _NEAR_LIMIT = {"rad": 0.015, "m": 0.002}
 
 # Friction at rest exceeds friction in motion, but not by this factor.

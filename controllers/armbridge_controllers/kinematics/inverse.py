@@ -29,11 +29,12 @@ MOST_MISS = 0.0005  # m
 MOST_ANGLE_MISS = 0.002  # rad
 
 _SEEDS = (0, 24, 128, 512)  # batches that are tried until one gives an exact solution
-_FEW_STEPS, _STEPS = 12, 20
-_PULLS = 14
+_FEW_STEPS, _STEPS = 12, 20  # of Levenberg-Marquardt for each seed: in a first look, and otherwise
+_PULLS = 14  # further steps in the null space, towards `near`
 _CLOSEST_SEEDS, _CLOSEST_STEPS = 8, 300  # for a target that no seed reaches
 _SAME_BRANCH = 0.3  # rad or m from `near` within which no other solution is looked for
-_NUDGE = 0.02  # rad or m
+_SAME_SOLUTION = 0.01  # rad or m within which two solutions are listed as one
+_NUDGE = 0.02  # rad or m by which a seed is moved off a singular pose
 _ENDLESS = np.pi  # rad or m each way over which a joint with no limits is seeded
 
 
@@ -140,7 +141,7 @@ class InverseKinematics:
             )
         rows = _best(rows)
         solutions = rows[_is_near_enough(rows), :ERROR]
-        repeats = np.tril(np.abs(solutions[:, None] - solutions).max(axis=2) < 0.01, -1).any(axis=1)
+        repeats = np.tril(np.abs(solutions[:, None] - solutions).max(axis=2) < _SAME_SOLUTION, -1).any(axis=1)
         return Reach(
             solutions[~repeats], rows[0, :ERROR], float(rows[0, MISS]), float(_angle_misses(rows)[0])
         )

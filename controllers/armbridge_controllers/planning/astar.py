@@ -1,4 +1,4 @@
-"""A* over the free cells of a grid, with a cost in seconds.
+"""A* (Hart, Nilsson and Raphael, 1968) over the free cells of a grid, with a cost in seconds.
 
 Joints move at once, so a step takes as long as its slowest joint needs at full speed. That leaves many
 routes equally quick, and a small share of the step's length picks the straightest of them.

@@ -37,7 +37,7 @@ def plan_straight(planner: JointPlanner, start: Array, goal: ToolPose | Array) -
     else:
         frame, end, solved = model.link_pose(goal), goal, goal
         target = np.concatenate([frame[:3, 3], frame[:3, :3].ravel()])
-    planner, warnings = planner.sparing(start, solved)
+    planner, warnings = planner.allowing_close_links(start, solved)
     planner.check(start, "the start")
     line = _Line(planner, solver, start, target[:3])
     try:

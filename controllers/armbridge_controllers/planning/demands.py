@@ -18,8 +18,8 @@ MARGIN = 0.001  # m that is aimed for beyond the clearance, at least
 _HORIZON = 0.1  # m beyond the clearance within which a pair is watched
 _DISTANCE_PRICE = 30.0  # per m
 
-_AIMED_LOAD = 0.985
-_WATCHED_LOAD = 0.7
+_AIMED_LOAD = 0.985  # of a torque limit, just under MOST_LOAD since a linearised step is not exact
+_WATCHED_LOAD = 0.7  # a lighter load gets no constraint
 _LOAD_PRICE = 5.0
 _NUDGE = 1e-6
 

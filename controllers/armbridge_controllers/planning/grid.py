@@ -11,9 +11,9 @@ from armbridge_controllers.trajectories.base import Limits
 
 MOST_JOINTS = 3
 
-_CELLS = {1: 2_000, 2: 30_000, 3: 100_000}
+_CELLS = {1: 2_000, 2: 30_000, 3: 100_000}  # by the number of joints that move a body
 _FINEST = 0.001  # m that a body may move across one cell
-_PARTS = 4
+_PARTS = 4  # along each axis, into which a cell is cut for links that are close by design
 _TURN = 2 * np.pi
 
 

@@ -11,8 +11,8 @@ from armbridge_controllers.control.signals import Target
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.trajectories.base import Limits
 
-_SLACK = 0.002  # m
-_MOST_PROBES = 40
+_SLACK = 0.002  # m by which a pair may seem to close in with no alarm
+_MOST_PROBES = 40  # poses measured along one stop, which bounds the time that a tick takes
 _LONGEST_LAG = 0.3  # s by which a position servo may trail its target
 _ON_THE_PATH = 0.05  # m that any body may be from a motion, for the arm to count as following it
 _LOOK_AHEAD = 0.03  # m past what is needed now, so that one measurement serves for many ticks
@@ -37,7 +37,7 @@ class CollisionMonitor:
         self._fingers = np.zeros(len(limits.lower), dtype=bool) if fingers is None else fingers
         self._space, self._limits, self._reaction = space, limits, reaction
         self._levers = space.levers
-        self._berth = space.clearances / 3
+        self._alarm_gap = space.clearances / 3
         self._least = np.full(len(self._levers), -np.inf)
         self._measured_at, self._room = np.zeros(len(limits.lower)), np.full(len(self._levers), -np.inf)
         self._is_far(self._measured_at, self._measured_at)  # compiles it now, and not with a motor on
@@ -64,11 +64,11 @@ class CollisionMonitor:
             if (self._levers @ (astray * ~self._fingers) < space.clearances).all():
                 step = step * self._fingers
         travel = self._levers @ np.abs(step)
-        horizon = self._berth + _SLACK + travel
+        horizon = self._alarm_gap + _SLACK + travel
         here = space.distances(q[None], horizon + _LOOK_AHEAD)[0]
-        self._measured_at, self._room = q.copy(), here - self._berth - _SLACK
+        self._measured_at, self._room = q.copy(), here - self._alarm_gap - _SLACK
         distances = np.minimum(here, horizon)
-        self._least = np.maximum(self._least, np.minimum(here - _SLACK, self._berth))
+        self._least = np.maximum(self._least, np.minimum(here - _SLACK, self._alarm_gap))
         share, excused = 0.0, np.zeros(len(here), dtype=bool)
         for _ in range(_MOST_PROBES + 1):
             spare = np.where(excused, np.inf, distances - self._least)
@@ -89,7 +89,7 @@ class CollisionMonitor:
         return None
 
     def _is_far(self, q: Array, qd: Array) -> bool:
-        """Whether the last measurement shows that a stop from here keeps every pair beyond its berth."""
+        """Whether the last measurement shows that a stop from here keeps every pair beyond its alarm gap."""
         braking = self._limits.acceleration
         return _keeps_room(self._levers, self._room, self._measured_at, q, qd, self._reaction, braking)
 

@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.model import Model
-from armbridge_controllers.planning.timing import haste, slowed
+from armbridge_controllers.planning.timing import least_stretch, slowed
 from armbridge_controllers.planning.trajectory import Trajectory
 from armbridge_controllers.trajectories.base import Limits
 
@@ -51,7 +51,7 @@ def timed(model: Model, limits: Limits, path: Array) -> Trajectory | None:
         points = np.clip(curve(eased), limits.lower, limits.upper)
         points[0], points[-1] = path[0], path[-1]
         move = _through(points, t[1], degree)
-        moves.append(move.stretched(haste(limits, move)))
+        moves.append(move.stretched(least_stretch(limits, move)))
     return slowed(model, limits, min(moves, key=lambda move: move.duration))
 
 

@@ -67,7 +67,7 @@ class JointPlanner:
                 f"{self.model.joint_names[index]} would move by {abs(goal - start)[index]:.4g}, and one plan "
                 f"covers at most {_LONGEST:g} rad or m; split the move"
             )
-        planner, warnings = self.sparing(start, goal)
+        planner, warnings = self.allowing_close_links(start, goal)
         if qd is not None and qd.any():
             leaving = Target(start, qd, 0 * qd if qdd is None or np.isinf(self.limits.jerk).all() else qdd)
             return planner._plan_in_motion(leaving, goal)
@@ -82,7 +82,7 @@ class JointPlanner:
             model.description, model.table, model.tool, self.limits.lower, self.limits.upper
         )
 
-    def sparing(self, start: Array, goal: Array) -> tuple["JointPlanner", list[str]]:
+    def allowing_close_links(self, start: Array, goal: Array) -> tuple["JointPlanner", list[str]]:
         """The planner for one move, and warnings. Links whose gap the move leaves alone may be close."""
         space, links = self.space, self.model.description.links
         gaps = space.distances(start[None], space.clearances)[0]

@@ -31,7 +31,7 @@ def plan_to_point(
 
     def usable(goal: Array) -> bool:
         try:
-            planner.sparing(start, goal)[0].check(goal, f"the goal at {point_text(pose.xyz)}")
+            planner.allowing_close_links(start, goal)[0].check(goal, f"the goal at {point_text(pose.xyz)}")
         except InputError as refusal:
             refusals.append(refusal)
             return False

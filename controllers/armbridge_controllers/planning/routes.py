@@ -20,7 +20,7 @@ Method = Literal["direct", "grid", "sampling", "straight"]
 
 ROOM = 0.004  # m beyond the clearance, for a pose that a search starts from
 
-_DOOR_CELLS = 12
+_ENTRY_CELLS = 12
 _MOST_TURNS = 4
 _SEARCHES = 3
 _LONG_DETOUR = 2.0  # times the direct line, past which a route waits to be compared with the others
@@ -50,7 +50,7 @@ class Routes:
         if self._is_passable(start, goal):
             yield "direct", np.array([start, goal])
             return
-        first, last = self._in_the_open(start), self._in_the_open(goal)
+        first, last = self._clear_of_obstacles(start), self._clear_of_obstacles(goal)
         if len(start) <= MOST_JOINTS and (path := self._grid_path(first, last)) is not None:
             path = _with_ends(start, path, goal)
             if not self.holding or self.can_hold(path):
@@ -111,7 +111,7 @@ class Routes:
         most = spare / (1 + np.abs(1 / scale - 1) + drives.load_friction / scale)
         return np.asarray(np.maximum(most, 1.001 * np.abs(self.model.gravity_torques(ends)).max(axis=0)))
 
-    def _in_the_open(self, q: Array) -> Array:
+    def _clear_of_obstacles(self, q: Array) -> Array:
         """A pose in sight of `q` that is not right against an obstacle, or failing that `q`."""
         moved = self.space.escape(q, self.limits, ROOM, self.frozen)
         return moved if moved is not None and (moved is q or self._is_passable(q, moved)) else q
@@ -129,7 +129,7 @@ class Routes:
             grid = grid.repeated(int(axis), low - np.pi, high + np.pi)
         for axis in np.flatnonzero(self.frozen):
             grid = grid.through(int(axis), start)
-        first, last = self._door(grid, start), self._door(grid, goal)
+        first, last = self._entry_cell(grid, start), self._entry_cell(grid, goal)
         if first is None or last is None:
             return None
         if (cells := quickest_cells(grid, first, last, self.limits.velocity)) is None:
@@ -142,14 +142,14 @@ class Routes:
         # One turn of the grid stands for all, which a mimic joint with an odd ratio can make untrue.
         return path if all(self.space.line_is_clear(*line) for line in pairwise(path)) else None
 
-    def _door(self, grid: Grid, q: Array) -> Indices | None:
+    def _entry_cell(self, grid: Grid, q: Array) -> Indices | None:
         """A near free cell whose centre is in sight of `q`."""
         own = grid.index_of(q)
         if grid.free[tuple(own)]:
             return own
         cells = np.argwhere(grid.free)
         order = np.argsort(((cells - own) ** 2).sum(axis=1), kind="stable")
-        tried = cells[order[[i * i for i in range(_DOOR_CELLS) if i * i < len(order)]]]
+        tried = cells[order[[i * i for i in range(_ENTRY_CELLS) if i * i < len(order)]]]
         return next((cell for cell in tried if self.space.line_is_clear(q, grid.centre_of(cell))), None)
 
 

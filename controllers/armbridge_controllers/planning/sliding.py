@@ -39,7 +39,7 @@ class Slider:
 
     def restart(self, q: Array) -> None:
         self._least = np.full(len(self._least), -np.inf)
-        self._note(q)
+        self._update_least_gaps(q)
         self._reach, self._last_step = _LONGEST_STEP, np.zeros(len(q))
         self._last_start: Array | None = None
         self._last_goal: Array | None = None
@@ -47,7 +47,7 @@ class Slider:
     def is_clear(self, seconds: float, q: Array, qd: Array) -> bool:
         space = self._space
         if (self._least < space.clearances).any():
-            self._note(q[0])
+            self._update_least_gaps(q[0])
         least = self._least - _KNOT_ERROR
         # The proof needs a gap to work with, so these are only measured at the knots.
         tight = (self._least < space.clearances) | (least <= 0)
@@ -66,12 +66,12 @@ class Slider:
     def slide(self, start: Array, goal: Array, *, turns_freely: bool) -> Array | None:
         if goal is not self._last_goal:
             self._reach = max(self._reach, _LONGEST_STEP / 8)
-        metric, wish = self._wish(start, goal, _TURNING_FREELY if turns_freely else _TURNING)
+        metric, free_step = self._objective(start, goal, _TURNING_FREELY if turns_freely else _TURNING)
         # A face that lies flat on another has several nearest points, and each trial finds one more.
-        step, planes = 0 * wish, [self._bounds(start)]
+        step, planes = 0 * free_step, [self._bounds(start)]
         for _ in range(_TRIALS):
             planes.append(self._planes(start, self._shortened(step), 0.0 if step.any() else self._reach))
-            step = _cheapest(metric, wish, planes)
+            step = _cheapest(metric, free_step, planes)
         # A step that was not taken was too long, and so was one that is now undone, as over a corner.
         is_too_long = start is self._last_start or step @ metric @ self._last_step < 0
         self._reach = self._reach / 2 if is_too_long else min(1.5 * self._reach, _LONGEST_STEP)
@@ -79,7 +79,7 @@ class Slider:
         if min(self._travel(step), self._reach) < _SHORTEST_STEP:
             return None
         end = start + self._shortened(step)
-        return end + _cheapest(metric, 0 * wish, [self._bounds(end), self._planes(end, 0 * step, 0.0)])
+        return end + _cheapest(metric, 0 * free_step, [self._bounds(end), self._planes(end, 0 * step, 0.0)])
 
     def _travel(self, step: Array) -> float:
         return float(self._space.longest_levers @ np.abs(step))
@@ -87,13 +87,13 @@ class Slider:
     def _shortened(self, step: Array) -> Array:
         return step * (self._reach / max(self._travel(step), self._reach))
 
-    def _note(self, q: Array) -> None:
+    def _update_least_gaps(self, q: Array) -> None:
         clearances = self._space.clearances
         gaps = self._space.distances(q[None], clearances + _GIVE)[0]
         self._least = np.maximum(self._least, np.where(gaps < clearances, gaps - _GIVE, clearances))
 
-    def _wish(self, q: Array, goal: Array, turning: float) -> tuple[Array, Array]:
-        """The metric (n, n) and the wish (n,). A step x costs `(x - wish) @ metric @ (x - wish)`."""
+    def _objective(self, q: Array, goal: Array, turning: float) -> tuple[Array, Array]:
+        """The metric (n, n), and the step s (n,) with no obstacle. x costs `(x - s) @ metric @ (x - s)`."""
         way = goal - q
         way = way * (_NEARBY / max(np.abs(way).max(), _NEARBY))
         jacobian = self._model.jacobian(q)
@@ -120,16 +120,16 @@ class Slider:
         return np.column_stack([slopes, short[near] + slopes @ trial])
 
 
-def _cheapest(metric: Array, wish: Array, planes: list[Array]) -> Array:
+def _cheapest(metric: Array, free_step: Array, planes: list[Array]) -> Array:
     """The step of least cost on the right side of the planes, from the dual problem in their forces."""
     table = np.vstack(planes)
-    rows, needs = table[:, :-1], table[:, -1] - table[:, :-1] @ wish
+    rows, needs = table[:, :-1], table[:, -1] - table[:, :-1] @ free_step
     if needs.max(initial=0.0) <= 0:
-        return wish
+        return free_step
     yielding = np.linalg.solve(metric, rows.T)
     root = np.linalg.cholesky(rows @ yielding + _SOFTNESS**2 * np.eye(len(rows)))
     try:
         forces = nnls(root.T, np.linalg.solve(root, needs), maxiter=30 * len(rows))[0]
     except RuntimeError:  # it did not converge, and staying put is always safe
-        return 0 * wish
-    return np.asarray(wish + yielding @ forces)
+        return 0 * free_step
+    return np.asarray(free_step + yielding @ forces)

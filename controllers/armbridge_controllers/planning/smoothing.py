@@ -20,7 +20,7 @@ from armbridge_controllers.planning.program import Program
 from armbridge_controllers.planning.shortening import travel_times
 from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.planning.spline import Basis, basis_of
-from armbridge_controllers.planning.timing import MOST_LOAD, haste, holding_loads, load, slowed
+from armbridge_controllers.planning.timing import MOST_LOAD, holding_loads, least_stretch, load, slowed
 from armbridge_controllers.planning.trajectory import Trajectory, braking, least_time, straight
 from armbridge_controllers.trajectories.base import Limits
 
@@ -84,7 +84,7 @@ def smoothed(
             continue
         spline, misses, move = trial, seen, None
         if lacking < 0.9 * MARGIN:
-            move = _bearable(model, limits, shape.stretched(trial.duration), moving=not still.all())
+            move = _within_limits(model, limits, shape.stretched(trial.duration), moving=not still.all())
         if move:
             overload = move.duration / trial.duration - 1
             settled = margin == MARGIN and abs(gain) < (_SETTLED if overload < _SETTLED else _SETTLED / 4)
@@ -136,14 +136,14 @@ def _basis(pieces: int, duration: float, steps: Array, limits: Limits) -> Basis:
     return basis_of(3 if rise else 2, tuple(breaks))
 
 
-def _bearable(model: Model, limits: Limits, move: Trajectory, *, moving: bool) -> Trajectory | None:
+def _within_limits(model: Model, limits: Limits, move: Trajectory, *, moving: bool) -> Trajectory | None:
     """The move within every limit. One that starts in motion cannot be slowed down, only refused."""
     if not moving:
-        return slowed(model, limits, move.stretched(max(haste(limits, move), 1.0)))
+        return slowed(model, limits, move.stretched(max(least_stretch(limits, move), 1.0)))
     least, most = move.extent()
     inside = max((limits.lower - least).max(), (most - limits.upper).max()) <= _ROUNDING
     return (
         move
-        if inside and haste(limits, move) <= 1 + 1e-10 and load(model, limits, move) <= MOST_LOAD
+        if inside and least_stretch(limits, move) <= 1 + 1e-10 and load(model, limits, move) <= MOST_LOAD
         else None
     )

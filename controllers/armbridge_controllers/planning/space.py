@@ -165,7 +165,10 @@ class FreeSpace:
 
 
 def _shortest_step(rows: Array, needs: Array) -> Array | None:
-    """The shortest x with `rows @ x >= needs`, from the non-negative least squares of its dual."""
+    """The shortest x with `rows @ x >= needs`, from the non-negative least squares of its dual.
+
+    This is least distance programming: Lawson and Hanson, Solving Least Squares Problems (1974), chapter 23.
+    """
     from scipy.optimize import nnls
 
     dual = np.vstack([rows.T, needs])

@@ -17,10 +17,10 @@ from armbridge_controllers.trajectories.base import Limits
 
 MOST_LOAD = 0.995  # of a torque limit at the instants checked; the rest covers those in between
 
-_EASY_LOAD = 0.9
+_EASY_LOAD = 0.9  # of a torque limit: if gravity can never take more, no pose needs checking
 _CHECKS = np.linspace(0.0, 1.0, 300)
-_SLOWEST = 30.0
-_ROOTS = 1 / np.arange(1.0, 4.0)
+_SLOWEST = 30.0  # times the duration; a move that is still too heavy then is too heavy at rest
+_ROOTS = 1 / np.arange(1.0, 4.0)  # velocity, acceleration and jerk go as 1 / stretch to the power 1, 2, 3
 
 
 def at_speed(limits: Limits, speed: float) -> Limits:
@@ -85,7 +85,7 @@ def load(model: Model, limits: Limits, move: Trajectory) -> float:
     return float(loads(limits, qd, *torques(model, q, qd, qdd)).max())
 
 
-def haste(limits: Limits, move: Trajectory) -> float:
+def least_stretch(limits: Limits, move: Trajectory) -> float:
     """The stretch at which the move would just keep its velocity, acceleration and jerk limits."""
     velocity, acceleration, jerk = move.peaks()
     shares = velocity / limits.velocity, acceleration / limits.acceleration, jerk / limits.jerk

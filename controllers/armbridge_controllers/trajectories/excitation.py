@@ -2,7 +2,8 @@
 
 Each joint follows a sum of sines, slow ones for gravity and friction and quick ones for inertia, faded
 in from the start pose and out again. Of many such motions, each shrunk until it keeps every limit, the
-one is taken whose regressor has the most information (D-optimality).
+one is taken whose regressor has the most information (D-optimality). See Swevers and others,
+Optimal robot excitation and identification (1997).
 """
 
 import heapq
@@ -29,8 +30,8 @@ _CANDIDATES = 40
 _TRAVEL, _SPEED, _EFFORT = 0.85, 0.6, 0.7
 # Many URDFs state limits that nobody should stand next to.
 _MOST_SWING, _MOST_SPEED, _MOST_ACCELERATION = 1.1, 2.0, 8.0
-_SHRINK, _MOST_SHRINKS = 0.8, 12
-_CHECK_RATE, _SCORE_SAMPLES = 200.0, 150
+_SHRINK, _MOST_SHRINKS = 0.8, 12  # which leave 7 % of a motion, too little to fit
+_CHECK_RATE, _SCORE_SAMPLES = 200.0, 150  # Hz at which limits are checked, and rows of a regressor
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,14 @@ from armbridge_controllers.trajectories.base import Limits
 
 # The largest first and second derivatives of `smooth_step`.
 PEAK_SLOPE, PEAK_CURVATURE = 1.875, 5.7735
-_SHORTEST = 0.2
+_SHORTEST = 0.2  # s, so that a tiny move is no step
 
 
 def minimum_jerk(u: Any) -> tuple[Any, Any, Any]:
-    """The rise from 0 to 1 as `u`, a number or an array, does; and its first two derivatives."""
+    """The rise from 0 to 1 as `u`, a number or an array, does; and its first two derivatives.
+
+    It is the quintic of Flash and Hogan (1985).
+    """
     return u**3 * (10 - 15 * u + 6 * u * u), 30 * (u * (1 - u)) ** 2, 60 * u * (1 - u) * (1 - 2 * u)
 
 

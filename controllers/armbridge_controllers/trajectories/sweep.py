@@ -9,13 +9,13 @@ from armbridge_controllers.trajectories.glide import PEAK_CURVATURE, PEAK_SLOPE,
 from armbridge_controllers.trajectories.room import IsFree
 from armbridge_urdf.errors import InputError
 
-_WIDEST = 0.6
+_WIDEST = 0.6  # rad or m of amplitude
 _SHARE_OF_LIMITS = 0.7
 _GOLDEN = 0.6180339887  # spaces the frequencies so that no two joints stay in step
 _CYCLE = 100.0  # s after which it repeats, so that one of any length can be checked
 _RISE_SECONDS = 1.5
-_SIZES = 0.7 ** np.arange(8)
-_LEANINGS = 32
+_SIZES = 0.7 ** np.arange(8)  # shares of the full sweep that are tried in turn
+_LEANINGS = 32  # random choices of a side for each joint, tried at each size
 
 
 class Sweep:

@@ -3,6 +3,7 @@
 Parents come before children. Each body's quantities are in its own frame, whose z is the joint's axis.
 Gravity enters as an upward acceleration of the ground. A mimic joint reads its leader's motion and adds
 to its leader's torque, each times its multiplier.
+See Featherstone, Rigid Body Dynamics Algorithms (2008), chapters 5 and 6.
 """
 
 from armbridge_controllers.arrays import Array

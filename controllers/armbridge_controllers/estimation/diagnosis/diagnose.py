@@ -158,8 +158,8 @@ def diagnose(
     )
 
     setup = Setup(model, mounting, period, np.max([piece.encoder_noise for piece in pieces], axis=0))
-    while baseless := (naming := Naming(setup, evidence, search.posterior, best, tried)).baseless():
-        best = search.simplified(best, baseless)
+    while implausible := (naming := Naming(setup, evidence, search.posterior, best, tried)).implausible():
+        best = search.simplified(best, implausible)
     fitted = list(naming.errors(rivals))
     # A drive that gives out, or a link that crosses its play, jolts the arm by itself.
     jolting = {each.joint for each in plain + fitted if each.cause in ("saturation", "backlash")}

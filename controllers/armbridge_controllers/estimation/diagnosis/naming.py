@@ -95,7 +95,7 @@ class Naming:
         self._response = response(evidence, self._noise.floor, setup.period)
         self._doubtful = [each for each in best.fitted if each.surprise and not self._sure(each)]
 
-    def baseless(self) -> list[Hypothesis]:
+    def implausible(self) -> list[Hypothesis]:
         """Those that fit, but cannot be believed. In one pose some angle fits any torque, and a hand cannot
         put down more than it has."""
         fitted, found = self._best.fitted, []

@@ -15,11 +15,18 @@ from armbridge_controllers.estimation.fitting.prior import term
 from armbridge_controllers.estimation.fitting.samples import Samples
 
 _PLAIN_TERMS = ("rotor_inertia", "viscous", "coulomb", "offset")
+# The torque's uncertainty is averaged over so many random states, with these RMS speeds and accelerations.
 _STATES = 200
 _SPEED, _ACCELERATION = {"rad": 0.5, "m": 0.05}, {"rad": 2.0, "m": 0.3}
+# A joint is poorly excited if its torque is uncertain by the first share. No joint's torque counts as less
+# than the second share of the largest.
 _UNSURE_SHARE, _MINOR_JOINT = 0.1, 0.05
+# A fit is poor if it leaves this share of a joint's RMS effort.
 _UNEXPLAINED_SHARE = 0.4
+# Two joints look coupled if one sign of coupling leaves under this share of the other's misfit, takes this
+# much off the weighted squares, and accounts for this share of the second drive's terms.
 _MOST_LEFT, _CLEAR_GAIN, _LEAST_OF_DRIVE = 0.4, 6.0, 0.3
+# Links that need this many times more or less torque than described point to a wrong unit or gear.
 _FAR_OFF = 3.0
 
 

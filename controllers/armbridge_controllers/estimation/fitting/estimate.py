@@ -24,11 +24,13 @@ from armbridge_controllers.estimation.statistics import PARTS, jackknife, robust
 HELD = 1e-12
 
 _PASSES = 4
-_LEAST_NOISE = 1e-3
-_OUTLIER_SIGMAS = 2.5
-_LAG_STEP, _MOST_LAG = 0.004, 0.1
+_LEAST_NOISE = 1e-3  # of a drive's RMS effort, so that a log with no noise has finite weights
+_OUTLIER_SIGMAS = 2.5  # beyond which a residual counts by its size and not its square (Huber, 1964)
+_LAG_STEP, _MOST_LAG = 0.004, 0.1  # s: of the effort's finite difference, and the longest lag that is fitted
 _SHAPED_TERMS = ("coulomb", "load_friction", "root_friction")
+# Friction's root term is kept if it takes this much, and this share, off the weighted squares.
 _CLEAR_GAIN, _CLEAR_SHARE = 2.0, 0.1
+# Cross-validation tries these factors on the noise's variance. One within this of the best does as well.
 _AS_GOOD = 1.1
 _CAUTIONS = 4.0 ** np.arange(8)
 

@@ -30,8 +30,8 @@ from armbridge_urdf.errors import InputError
 Only = Literal["payload", "friction"]
 
 _STAGES = 3
-_NOTABLE_LAG = 0.003
-_CLEARLY_WORSE = 1.05
+_NOTABLE_LAG = 0.003  # s; a shorter lag of the efforts gets no warning
+_CLEARLY_WORSE = 1.05  # times the given model's RMS error
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.balance import HOLD_TIMING
 from armbridge_controllers.estimation.recording import DriveCommands, Recording
 
-_LONGEST_DELAY = 0.1
+_LONGEST_DELAY = 0.1  # s back within which the command in force is looked for
 _MOST_ROWS_COMPARED = 2000
-_LAG_MARGIN = 1.5
+_LAG_MARGIN = 1.5  # times the fitted lag by which the timing of a hold may be out
 
 
 def mean_efforts(recording: Recording, servos: Servos) -> Array | None:

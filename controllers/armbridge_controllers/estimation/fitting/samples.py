@@ -21,9 +21,9 @@ from armbridge_urdf.edit import with_point_mass
 from armbridge_urdf.errors import InputError
 
 _MOST_WINDOWS, _FEWEST_WINDOWS = 3000, 15
-_MOST_ENTRIES = 2e7
-_LEAST_SHARE_EACH_WAY = 0.03
-_LEAST_TRAVEL = {"rad": 0.02, "m": 0.002}
+_MOST_ENTRIES = 2e7  # of the regressor, which bounds the memory used
+_LEAST_SHARE_EACH_WAY = 0.03  # of its moving windows, for a drive to count as reversing
+_LEAST_TRAVEL = {"rad": 0.02, "m": 0.002}  # for a drive to count as moving
 # The time of a reversal is known to about this share of the filter's period.
 _BLUR = 0.06
 

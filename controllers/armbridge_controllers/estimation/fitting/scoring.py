@@ -10,8 +10,8 @@ from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.estimation.filtering import SETTLING
 from armbridge_controllers.estimation.fitting.samples import Run, scored
 
-_LOWEST_CUTOFF = 4.0
-_MOST_SPURIOUS = 0.02
+_LOWEST_CUTOFF = 4.0  # Hz
+_MOST_SPURIOUS = 0.02  # of the effort's power, that noise in the accelerations may add to the model's torque
 
 
 @dataclass(frozen=True, eq=False)

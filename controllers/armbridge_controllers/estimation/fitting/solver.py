@@ -50,7 +50,7 @@ def covariance(misfit: Misfit, variances: Array) -> Array:
 
 
 def adapt(misfit: Misfit, prior: Prior) -> Array:
-    """The variances (Z,) that make the data likeliest, by MacKay's iteration.
+    """The variances (Z,) that make the data likeliest, by MacKay's iteration (Bayesian interpolation, 1992).
 
     A group that the data move far is set free, and one that they leave alone is held tighter. So one
     wrong link is not smeared over the others.

@@ -53,8 +53,8 @@ class Hypothesis:
 
 
 @dataclass(frozen=True, eq=False)
-class Fault:
-    """A hypothesis that was accepted, the fall in cost that it brought, and those that did as well."""
+class AcceptedHypothesis:
+    """With the fall in cost that it brought, and the hypotheses that did as well."""
 
     hypothesis: Hypothesis
     evidence: float
@@ -71,7 +71,7 @@ class Estimate:
     problem: Problem
     whole: Problem
     solution: Solution
-    faults: tuple[Fault, ...]
+    faults: tuple[AcceptedHypothesis, ...]
     signs: Array
     shifts: Array
     events: tuple[Event, ...]
@@ -102,7 +102,7 @@ def estimate(arm: ServoArm, runs: Runs, *, identifying: bool = False) -> Estimat
     if found or (again != solution.values).any():
         solution = problem.solved(again, spread)
 
-    faults: list[Fault] = []
+    faults: list[AcceptedHypothesis] = []
     while len(faults) < _MOST_FAULTS and (better := _with_a_fault(problem, solution, faults)):
         solution = better[0]
         faults.append(better[1])
@@ -167,7 +167,9 @@ def _find_carry(problem: Problem, values: Array) -> None:
     problem.carrying = likeliest_carry(problem, error, problem.slope(values, error, payload))
 
 
-def _with_a_fault(problem: Problem, current: Solution, faults: list[Fault]) -> tuple[Solution, Fault] | None:
+def _with_a_fault(
+    problem: Problem, current: Solution, faults: list[AcceptedHypothesis]
+) -> tuple[Solution, AcceptedHypothesis] | None:
     """The solution with the one more fault that is likeliest, if any is likelier than none."""
     taken = [each.hypothesis for each in faults]
     if all(each.cause != "payload_change" for each in taken):
@@ -195,7 +197,7 @@ def _with_a_fault(problem: Problem, current: Solution, faults: list[Fault]) -> t
         return None
     close = [each for each, fit in fits.items() if fit.cost < fits[best].cost + _DECISIVE]
     rivals = tuple(each for each in close if not set(each.indices) & set(best.indices))
-    return fits[best], Fault(best, current.cost - fits[best].cost, rivals)
+    return fits[best], AcceptedHypothesis(best, current.cost - fits[best].cost, rivals)
 
 
 def _freed(problem: Problem, spread: Array, hypothesis: Hypothesis) -> Array:

@@ -10,7 +10,7 @@ from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.estimation.diagnosis import wording
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis, Finding
 from armbridge_controllers.estimation.diagnosis.mounting import turned_rpy
-from armbridge_controllers.estimation.servo.estimate import Estimate, Fault, Hypothesis
+from armbridge_controllers.estimation.servo.estimate import AcceptedHypothesis, Estimate, Hypothesis
 from armbridge_controllers.estimation.servo.events import Event, disturbed
 from armbridge_controllers.estimation.servo.parameters import Parameter
 from armbridge_controllers.words import figure, listed
@@ -59,7 +59,7 @@ def misread(found: Estimate) -> Iterator[Finding]:
             yield wording.with_rivals(finding, {f"a stop at {joint.name}": "stop"}) if is_still else finding
 
 
-def named(found: Estimate, fault: Fault, covariance: Array) -> list[Finding]:
+def named(found: Estimate, fault: AcceptedHypothesis, covariance: Array) -> list[Finding]:
     """Nothing for a fault that is too small or too unsure."""
     problem, hypothesis = found.problem, fault.hypothesis
     weight = fault.evidence / (fault.evidence + float(problem.samples.sum()))
