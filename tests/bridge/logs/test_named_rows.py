@@ -59,6 +59,17 @@ LAYOUTS = {
             for j, name in enumerate(NAMES)
         ],
     ),
+    "numbers inside the names": text(
+        ["time", *numbered("joint{1}_{0}")], [[t, *row[1:]] for t, row in zip(T, PLAIN, strict=True)]
+    ),
+    "one joint after another": text(
+        ["time", "joint_name", "joint_position", "joint_effort"],
+        [
+            [T[k], name, q[j], tau[j]]
+            for j, name in enumerate(NAMES)
+            for k, (_, q, tau) in enumerate(MESSAGES)
+        ],
+    ),
     "ros2 topic echo": text(
         [], [[*divmod(ns, 10**9), "base", *NAMES, *q, "", *effort] for ns, q, effort in MESSAGES]
     ).lstrip(),
@@ -112,6 +123,45 @@ def test_a_column_may_not_be_mapped_against_its_name(read):
         read(LAYOUTS["rostopic"], "waist.position=field.position0", "time_unit=ns")
 
 
+@pytest.mark.parametrize(
+    ("layout", "column"), [("lists", "position[0]"), ("a row for each joint", "position")]
+)
+def test_nor_may_a_column_that_all_joints_share(read, layout, column):
+    with pytest.raises(InputError, match="is mapped to waist, but the table's own names give it to"):
+        read(LAYOUTS[layout], f"waist.position={column}")
+
+
+def test_rows_whose_position_has_another_name_are_offered_a_mapping_that_works(read):
+    content = LAYOUTS["a row for each joint"].replace("position", "angle")
+    with pytest.raises(InputError, match="--map position=COLUMN"):
+        read(content)
+    assert_is_the_run(read(content, "position=angle"))
+
+
+@pytest.mark.parametrize("form", ["position{} [{}]", "position{}_{}"])
+def test_each_column_of_named_rows_has_its_own_unit(read, form):
+    header = ["time", "name0", "name1", "name2", *map(form.format, range(3), ("rad", "deg", "rev"))]
+    rows = [[t, *NAMES, *(q / [1, np.pi / 180, 2 * np.pi])] for t, q in zip(T, Q[:, ::-1], strict=True)]
+    np.testing.assert_allclose(read(text(header, rows)).q, Q)
+
+
+def test_minutes_are_not_taken_for_seconds(read):
+    entries = text(["Timestamp [min]", "/waist/Position"], np.column_stack([T, Q[:, 0]]).tolist())
+    for content in (LAYOUTS["a row for each joint"].replace("time_ms", "time [min]"), entries):
+        with pytest.raises(InputError, match="'min' is no unit of time"):
+            read(content)
+
+
+def test_two_runs_in_one_file_are_not_shuffled_together(read):
+    with pytest.raises(InputError, match=r"time goes back by 1\.18 s after 1\.18 s"):
+        read(LAYOUTS["lists"] * 2)
+
+
+def test_a_mapping_of_one_key_may_be_a_plain_string(tmp_path):
+    (tmp_path / "run.csv").write_text(LAYOUTS["a row for each joint"].replace("time_ms", "time"))
+    assert_is_the_run(read_log(tmp_path / "run.csv", ARM, mapping="time_unit=ms").recording)
+
+
 def test_text_for_a_number_is_refused_with_its_row(read):
     with pytest.raises(InputError, match=r"row 3 has '#REF!' for a number"):
         read(LAYOUTS["rostopic"].replace(str(Q[1, 1]), "#REF!"))
@@ -143,6 +193,9 @@ def test_amperes_are_not_taken_for_torque():
         ("motorAmps{n}", False),
         ("volts_{n}", False),
         ("Present_Load{n}", False),
+        ("actualcurrent{n}", False),
+        ("TorqueCurrent{n}", False),
+        ("effort_amps{n}", False),
         ("current_torque{n}", True),
         ("tau{n}", True),
         ("u{n}", True),

@@ -50,8 +50,8 @@ def read_bag(path: Path, arm: Arm, mapping: ImportSection, start: float, end: fl
     if not topics:
         raise InputError("; ".join([f"{path}: holds no sensor_msgs/JointState message", *notes]))
     topic = _choose(path, topics, mapping.topic, logged_names(arm, mapping))
-    signals = {signal: (f"the {signal}", None) for signal in FIELDS}
-    return to_series(path, topic, topics[topic], signals, arm, mapping, (start, end), notes)
+    labels = {signal: f"the {signal}" for signal in FIELDS}
+    return to_series(path, topic, topics[topic], labels, arm, mapping, (start, end), notes)
 
 
 def _raw_messages(path: Path, notes: list[str]) -> Iterator[_Raw]:
@@ -103,9 +103,9 @@ def _from_rosbags(path: Path, head: bytes, notes: list[str]) -> Iterator[_Raw]:
     except Exception as error:
         reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
         if not count:
-            mend = "rosbag reindex" if ros1 else "ros2 bag reindex"
+            reindex = "rosbag reindex" if ros1 else "ros2 bag reindex"
             raise InputError(
-                f"{path}: cannot be read as a ROS bag ({reason}); `{mend}` may mend it"
+                f"{path}: cannot be read as a ROS bag ({reason}); `{reindex}` may repair it"
             ) from error
         notes.append(f"{path.name} is damaged ({reason}): {count} messages were saved")
 

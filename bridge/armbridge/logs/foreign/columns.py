@@ -72,6 +72,10 @@ def locate(
         if signal not in found and signal == signals[0]:
             advice = _offer(spare, arm, mapping, signal)
             by_hand = f"Name each joint's column, as in --map {quote(f'{joint}.{signal}=COLUMN')}"
+            if any(map(header.has, ("joint", "name", "joint_name"))):
+                by_hand = (
+                    f"If each row names its joint, say which column is the {signal}: --map {signal}=COLUMN"
+                )
             if header.numbered:
                 listed = [each for each in header.names if each.endswith("[0]")]
                 columns = listed[0].replace("[0]", "[{i}]") if listed else "{n+1}"

@@ -75,15 +75,20 @@ class Header:
     def _readings(self) -> dict[str, list[tuple[int, str | None]]]:
         readings: dict[str, list[tuple[int, str | None]]] = {}
         for index, name in enumerate(self.names):
-            stem, unit = name, self.units[index] or None
-            if match := _BRACKETED_UNIT.fullmatch(name):
-                if not match[2].isdecimal():  # else it is a place in a list
-                    stem, unit = match[1], match[2].strip() or unit
-            elif (match := _SUFFIXED_UNIT.fullmatch(name)) and spelled(suffix := match[2].replace("_", "/")):
-                stem, unit = match[1], suffix
+            stem, unit = split_unit(name)
             for key in {_key(name), _key(stem)}:
-                readings.setdefault(key, []).append((index, unit))
+                readings.setdefault(key, []).append((index, unit or self.units[index] or None))
         return readings
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """A column's name without its unit, and the unit, as in `angle [deg]` or `angle_deg`."""
+    if match := _BRACKETED_UNIT.fullmatch(name):
+        is_place_in_list = match[2].isdecimal()
+        return (name, None) if is_place_in_list else (match[1], match[2].strip() or None)
+    if (match := _SUFFIXED_UNIT.fullmatch(name)) and spelled(suffix := match[2].replace("_", "/")):
+        return match[1], suffix
+    return name, None
 
 
 def find_header(path: Path, lines: Sequence[str], wanted: Callable[[Header], int]) -> Header:

@@ -19,18 +19,19 @@ _MOST_NAMES = 1000
 # What is logged in place of a torque: its words, what it is, and the keys that turn it into one.
 _STAND_INS = (
     (
-        r"currents?|curr?|amps?|amperes?|iq",
+        r"\w*currents?|curr?|amps?|amperes?|iq",
         "a current",
         "effort_unit=A (or mA) and a torque_constant (N m per A)",
     ),
     (r"volts?|voltage", "a voltage", "effort_unit=V, a motor and its gearing"),
     (
         r"pwm|duty|load|percent",
-        "a share of the most",
+        "a duty cycle or a load",
         "effort_unit=A and, as torque_constant, the N m per unit",
     ),
 )
-_TORQUE = re.compile(r"effort|torq|trq|force|\btau|moment")
+# A "current torque" is a torque, but a "torque current" is the current that makes one.
+_TORQUE = re.compile(r"(effort|torq|trq|force|\btau|moment)(?!\w* amp)(?!ue ?current)")
 
 
 def patterns(names: Sequence[str], joints: Sequence[str]) -> list[str]:

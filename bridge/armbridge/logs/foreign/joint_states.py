@@ -47,7 +47,7 @@ def to_series(
     path: Path,
     source: str,
     states: Iterable[JointState],
-    signals: Mapping[str, tuple[str, str | None]],
+    labels: Mapping[str, str],
     arm: Arm,
     mapping: ImportSection,
     span: tuple[float, float],
@@ -55,26 +55,25 @@ def to_series(
 ) -> Series:
     """All joints at the times of the messages that name the most of them.
 
-    `signals` gives the label and unit of each of the states' values, and `source` names the states in errors.
+    `labels` has the states' signals in order, each with what errors call it. `source` names the states.
     """
-    publishers = _publishers(path, source, states, list(signals), logged_names(arm, mapping), notes)
+    publishers = _publishers(path, source, states, list(labels), logged_names(arm, mapping), notes)
     t, joints = _on_one_clock(tracks(publishers, notes), notes)
     t = t - t[0]
     if not (rows := within(t, *span)).any():
         raise nothing_between(path, *span, t[-1])
     columns = {}
-    for order, (signal, (label, unit)) in enumerate(signals.items()):
+    for order, (signal, label) in enumerate(labels.items()):
         logged = {joint: values[:, order] for joint, values in joints.items()}
         known = np.concatenate([values[~np.isnan(values)] for values in logged.values()])
         if order and getattr(mapping, signal) == "":
             continue
-        if (
-            order and len(known) and not known.any()
-        ):  # many drivers fill in zeros for what they do not measure
+        # Many drivers fill in zeros for what they do not measure.
+        if order and len(known) and not known.any():
             notes.append(f"every {signal} is exactly 0, so it is taken as not measured")
             continue
         for joint, values in logged.items():
-            columns[joint, signal] = Column(values[rows], f"{label} of {joint}", unit)
+            columns[joint, signal] = Column(values[rows], f"{label} of {joint}")
     return Series(path, mapping, t[rows], columns, notes=notes)
 
 
@@ -86,7 +85,7 @@ def _publishers(
     aliases: dict[str, str],
     notes: list[str],
 ) -> list[Publisher]:
-    """Messages that name none of the arm's joints have no say in anything."""
+    """Messages that name none of the arm's joints are ignored."""
     places: dict[tuple[str, ...], dict[str, int]] = {}
     groups: defaultdict[tuple[tuple[str, ...], tuple[bool, ...]], list[JointState]] = defaultdict(list)
     uneven: Counter[tuple[int, int, str]] = Counter()

@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"\{([ni])(\+\d{1,6})?\}")
 def mapping_for(arm: Arm, overrides: Overrides | None, episode: Episodes | None = None) -> ImportSection:
     """A calibration file is looked for from the arm file's folder if that names it, else from here."""
     table = arm.file.imports.model_dump(exclude_defaults=True)
+    overrides = [overrides] if overrides and isinstance(overrides, str) else overrides
     changes = dict(overrides) if isinstance(overrides, Mapping) else _parse(overrides or ())
     if episode is not None:
         changes["episode"] = validate(ImportSection, {"episode": episode}, "--episode").episode

@@ -11,10 +11,10 @@ from math import isfinite
 import numpy as np
 
 from armbridge.config.import_section import ImportSection
-from armbridge.logs.foreign import cells, units
+from armbridge.logs.foreign import cells
 from armbridge.logs.foreign.header import Header
 from armbridge.logs.foreign.text_rows import TextRow, parsed_rows
-from armbridge.logs.foreign.timeline import presumed_unit
+from armbridge.logs.foreign.timeline import presumed_unit, seconds_per
 from armbridge.logs.foreign.wpilib.entries import Entry, Source, state_of
 from armbridge.logs.foreign.wpilib.mechanisms import SYSID
 from armbridge_urdf.errors import InputError
@@ -46,7 +46,7 @@ def open_export(
             f"{MOST_BYTES / 1e6:g} MB; export it again with only the mechanism's prefix"
         )
     time, stated = header.find("timestamp") or (0, None)
-    scale = units.TIME.get(mapping.time_unit or units.spelled(stated or "") or "s", 1.0)
+    scale = seconds_per(header, time, mapping.time_unit or stated or "s")
     key, value = ((header.find(name) or (0,))[0] for name in ("key", "value"))
     width, is_list = len(header.names), _is_list(header)
     if not (sample := [row for _, row in islice(rows(), _SAMPLE) if len(row) >= width]):
