@@ -22,7 +22,7 @@ from armbridge.workflows.servo_arm import servo_arm
 from armbridge_controllers.estimation.balance import expected_efforts
 from armbridge_controllers.estimation.changes.fingerprint import Fingerprint
 from armbridge_controllers.estimation.changes.of_servos import servo_fingerprint
-from armbridge_controllers.estimation.conditioning import Conditioned, gap_note, unbroken
+from armbridge_controllers.estimation.conditioning import LONGER, Conditioned, gap_note, unbroken
 from armbridge_controllers.estimation.diagnosis.diagnose import (
     Observations,
     condition_for_diagnosis,
@@ -41,6 +41,9 @@ from armbridge_urdf.errors import InputError
 PIECE_ROWS = 100_000
 
 _MOST_NOTES = 30
+# In less time than this, in seconds, a joint hardly reverses, so friction passes for a payload or a delay.
+_SHORTEST_DIAGNOSIS = 0.9
+_PLAIN_AT_ONCE = ("sign", "stop")  # causes that need no more time
 _MEND_THE_LOG = Mend("Change nothing until the missing positions are settled.", {})
 
 
@@ -85,7 +88,7 @@ class _Totals:
         self._measured, self._recorded = first.recording.measured, first.recorded
         self._unlogged = unlogged_joints(self._model, first.recording)
         self._start = self._end = start
-        self._samples, self._cutoff = 0, 0.0
+        self._samples, self._cutoff, self._powered_seconds = 0, 0.0, 0.0
         self._sources: list[Source | None] = [None] * self._model.n
         self._observations: list[Observations] = []
         self._of_servos: list[Diagnosis] = []
@@ -107,7 +110,10 @@ class _Totals:
         self._end = float(log.recording.t[-1])
         self._samples += len(log.recording.t)
         self._notes += log.recording.notes
-        self._gaps += unbroken(log.recording)[1]
+        stretches, gaps = unbroken(recording)
+        self._gaps += gaps
+        powered = np.ones(len(recording.t), bool) if recording.powered is None else recording.powered
+        self._powered_seconds += sum(float(np.diff(recording.t[x]) @ powered[x][1:]) for x in stretches)
         if self._traces:
             self._traces.begin(log.recording)
         if self._health and log.timing:
@@ -131,6 +137,8 @@ class _Totals:
         keep = None if self._fingerprints is None else prints.append
         diagnosis = diagnose(self._model, self._observations, self._arm.file.mounting.rpy, keep)
         diagnosis = _with_servos(diagnosis, self._of_servos)
+        if too_short := 0 < self._powered_seconds < _SHORTEST_DIAGNOSIS:
+            diagnosis, prints = _of_short_log(diagnosis, self._powered_seconds), []
         notes = [gap_note(self._gaps)] if self._gaps else []
         notes += runaway_notes(self._model, self._sources, self._position.rms)
         if any(self._sources) and np.isnan(self._position.rms).all():
@@ -157,6 +165,7 @@ class _Totals:
             blind_spots=diagnosis.blind_spots,
             gaps=tuple(self._gaps),
             notes=tuple(dict.fromkeys(notes + self._notes))[:_MOST_NOTES],
+            too_short=too_short,
             health=self._health,
             traces=self._traces,
             fingerprint=Fingerprint.joined(prints) if prints else None,
@@ -213,6 +222,12 @@ def _with_servos(of_torques: Diagnosis, of_servos: list[Diagnosis]) -> Diagnosis
         unexplained=tuple(dict.fromkeys(name for each in parts for name in each.unexplained)),
         blind_spots=tuple(dict.fromkeys(text for each in parts for text in each.blind_spots)),
     )
+
+
+def _of_short_log(diagnosis: Diagnosis, seconds: float) -> Diagnosis:
+    reason = f"The motors are on for only {seconds:.2f} s, in which one cause passes for another. {LONGER}."
+    findings = tuple(each for each in diagnosis.findings if each.cause in _PLAIN_AT_ONCE)
+    return replace(diagnosis, findings=findings, judged=False, unexplained=(), blind_spots=(reason,))
 
 
 def _timed_from(origin: float, log: Log) -> Log:

@@ -8,6 +8,7 @@ from typing import Any
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
 from armbridge.logs.foreign.mapping import Episodes, Overrides
+from armbridge.logs.log import Log
 from armbridge.outputs import refuse_overwrite, refuse_same, write_text
 from armbridge.workflows.compare.mends import mended_file
 from armbridge.workflows.compare.report import report as comparison_page
@@ -60,7 +61,7 @@ def compare(
     sources, is_one = logs_in(log)
     if out and not is_one:
         raise InputError(f"--out {out}: the edits come from one log, and {len(sources)} were found; name one")
-    good, runs = runs_from([] if baseline is None else logs_in(baseline)[0], sources)
+    good, runs = runs_from(*_apart([] if baseline is None else logs_in(baseline)[0], sources))
     for path in filter(None, (report, out)):
         for run in (each for each in [*good, *runs] if each.path):
             refuse_same(path, Path(run.path or ""), "one of the logs")
@@ -76,6 +77,20 @@ def compare(
     if out:
         write_text(out, mended_file(comparison.arm, comparison.mends, out.parent), force=overwrite)
     return result
+
+
+def _apart(good: list[Path | Log], logs: list[Path | Log]) -> tuple[list[Path | Log], list[Path | Log]]:
+    """The baseline and the logs, with no file in both: a run among its own baseline hides its changes."""
+
+    def without(own: list[Path | Log], others: list[Path | Log]) -> list[Path | Log]:
+        files = {each.resolve() for each in others if isinstance(each, Path)}
+        return [each for each in own if not (isinstance(each, Path) and each.resolve() in files)]
+
+    if rest := without(logs, good):
+        return good, rest
+    if rest := without(good, logs):
+        return rest, logs
+    raise InputError(f"--baseline {good[0]}: is also the log to compare; give another run, a good one")
 
 
 def _one(

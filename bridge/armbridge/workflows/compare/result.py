@@ -32,7 +32,8 @@ class Comparison(Scores):
     `effort_rms` (n,) is the size of the measured effort, `tracking_rms` that of the distance from the target,
     and `sources` what each joint's prediction was driven by. `unexplained` names joints with much left over,
     and `blind_spots` says what the motion cannot show. `gaps` holds (start, seconds). Only armbridge's own
-    logs have `health`. `unlogged` names those joints `held_at_zero` that put the findings in doubt.
+    logs have `health`. `unlogged` names those joints `held_at_zero` that put the findings in doubt. In a
+    log that is `too_short`, most causes are not looked for.
     """
 
     arm: Arm
@@ -52,6 +53,7 @@ class Comparison(Scores):
     blind_spots: tuple[str, ...]
     gaps: tuple[tuple[float, float], ...]
     notes: tuple[str, ...]
+    too_short: bool
     health: LoopHealth | None
     traces: Traces | None
     fingerprint: Fingerprint | None = None
@@ -81,6 +83,9 @@ class Comparison(Scores):
             return f"The run was stopped by a fault; {more or 'the log shows little more'}."
         if self.as_predicted:
             return "No fault was found: the arm behaves as its model predicts."
+        if self.too_short:
+            misses = f", but {self._poor_scores}" if self._poor_scores else ""
+            return f"The log is too short to name a cause{misses}."
         return f"No fault was found, but {self._poor_scores or 'this log can show very little'}."
 
     @property

@@ -84,6 +84,23 @@ def test_a_baseline_says_what_differs_in_the_arm_and_in_the_settings(folder, tmp
     assert "this run over the baseline" in result.html()
 
 
+def test_no_run_is_among_its_own_baseline(folder, tmp_path):
+    good, worn = (Path(shutil.copy(folder / name, tmp_path)) for name in ("99.mcap", "81.mcap"))
+    for logs, baseline in ((worn, tmp_path), (tmp_path, good)):
+        result = compare(logs, baseline=baseline, charts=False)
+        assert [Path(each.log) for each in result.baseline.runs] == [good]
+        assert [(Path(each.log), each.cause) for each in result.changes] == [(worn, "friction")]
+    with pytest.raises(InputError, match="is also the log to compare"):
+        compare(worn, baseline=worn)
+
+
+def test_a_moment_of_a_run_names_no_cause_and_no_change(folder):
+    result = compare(folder / "81.mcap", baseline=folder / "99.mcap", start=0.3, end=1.1, charts=False)
+    assert result.verdict.startswith("The log is too short to name a cause")
+    assert result.findings == result.changes == [] and "2 s of motion" in result.blind_spots[0]
+    assert result.baseline.verdict.startswith("No change could show")
+
+
 def test_an_edit_to_the_model_is_a_setting_and_no_change_in_the_arm(folder, tmp_path):
     run = record(tmp_path / "run.mcap", motion="excite", joints={"elbow": {"coulomb": FRICTION}})
     result = compare(run, baseline=folder / "99.mcap", charts=False)
