@@ -159,7 +159,7 @@ def _refuse_jumps(arm: Arm, t: Array, q: Array, source: Path | str) -> None:
         row, index = np.argwhere(jumps)[0]
         raise InputError(
             f"{source}: at {t[row]:.2f} s {joints[index].name} jumps by {steps[row, index]:.3g} "
-            f"{joints[index].unit} in {1e3 * seconds[row, 0]:.3g} ms. Mend those rows, or trim the log"
+            f"{joints[index].unit} in {1e3 * seconds[row, 0]:.3g} ms. Correct those rows, or trim the log"
         )
 
 

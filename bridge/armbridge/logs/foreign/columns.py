@@ -66,9 +66,9 @@ def locate(
     spare = [name for index, name in enumerate(header.names) if index not in used]
     for (joint, signal), name in names.items():
         if (joint, signal) not in places and getattr(mapping.joints.get(joint), signal, None):
-            raise _missing(header, name, f"Mend the mapping's {joint}.{signal}", typed=True)
+            raise _missing(header, name, f"Correct the mapping's {joint}.{signal}", typed=True)
         if signal not in found and getattr(mapping, signal, None):
-            raise _missing(header, name, f"Mend the mapping's {signal}", typed=True)
+            raise _missing(header, name, f"Correct the mapping's {signal}", typed=True)
         if signal not in found and signal == signals[0]:
             advice = _offer(spare, arm, mapping, signal)
             by_hand = f"Name each joint's column, as in --map {quote(f'{joint}.{signal}=COLUMN')}"

@@ -17,7 +17,7 @@ _MOST_SKEW = 0.5  # s: clocks that differ by more are not one clock
 _LEAP = 5.0  # times a large step between samples, which no motion makes
 _LEAST_LEAP = 20.0  # times the least step, so that an encoder's flicker is no leap
 _LEAST_RETURNS = 3
-_LOOK_BACK = 12  # samples within which each of two interleaved courses recurs
+_LOOK_BACK = 12  # samples within which each of two interleaved trajectories recurs
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +76,8 @@ def tracks(publishers: Sequence[Publisher], notes: list[str]) -> dict[str, Array
     whole = {joint: track[np.argsort(track[:, 0], kind="stable")] for joint, track in whole.items()}
     if torn := [joint for joint, track in whole.items() if _zigzags(track[:, 1])]:
         notes.append(
-            f"the position of {listed(torn)} leaps to and fro between two courses, as if two nodes published "
-            "it; they cannot be told apart, so record again with one of them stopped"
+            f"the position of {listed(torn)} jumps back and forth between two trajectories, as if "
+            "two nodes published it; they cannot be told apart, so record again with one of them stopped"
         )
     return whole
 
@@ -150,7 +150,7 @@ def _seconds(publisher: Publisher, lead: Publisher, notes: list[str]) -> Array:
         return stamps
     notes.append(
         f"{who} is stamped by another clock, {abs(skew):.4g} s {'behind' if skew > 0 else 'ahead of'} the "
-        "other joints', and was set beside them by the times of arrival"
+        "other joints', and was aligned with them by the times of arrival"
     )
     return stamps + skew
 

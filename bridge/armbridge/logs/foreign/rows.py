@@ -190,7 +190,7 @@ class _Parser:
             self.footer = self.footer or row
             text = texts[first] if first < len(texts) else texts[0]
             self.problem = self.problem or self._error(
-                row, first, text, "is not a number; mend or delete the row"
+                row, first, text, "is not a number; correct or delete the row"
             )
             return None
         if len(texts) <= max(self.columns):
@@ -209,7 +209,7 @@ class _Parser:
             except ValueError:
                 if np.isnan(numbers[0]):
                     return None
-                remedy = f"is not a number (the decimal mark is {self.decimal or '.'!r}); mend or empty it"
+                remedy = f"is not a number (the decimal mark is {self.decimal or '.'!r}); correct or empty it"
                 raise self._error(row, column, texts[column], remedy) from None
         return numbers
 

@@ -115,9 +115,9 @@ def _drum(series: Series, joint: Joint, signal: str, unit: str) -> float:
     # A unit for this one joint may be a way to scale it, as counts are for a gripper.
     if units.is_length(unit) == slides or (own and (own.position_unit or own.velocity_unit)):
         return 1.0
-    mend = "give drum_radius, or a" if slides else "give the right"
+    advice = "give drum_radius, or a" if slides else "give the right"
     raise ValueError(
-        f"is in {unit}, but {joint.name} {'slides' if slides else 'turns'}; {mend} position_unit"
+        f"is in {unit}, but {joint.name} {'slides' if slides else 'turns'}; {advice} position_unit"
     )
 
 

@@ -86,7 +86,9 @@ def parsed_rows(
             notes += [f"rows with no time are left out: {len(untimed)}, from row {x} on" for x in untimed[:1]]
             notes += [f"{problem}; from there on, nothing was read" for problem in problems[:1]]
             return
-    raise InputError(f"{path}: {problems[0]}; mend or delete the row" if problems else f"{path}: has no data")
+    raise InputError(
+        f"{path}: {problems[0]}; correct or delete the row" if problems else f"{path}: has no data"
+    )
 
 
 def refuse_oversize(path: Path) -> None:

@@ -65,7 +65,7 @@ def _outdated(finding: Finding, arm: Arm, recorded: Arm | None) -> Mend | None:
         return None
     return Mend(
         f"The log was recorded with another sign or zero for {finding.joint} than {arm.label} has. "
-        "Record again to check that file, or leave out --arm to mend the log's own.",
+        "Record again to check that file, or leave out --arm to correct the log's own.",
         {},
     )
 
@@ -73,7 +73,6 @@ def _outdated(finding: Finding, arm: Arm, recorded: Arm | None) -> Mend | None:
 def mended_file(arm: Arm, mends: Sequence[Mend], folder: Path) -> str:
     """The arm's file with every edit made and its comments kept, as it should read in `folder`."""
     document = ArmDocument.of(arm)
-
     for mend in mends:
         document.update(mend.edit)
     return document.text(folder)
@@ -205,7 +204,7 @@ def _scale(finding: Finding, arm: Arm) -> Mend:
 def _delay(finding: Finding, arm: Arm) -> Mend:
     if finding.details["late"] != "motion" or finding.details["early"] == "effort":
         return Mend(
-            "The two are stamped at different times, or one is filtered: mend that in the logger.", {}
+            "The two are stamped at different times, or one is filtered: correct that in the logger.", {}
         )
     if finding.joint:
         return Mend("Check this servo's own filters, ramps and return delay.", {})

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from armbridge.config.arm import Arm
-from armbridge.config.drive_section import DriveSection
 from armbridge.config.review import estimate_notes
 from armbridge.hardware.loops import servos_of
 from armbridge.logs.log import Log
 from armbridge.logs.samples import missing_notes
 from armbridge.workflows.compare.compare import compare
 from armbridge.workflows.compare.unlogged import unlogged_doubt, unlogged_joints
+from armbridge.workflows.identify.edits import drive_changes, fitted_arm, payload_change
 from armbridge.workflows.identify.efforts import efforts_to_fit
 from armbridge.workflows.identify.feedforward import feedforward_gains
 from armbridge.workflows.identify.result import Identification
-from armbridge.workflows.identify.servos import KEYS, fit_logs, servo_arm_of, servo_changes, servo_joints
+from armbridge.workflows.identify.servos import fit_logs, servo_arm_of, servo_changes, servo_joints
 from armbridge_controllers.arrays import Mask
 from armbridge_controllers.dynamics.model import Model
 from armbridge_controllers.dynamics.servo import Servos
@@ -29,16 +29,11 @@ from armbridge_controllers.estimation.recording import Recording
 from armbridge_controllers.estimation.spikes import without_spikes
 from armbridge_controllers.estimation.unsigned import without_unsigned
 from armbridge_controllers.progress import Progress, unreported
-from armbridge_controllers.words import significant
-from armbridge_urdf.description import Description
 from armbridge_urdf.errors import InputError
-from armbridge_urdf.estimate import as_fitted
-from armbridge_urdf.parse import parse_urdf
-from armbridge_urdf.rewrite import edited_urdf
 
-_DIGITS = 5
+# Two logs are one run if they have over this share of their stretches of so many rows in common.
 _MOST_SHARED, _ROWS_COMPARED = 0.5, 5
-_MISWIRED = "No fit can mend that: see `compare`, correct it, and record again."
+_MISWIRED = "No fit can make up for that: see `compare`, correct it, and record again."
 _LONGEST_DELAY = 0.5  # that an arm file takes
 _EVENTS = ("stop", "bump")
 _FROM_POSITIONS = (
@@ -56,7 +51,7 @@ def identify(
     masses: Sequence[float] | None = None,
     progress: Progress = unreported,
 ) -> Identification:
-    """Fits the first log's arm to all the logs; `identification.fit.fit` explains the other arguments."""
+    """Fits the first log's arm to all the logs; `estimation.fitting.fit` explains the other arguments."""
     arm, every = logs[0].arm, [*logs, *([validation] if validation else [])]
     _refuse_overlap(logs, validation)
     signed = [replace(log, recording=without_unsigned(arm.model, log.recording)) for log in every]
@@ -83,9 +78,9 @@ def identify(
         )
     except InputError as error:
         advice = "".join(f"\n{x}" for x in efforts[0].notes if efforts[0].effort is None and "--map" in x)
-        raise InputError(f"{_names(_culprits(model, every) or every)}: {error}{advice}") from error
+        raise InputError(f"{_names(_too_short(model, every) or every)}: {error}{advice}") from error
 
-    changes = _drive_changes(model, found.model) | _payload_change(arm, model, found.model, link) | delay
+    changes = drive_changes(model, found.model) | payload_change(arm, model, found.model, link) | delay
     warnings = (*miswired, *found.warnings)
     notes = [(*each.notes, *left_out) for each, left_out in zip(efforts, found.notes, strict=True)]
     return _result(logs, validation, found, changes, warnings, _by_log(every, notes))
@@ -106,7 +101,7 @@ def _identify_servos(
     except InputError as error:
         raise InputError(f"{_names(every)}: {error}") from error
     loops, assumed = servo_changes(logs[0], described, found)
-    drives = _drive_changes(arm.model, found.model).get("joints", {})
+    drives = drive_changes(arm.model, found.model).get("joints", {})
     keys = {name: drives.get(name, {}) | loops.get(name, {}) for name in arm.joint_names}
     changes: dict[str, Any] = {"joints": {name: each for name, each in keys.items() if each}}
     changes["payload"] = found.payload and {"mass": round(arm.file.payload.mass + found.payload, 4)}
@@ -136,23 +131,10 @@ def _result(
     notes: tuple[str, ...],
 ) -> Identification:
     arm = logs[0].arm
-    is_weighed = "links" in found.parts and np.isfinite(found.deviations.torque).all()
-    description = as_fitted(found.model.description) if is_weighed else found.model.description
-    fitted = replace(arm, source=_fitted_source(arm.source, description))
-    if "links" in found.parts and arm.file.links:  # the file's masses would replace the fitted ones
-        masses = {name: {"mass": fitted.source.links[name].inertial.mass} for name in arm.file.links}
-        changes = changes | {"links": masses}
-    plant, emulator = (bool(x.joints or x.payload or x.links) for x in (arm.file.plant, arm.file.emulator))
-    if plant:
-        changes = changes | {"plant": _pinned(arm.twin(emulated=False), changes)}
-    if plant or emulator or arm.twin_source:
-        if emulator or arm.twin_source:
-            changes = changes | {"emulator": _pinned(arm.twin(), changes)}
-        if "links" in found.parts:
-            fitted = replace(fitted, twin_source=arm.twin_source or arm.source)
+    fitted, changes = fitted_arm(arm, found, changes)
     paths = tuple(_names([log]) for log in logs)
     held_out = _names([validation]) if validation else None
-    gains, fitted = feedforward_gains(logs), fitted.changed(**changes)
+    gains = feedforward_gains(logs)
     warnings = (*gains.warnings, *warnings, *estimate_notes(fitted))
     return Identification(arm, fitted, changes, found, paths, held_out, warnings, notes, gains)
 
@@ -168,7 +150,7 @@ def _names(logs: Sequence[Log]) -> str:
     return ", ".join(str(log.path or "the log") for log in logs)
 
 
-def _culprits(model: Model, logs: Sequence[Log]) -> list[Log]:
+def _too_short(model: Model, logs: Sequence[Log]) -> list[Log]:
     """The logs that are too short to use at all."""
     found = []
     for log in logs:
@@ -224,37 +206,8 @@ def _with_payload(arm: Arm) -> tuple[Model, str]:
     return arm.model, name
 
 
-def _fitted_source(source: Description, fitted: Description) -> Description:
-    """The description with the fitted inertias in its text too, and rounded as they are there."""
-    inertials = {name: fitted.links[name].inertial for name in source.links}
-    changed = {name: new for name, new in inertials.items() if new is not source.links[name].inertial}
-    xml = edited_urdf(source.xml, changed, {})
-    written = parse_urdf(xml, source="the fitted URDF").links
-    links = {name: replace(link, inertial=written[name].inertial) for name, link in source.links.items()}
-    return replace(source, links=links, xml=xml)
-
-
-def _drive_changes(before: Model, after: Model) -> dict[str, Any]:
-    joints: dict[str, dict[str, float]] = {}
-    for key in DriveSection.model_fields:
-        for name, old, new in zip(
-            before.joint_names, getattr(before.drives, key), getattr(after.drives, key), strict=True
-        ):
-            if new != old:
-                joints.setdefault(name, {})[key] = significant(new, _DIGITS)
-    return {"joints": {name: joints[name] for name in before.joint_names if name in joints}} if joints else {}
-
-
-def _payload_change(arm: Arm, before: Model, after: Model, link: str) -> dict[str, Any]:
-    old, new = (model.description.links[link].inertial for model in (before, after))
-    if new.mass == old.mass and not new.com.any():
-        return {}
-    com = np.round(np.add(arm.file.payload.com, new.com), 6) + 0.0
-    return {"payload": {"mass": significant(new.mass, _DIGITS), "com": com.tolist()}}
-
-
 def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[str], Sequence[Finding]]:
-    """The delay that `compare` finds, as a change; a warning of what no fit can mend; and its findings.
+    """The delay that `compare` finds, as a change; a warning of what no fit can correct; and its findings.
 
     Raises InputError if all the efforts are reversed, which only impossible masses could fit.
     """
@@ -277,30 +230,3 @@ def _diagnosed(log: Log, only: Collection[Only]) -> tuple[dict[str, Any], list[s
     if comparison.unlogged:
         return {} if only else delay, [unlogged_doubt(comparison.unlogged)], ()
     return {} if only else delay, warnings, comparison.findings
-
-
-def _pinned(twin: Arm, changes: dict[str, Any]) -> dict[str, Any]:
-    """The twin's own values of what changes. `[plant]` and `[emulator]` list differences from the model, so
-    they must grow to keep the simulated arm the same."""
-    kept: dict[str, Any] = {}
-    drives, payload = twin.model.drives, twin.file.payload
-    loops = servos_of(twin)
-
-    def stated(name: str, key: str) -> float:
-        j = twin.joint_names.index(name)
-        if key not in KEYS:
-            return float(getattr(drives, key)[j])
-        # A stiffness or a damping that the file leaves out is the motor table's.
-        value = getattr(twin.joints[j], key)
-        return float(np.nan_to_num(getattr(loops, KEYS[key])[j]) if value is None else value)
-
-    if "joints" in changes:
-        kept["joints"] = {
-            name: {key: stated(name, key) for key in keys if key != "servo_p"}
-            for name, keys in changes["joints"].items()
-        }
-    if "payload" in changes:
-        kept["payload"] = {"mass": payload.mass, "com": list(payload.com)}
-    if "links" in changes:
-        kept["links"] = {name: {"mass": twin.file.links[name].mass} for name in changes["links"]}
-    return kept

@@ -43,7 +43,7 @@ class Summary:
         self.first = float(recording.t[0]) if self.first is None else self.first
         self.seconds = float(recording.t[-1]) - self.first
         self.samples += len(recording.t)
-        q = np.where(recording.measured, recording.q, np.nan)
+        q = log.q
         self.last = q[-1]
         self.lowest, self.highest = -_largest(-self.lowest, -q), _largest(self.highest, q)
         if recording.effort is not None:

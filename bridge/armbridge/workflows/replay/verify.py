@@ -15,7 +15,7 @@ from armbridge.config.load import load_arm
 from armbridge.config.runnable import runnable
 from armbridge.logs.own import OwnLog
 from armbridge.logs.read import own_log
-from armbridge.logs.samples import loss_note, measured_times
+from armbridge.logs.samples import loss_note, measured_times, present
 from armbridge.logs.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge.runtime import payload
 from armbridge.runtime.controllers import GAINS, Changes, make_controller, parse_settings
@@ -266,7 +266,7 @@ class _Rerun:
 
 def _given(values: Array | None) -> Array | None:
     """A signal as the loop hands it to a controller: its own copy, or None if it is absent."""
-    return None if values is None or np.isnan(values).all() else values.copy()
+    return None if values is None else present(values.copy())
 
 
 def _state(logged: dict[str, Any]) -> State:

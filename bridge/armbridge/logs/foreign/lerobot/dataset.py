@@ -109,7 +109,7 @@ def _elements(
     names = info.features.get(feature, Feature()).elements
     if len(names) > 1 and width and len(names) != width:
         raise InputError(
-            f"{table.path}: {feature} has {width} values, but meta/info.json names {len(names)}; mend it"
+            f"{table.path}: {feature} has {width} values, but meta/info.json names {len(names)}; correct it"
         )
     if len(names) != width and calibration and feature in (STATE, ACTION):
         names = list(calibration.motors)

@@ -61,7 +61,7 @@ def locate(
                 name = filled(pattern, index, alias)
                 element = _mapped(name, features)
                 if element is None and getattr(mapping.joints.get(joint), signal, None):
-                    raise InputError(f"{path}: has no {name!r}; mend the mapping's {joint}.{signal}")
+                    raise InputError(f"{path}: has no {name!r}; correct the mapping's {joint}.{signal}")
             else:
                 element = usual.get(signal) if pattern is None else None
             if element:
@@ -70,7 +70,7 @@ def locate(
                     usual["target"] = _counterpart(element, state, action)
     for signal in _SIGNALS:
         if (pattern := getattr(mapping, signal)) and not any(key[1] == signal for key in places):
-            raise InputError(f"{path}: has no {pattern!r} for any joint; mend the mapping's {signal}")
+            raise InputError(f"{path}: has no {pattern!r} for any joint; correct the mapping's {signal}")
     owners: dict[Element, str] = {}
     for (joint, signal), element in places.items():
         if signal == "position" and owners.setdefault(element, joint) != joint:

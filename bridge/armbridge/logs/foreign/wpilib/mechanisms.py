@@ -151,7 +151,7 @@ def _find(path: Path, written: str, names: Collection[str]) -> str | None:
 
 def _missing(path: Path, name: str, names: Collection[str], signal: str) -> InputError:
     hint = suggestion(name, names) or f"it has {some_of(list(names))}"
-    return InputError(f"{path}: has no entry {name!r}; {hint}\nMend the mapping's {signal}")
+    return InputError(f"{path}: has no entry {name!r}; {hint}\nCorrect the mapping's {signal}")
 
 
 def _no_mechanism(path: Path, arm: Arm, names: Collection[str], mechanisms: Collection[str]) -> InputError:
