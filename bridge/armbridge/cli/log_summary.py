@@ -3,7 +3,7 @@
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
-from armbridge.cli.output import say, table, warn
+from armbridge.cli.output import note, say, table, warn
 
 if TYPE_CHECKING:
     from armbridge.config.arm import Arm
@@ -13,7 +13,7 @@ _FIGURES = {
     "last": "last",
     "lowest": "lowest",
     "highest": "highest",
-    "tracking": "most off target",
+    "tracking": "peak tracking error",
     "peak_effort": "peak effort",
 }
 _MOST_EVENTS = 20
@@ -51,8 +51,7 @@ def show_summary(summary: "Summary") -> None:
         say(f"{event['t']:8.2f} s  {event['kind']}: {text}")
     if len(told) > _MOST_EVENTS:
         say(f"and {len(told) - _MOST_EVENTS} more events, which --json lists")
-    for note in summary.notes:
-        warn(f"note: {note}")
+    note(summary.notes)
 
 
 def _described(event: dict[str, Any]) -> list[str]:

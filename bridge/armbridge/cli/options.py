@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from armbridge_urdf.errors import InputError
+
 _ARM = "A .toml arm file, a .urdf or .xacro file, or a built-in arm such as bench4, picker or frc-elevator."
 
 ArmArgument = Annotated[str, typer.Argument(metavar="ARM", help=_ARM, show_default=False)]
@@ -21,7 +23,7 @@ ClockOption = Annotated[
     typer.Option(
         "--clock",
         metavar="real|stepped",
-        help="Stepped time runs flat out and repeats exactly. Default: stepped for sim, else real.",
+        help="Stepped time runs as fast as it can, and repeats exactly. Default: stepped for sim, else real.",
     ),
 ]
 
@@ -65,3 +67,10 @@ BitrateOption = Annotated[
 AllIdsOption = Annotated[
     bool, typer.Option("--all-ids", help="Try every id at every bit rate, which is slow.")
 ]
+
+
+def refuse_unused_port(port: str | None, backend: str) -> None:
+    if port and backend in ("sim", "emulated"):
+        raise InputError(
+            f"--port {port} is for a real bus, but the backend is {backend}; add --backend hardware"
+        )

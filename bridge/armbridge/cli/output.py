@@ -35,6 +35,18 @@ def warn(text: str) -> None:
     print(_wrapped(plain(text), sys.stderr), file=sys.stderr, flush=True)
 
 
+def note(sentences: Iterable[str]) -> None:
+    for each in sentences:
+        warn(f"note: {each}")
+
+
+def confirm(question: str, *, default: bool = False) -> bool:
+    """Asks for a yes or a no. Enter alone gives `default`, and the end of the input is always a no."""
+    say(f"{question} {'[Y/n]' if default else '[y/N]'}")
+    line = sys.stdin.readline()
+    return line.strip().lower() in ("y", "yes") or (default and line.isspace())
+
+
 def _wrapped(text: str, stream: TextIO) -> str:
     """Long lines are broken between words for a terminal, and left whole for a pipe."""
     if not stream.isatty():

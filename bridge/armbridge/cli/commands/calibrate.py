@@ -1,6 +1,5 @@
 """`armbridge calibrate`."""
 
-import sys
 from collections import ChainMap
 from functools import reduce
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import ForceOption, JsonOption, PortOption
-from armbridge.cli.output import say, table
+from armbridge.cli.output import confirm, say, table
 
 if TYPE_CHECKING:
     from armbridge.config.arm import Arm
@@ -120,13 +119,12 @@ def command(
 
 
 def _agrees_to_centre(names: list[str]) -> bool:
-    say(
+    return confirm(
         f"\nThe encoder's count wraps within the travel of {', '.join(names)}, and a servo cannot be driven "
         "across that seam.\nCentring stores a new homing offset in each of these servos, and opens its "
         "position limits. Any other calibration of this arm, LeRobot's too, must then be made again.\n"
-        "Centre them? [y/N]"
+        "Centre them?"
     )
-    return sys.stdin.readline().lower().strip() in ("y", "yes")
 
 
 def _agreed_file(
@@ -151,9 +149,7 @@ def _agreed_file(
     )
     for note in notes:
         say(note)
-    if not (out or force):
-        say(f"\nWrite this to {path}? [Y/n]")
-        if sys.stdin.readline().lower().strip(" \r") not in ("\n", "y\n", "yes\n", "y", "yes"):
-            say("Nothing was written. With --force it does not ask.")
-            raise typer.Exit(1)
+    if not (out or force or confirm(f"\nWrite this to {path}?", default=True)):
+        say("Nothing was written. With --force it does not ask.")
+        raise typer.Exit(1)
     return path, text

@@ -6,7 +6,7 @@ import typer
 
 from armbridge.cli.json_output import emit_json
 from armbridge.cli.options import AllIdsOption, BitrateOption, DriverOption, JsonOption
-from armbridge.cli.output import say
+from armbridge.cli.output import confirm, say
 from armbridge.cli.scanning import advice, scan_port, show_servos
 
 
@@ -37,7 +37,7 @@ def command(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Write without asking.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Store a servo's id, bit rate or return delay for good. It asks before it writes.
+    """Store a servo's id, bit rate or return delay permanently. It asks before it writes.
 
     New servos all have id 1, so connect them one at a time. A servo whose torque is on is refused.
     """
@@ -60,7 +60,7 @@ def command(
         raise BusError(advice(found, port, all_ids)[0])
     chosen = choose(found, found.family, only, settings)
     show_servos(chosen, f"To be given {changes}:")
-    if not yes and not _agreed():
+    if not yes and not confirm("\nStore this permanently?"):
         say("Nothing was written. With --yes it does not ask.")
         raise typer.Exit(1)
     with closing(open_link(found.family, port, RealClock())) as link:
@@ -70,10 +70,3 @@ def command(
         say("Cycle the power, and check with `armbridge scan`.")
     if as_json:
         emit_json({"ok": True, "stored": settings})
-
-
-def _agreed() -> bool:
-    try:
-        return input("\nWrite this for good? [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False

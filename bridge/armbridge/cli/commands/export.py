@@ -15,7 +15,7 @@ from armbridge.cli.options import (
     MapOption,
     ToOption,
 )
-from armbridge.cli.output import progress, say, warn
+from armbridge.cli.output import note, progress, say
 from armbridge_controllers.words import counted
 from armbridge_urdf.errors import InputError
 
@@ -72,8 +72,7 @@ def command(
     if as_json:
         emit_json({"file": out, **vars(done)})
         return
-    for note in done.notes:
-        warn(f"note: {note}")
+    note(done.notes)
     say(f"Wrote {out}: {done.rows} rows, {len(done.columns)} columns, {done.seconds:.2f} s")
 
 
@@ -92,8 +91,7 @@ def _export_dataset(
     if as_json:
         emit_json({"file": out, **vars(done)})
         return
-    for note in done.notes:
-        warn(f"note: {note}")
+    note(done.notes)
     say(f"Wrote {out}: {counted(done.episodes, 'episode')}, {done.frames} frames at {fps} a second")
 
 
@@ -105,8 +103,7 @@ def _export_arm(arm: Path, out: Path, force: bool, as_json: bool) -> None:
     if as_json:
         emit_json(vars(done))
         return
-    for note in done.notes:
-        warn(f"note: {note}")
+    note(done.notes)
     kinds = " and ".join(sorted(set(done.actuators.values())))
     meshes = f", and its meshes in {done.meshes[0].parent}" if done.meshes else ""
     say(f"Wrote {out}, with {kinds} actuators{meshes}")

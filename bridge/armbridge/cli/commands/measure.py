@@ -7,9 +7,15 @@ from typing import Annotated
 import typer
 
 from armbridge.cli.json_output import emit_json
-from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
+from armbridge.cli.options import (
+    ArmArgument,
+    ClockOption,
+    ForceOption,
+    JsonOption,
+    PortOption,
+    refuse_unused_port,
+)
 from armbridge.cli.output import paragraph, progress, say, table
-from armbridge_urdf.errors import InputError
 
 
 def command(
@@ -19,10 +25,10 @@ def command(
     backend: Annotated[str, typer.Option(metavar="NAME", help="sim, emulated or hardware.")] = "sim",
     port: PortOption = None,
     start: Annotated[
-        str | None, typer.Option(metavar="POSE", help="Where to measure. A real arm glides there first.")
+        str | None, typer.Option(metavar="POSE", help="Where to measure. A real arm moves there first.")
     ] = None,
     amplitude: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="How far each way: 0.05 or 3deg. Default: one to suit.")
+        str | None, typer.Option(metavar="SIZE", help="How far each way: 0.05 or 3deg. Default: automatic.")
     ] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A gain to try: elbow.kp=40.")
@@ -36,13 +42,12 @@ def command(
     """Measure one joint's step response, bandwidth, friction or backlash."""
     from armbridge.workflows.measure.measure import measure
 
-    if port and backend in ("sim", "emulated"):
-        raise InputError(
-            f"--port {port} is for a real bus, but the backend is {backend}; add --backend hardware"
-        )
+    refuse_unused_port(port, backend)
     with progress(f"Measuring {joint}"):
         result = measure(
-            *(arm, joint, test),
+            arm,
+            joint,
+            test,
             amplitude=amplitude,
             report=report,
             backend=backend,

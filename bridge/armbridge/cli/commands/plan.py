@@ -23,12 +23,13 @@ def command(
     arm: ArmArgument,
     start: Annotated[str | None, _option("--from", "POSE", "A named pose, or values. Default: home.")] = None,
     to: Annotated[str | None, _option("--to", "POSE", "The pose to reach.")] = None,
-    to_point: Annotated[str | None, _option("--to-point", "X,Y,Z", "Where the tool should be, in m.")] = None,
+    to_point: Annotated[str | None, _option("--to-point", "X,Y,Z", "The end effector's goal, in m.")] = None,
     rpy: Annotated[
-        str | None, _option("--rpy", "R,P,Y", "With --to-point: how the tool should be turned, as in a URDF.")
+        str | None,
+        _option("--rpy", "R,P,Y", "With --to-point: the end effector's orientation, as in a URDF."),
     ] = None,
     straight: Annotated[
-        bool, typer.Option("--straight", help="Take the tool there in a straight line.")
+        bool, typer.Option("--straight", help="Move the end effector in a straight line.")
     ] = False,
     out: Annotated[Path | None, _option("--out", "FILE.csv", "Write the move, at the arm's rate.")] = None,
     feed_forward: Annotated[
@@ -51,7 +52,7 @@ def command(
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Plan the quickest move that hits nothing and keeps every limit."""
+    """Plan the quickest collision-free move within the arm's limits."""
     from armbridge.workflows.plan.every_move import plan_every_move
     from armbridge.workflows.plan.job import plan_move
     from armbridge.workflows.plan.options import GoalOptions, SceneOptions

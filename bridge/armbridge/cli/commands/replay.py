@@ -22,7 +22,7 @@ from armbridge.cli.options import (
     PortOption,
     ToOption,
 )
-from armbridge.cli.output import progress, say, table, warn
+from armbridge.cli.output import note, progress, say, table
 from armbridge.cli.web import WebOption, WebPortOption, web_options
 from armbridge_urdf.errors import InputError
 
@@ -156,8 +156,7 @@ def _report(verdict: "Verdict", tolerance: float, as_json: bool) -> None:
             {"ok": departure is None, **facts, "tolerance": tolerance, "torque_difference": differences}
         )
     else:
-        for note in verdict.notes:
-            warn(f"note: {note}")
+        note(verdict.notes)
         ran = f"{verdict.ticks} ticks of {', '.join(dict.fromkeys(verdict.controllers))}"
         if departure is None:
             how = "bit for bit" if verdict.identical else f"within {tolerance:g}"

@@ -7,13 +7,20 @@ from typing import Annotated
 import typer
 
 from armbridge.cli.json_output import emit_json
-from armbridge.cli.options import ArmArgument, ClockOption, ForceOption, JsonOption, PortOption
+from armbridge.cli.options import (
+    ArmArgument,
+    ClockOption,
+    ForceOption,
+    JsonOption,
+    PortOption,
+    refuse_unused_port,
+)
 from armbridge.cli.output import progress, say, show
 from armbridge.cli.web import WebOption, WebPortOption, WebSteerOption, web_options
 from armbridge_urdf.errors import InputError
 
 _CONTROLLERS = (
-    "gravity, pid, computed-torque, impedance, position, cartesian or file.py:Class. Default: one to suit."
+    "gravity, pid, computed-torque, impedance, position, cartesian or file.py:Class. Default: by motion."
 )
 
 
@@ -31,15 +38,17 @@ def command(
     to: Annotated[
         str | None, typer.Option(metavar="POSE", help="Move to a named pose, 0.2,45deg,... or here,gripper=1")
     ] = None,
-    to_point: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Move the tool here, in m.")] = None,
+    to_point: Annotated[
+        str | None, typer.Option(metavar="X,Y,Z", help="Move the end effector here, in m.")
+    ] = None,
     rpy: Annotated[
-        str | None, typer.Option(metavar="R,P,Y", help="With --to-point: how the tool should be turned.")
+        str | None, typer.Option(metavar="R,P,Y", help="With --to-point: the end effector's orientation.")
     ] = None,
     straight: Annotated[
-        bool, typer.Option("--straight", help="Take the tool there in a straight line.")
+        bool, typer.Option("--straight", help="Move the end effector in a straight line.")
     ] = False,
     start: Annotated[
-        str | None, typer.Option(metavar="POSE", help="Where to begin. A real arm glides there first.")
+        str | None, typer.Option(metavar="POSE", help="Where to begin. A real arm moves there first.")
     ] = None,
     seconds: Annotated[
         float | None,
@@ -71,7 +80,8 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Render a .gif or .mp4; needs no display.")
     ] = None,
     no_trips: Annotated[
-        bool, typer.Option("--no-trips", help="In sim: no trips or walls, for a step response or a fall.")
+        bool,
+        typer.Option("--no-trips", help="In sim: no guard trips, and no braking at the joint limits."),
     ] = False,
     force: ForceOption = False,
     as_json: JsonOption = False,
@@ -85,10 +95,8 @@ def command(
 
     if to is not None and to_point is not None:
         raise InputError("give one goal: --to POSE or --to-point X,Y,Z")
-    if port and backend in ("sim", "emulated") and not is_interactive():
-        raise InputError(
-            f"--port {port} is for a real bus, but the backend is {backend}; add --backend hardware"
-        )
+    if not is_interactive():  # in a terminal, a key can switch to the arm on that port
+        refuse_unused_port(port, backend)
     options = RunOptions(
         arm=arm,
         backend=backend,
@@ -126,7 +134,10 @@ def command(
         summary |= history.beside_baseline() if history else {}
         emit_json({"ok": result.passed, **summary, "fault": trouble, "checks": result.checks, "log": log})
     else:
-        show_checks(result.checks) if test else show_summary(summary)
+        if test:
+            show_checks(result.checks)
+        else:
+            show_summary(summary)
         show(["", *history.changes_text()] if history else ())
         for where, outcome in monitor.outcomes.items():
             is_told = where == monitor.backend and (ended_by is not fault or hasattr(fault, "__notes__"))

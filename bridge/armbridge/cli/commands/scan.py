@@ -76,7 +76,7 @@ def command(
         if result.servos and result.adapter != "serial":
             say(f"\nThe adapter is {result.adapter}.")
         if result.rate is not None:
-            say(f"\nThe bus reaches {result.rate} Hz; leave a margin below that for `rate`.")
+            say(f"\nThe bus reaches {result.rate} Hz; keep the arm file's `rate` a margin below that.")
         for note in notes:
             say(note)
     keep(result, notes)

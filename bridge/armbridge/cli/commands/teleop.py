@@ -13,7 +13,7 @@ from armbridge.cli.web import WebOption, WebPortOption, web_options
 if TYPE_CHECKING:
     from armbridge.workflows.teleop.teleop import Session
 
-_MATCH = "Which of the leader's joints leads one: elbow=joint3, elbow=-joint3+90deg, or elbow= for none."
+_MATCH = "Pair a follower's joint with a leader's: elbow=joint3, elbow=-joint3+90deg, or elbow= to hold it."
 
 
 def command(
@@ -26,26 +26,26 @@ def command(
     leader_port: Annotated[str | None, typer.Option(metavar="PORT", help="The leader's bus.")] = None,
     port: Annotated[str | None, typer.Option("--port", metavar="PORT", help="The follower's bus.")] = None,
     backend: Annotated[
-        str, typer.Option(metavar="NAME", help="The follower's: sim, emulated or hardware.")
+        str, typer.Option(metavar="NAME", help="For the follower: sim, emulated or hardware.")
     ] = "hardware",
     floating: Annotated[
-        bool, typer.Option("--float", help="Power the leader, to carry its own weight.")
+        bool, typer.Option("--float", help="Run gravity compensation on the leader.")
     ] = False,
     match: Annotated[list[str] | None, typer.Option(metavar="JOINT=JOINT", help=_MATCH)] = None,
     hand: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Rehearse: emulate the leader, moved along this table or log."),
+        typer.Option(metavar="FILE", help="Emulate the leader, and move it along this table or log."),
     ] = None,
     start: Annotated[str | None, typer.Option(metavar="POSE", help="Where the follower begins.")] = None,
     controller: Annotated[
-        str, typer.Option(metavar="NAME", help="The follower's, as for `run`.")
+        str, typer.Option(metavar="NAME", help="The follower's controller, as for `run`.")
     ] = "impedance",
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the controller.")
     ] = None,
     seconds: Annotated[float | None, typer.Option(metavar="S", help="Default: until q or Ctrl-C.")] = None,
     clock: Annotated[
-        str | None, typer.Option(metavar="real|stepped", help="Only --hand can be stepped.")
+        str | None, typer.Option(metavar="real|stepped", help="A stepped clock needs --hand.")
     ] = None,
     log: Annotated[Path | None, typer.Option(metavar="FILE", help="Record both arms as MCAP.")] = None,
     view: Annotated[bool, typer.Option("--view", help="Show the follower in a window.")] = False,
@@ -54,7 +54,7 @@ def command(
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Move one arm by hand, and have another follow it through the guard."""
+    """Teleoperate: move a leader arm by hand, and a follower arm copies it."""
     from armbridge.cli.running.live import is_interactive, live_view
     from armbridge.errors import BusError, Fault
     from armbridge.workflows.teleop.teleop import TeleopOptions, teleop
@@ -84,7 +84,7 @@ def command(
         trouble = fault and {"cause": fault.cause, "joint": fault.joint, "message": str(fault)}
         emit_json({"ok": not (fault or session.lost), **summary, "fault": trouble, "log": log})
     else:
-        _show(summary, is_told=session.ended_by is not None)
+        _show(session, summary)
         if log and session.monitor.ticks:
             say(f"Wrote {log}")
     if session.ended_by:
@@ -112,19 +112,26 @@ def _summary(session: "Session") -> dict[str, Any]:
     }
 
 
-def _show(summary: dict[str, Any], *, is_told: bool) -> None:
-    """`is_told` says that the error which ended it will say what became of the follower."""
+def _show(session: "Session", summary: dict[str, Any]) -> None:
     if summary["following_seconds"]:
+        joints = zip(session.follower.description.independent, summary["joints"].values(), strict=True)
         table(
-            ["joint", "led by", "behind: peak", "rms"],
+            ["joint", "follows", "peak error", "rms error"],
             [
-                [name, each["leader"] or "-", cell(each["tracking_peak"]), cell(each["tracking_rms"])]
-                for name, each in summary["joints"].items()
+                [
+                    joint.name,
+                    each["leader"] or "-",
+                    *(f"{cell(each[key], 3)} {joint.unit}" for key in ("tracking_peak", "tracking_rms")),
+                ]
+                for joint, each in joints
             ],
             "{follower} on {backend} followed {leader} for {following_seconds:.1f} s, after an approach of "
-            "{approach_seconds:.1f} s (silences: {silences}, late ticks: {late_ticks})".format_map(summary),
+            "{approach_seconds:.1f} s (leader dropouts: {silences}, late ticks: {late_ticks})".format_map(
+                summary
+            ),
         )
     else:
-        say("The follower had not reached the leader's pose.")
-    if summary["stop"] and summary["backend"] != "sim" and not is_told:
+        say("It ended before the follower reached the leader's pose.")
+    # An error that ended the session says itself what became of the follower.
+    if summary["stop"] and summary["backend"] != "sim" and session.ended_by is None:
         say(f"The follower was {summary['stop']}.")

@@ -28,7 +28,7 @@ _DOING = {
     Phase.RAMP: "ramping",
     Phase.HOLD: "holding",
     Phase.STOP: "stopping",
-    Phase.LATE: "holding, for the controller is late",
+    Phase.LATE: "holding: the controller is late",
 }
 
 

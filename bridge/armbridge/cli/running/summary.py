@@ -66,7 +66,7 @@ def show_summary(summary: dict[str, Any]) -> None:
             "(late ticks: {late_ticks}, bus errors: {bus_errors})".format_map(summary),
         )
         horizon = summary["horizon"]
-        say(f"SI units. The last two are measured less predicted: torque, and position after {horizon:g} s.")
+        say(f"SI units. The last two are measured minus predicted: torque, and position after {horizon:g} s.")
         say(tool_line(summary["tool"]))
     if kick := summary.get("kick"):
         say()

@@ -64,7 +64,10 @@ def measure_backlash(setup: Setup) -> Measurement:
         )
     result.add("behind_encoder", parts[-1], setup.unit, "play between the encoder and the link")
     result.add(
-        "backlash", nan if np.isnan(parts).all() else np.nansum(parts), setup.unit, "all the play that shows"
+        "backlash",
+        nan if np.isnan(parts).all() else np.nansum(parts),
+        setup.unit,
+        "all the play that could be measured",
     )
     return result
 
@@ -112,11 +115,11 @@ def _dead_zone(result: Measurement, passes: Passes) -> float:
     result.add("servo_play", play, setup.unit, "the dead zone of the servo's loop, gears included")
     lost = 2 * line_through(passes.speeds, trailing)[0]
     result.add(
-        "lost_motion", lost, setup.unit, "by which the goal turns back before the joint: play and friction"
+        "lost_motion", lost, setup.unit, "how far the goal reverses before the joint: play and friction"
     )
     result.curve = {"speed": passes.speeds, "trailing": trailing}
     lines = [Series("measured", trace.t - trace.t[0], trace.pull)]
-    result.plots.append(Plot("The setpoint less the position, in steady passes", lines, setup.unit))
+    result.plots.append(Plot("The setpoint minus the position, in steady passes", lines, setup.unit))
     if isfinite(play):
         result.suggest(servo_play=round(play, 4))
     elif found is None:

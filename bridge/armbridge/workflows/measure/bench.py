@@ -1,4 +1,4 @@
-"""An arm that is set up to have one joint measured: where there is room to move it, and what it then did."""
+"""Sets an arm up to measure one joint: finds room to move it, runs each motion, and keeps the ticks."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -63,7 +63,7 @@ class Setup:
 
     @property
     def is_servo(self) -> bool:
-        """Whether the joint takes nothing but a goal for its own loop."""
+        """Whether the joint is on a position-only servo."""
         return bool(position_only(self.arm)[self.joint])
 
     @property
@@ -72,7 +72,7 @@ class Setup:
         return self.log.with_stem(f"{self.log.stem}-half-gain") if self.log and self.is_servo else None
 
     def sized(self, radians: float) -> float:
-        """The `amplitude` that was asked for, or else this, or as many fifths of a metre for a slide."""
+        """The `amplitude` that was asked for, or else `radians`; a prismatic joint gets 0.2 m for each."""
         return self.amplitude or radians * (1.0 if self.unit == "rad" else 0.2)
 
 
@@ -165,7 +165,8 @@ class Bench:
 def opened(setup: Setup) -> Iterator[Bench]:
     """Leaving it runs the stop policy."""
     with Bridge(
-        *(setup.arm, setup.backend),
+        setup.arm,
+        setup.backend,
         log=setup.log,
         port=setup.port,
         start=setup.start,

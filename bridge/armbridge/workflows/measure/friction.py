@@ -150,9 +150,12 @@ def measure_friction(setup: Setup) -> Measurement:
     coulomb, slope = line_through(
         speeds, friction - by_load - model.drives.root_friction[j] * np.sqrt(np.abs(speeds))
     )
-    result.add("coulomb", coulomb, unit, "dry friction, less what the arm file puts down to the load")
+    result.add("coulomb", coulomb, unit, "dry friction, without the arm file's load-dependent part")
     result.add(
-        "viscous", slope - model.drives.joint_viscous[j], f"{unit} s/{setup.unit}", "its growth with speed"
+        "viscous",
+        slope - model.drives.joint_viscous[j],
+        f"{unit} s/{setup.unit}",
+        "friction per unit of speed",
     )
     result.add("dry", dry, unit, "all the dry friction at this pose")
     result.add("load", load, unit, "the weight that the joint carried, by the model")
@@ -185,10 +188,10 @@ def _conclude(result: Measurement, misses: Array, by_load: float) -> None:
         )
         return
     if np.nanmax(misses) > max(_CURVED * np.nanmax(result.curve["friction"]), floor):
-        result.notes.append("The points do not lie on a line; `identify` can fit a friction that bends.")
+        result.notes.append("The points do not lie on a line; `identify` can fit nonlinear friction.")
     if setup.arm.coupled[setup.joint]:
         result.notes.append(
-            "This joint turns more than one motor, and the friction is theirs together; `identify` parts it."
+            "This joint turns more than one motor, and the friction is theirs together; `identify` splits it."
         )
         return
     if coulomb < -floor:

@@ -74,12 +74,10 @@ def measure_step(setup: Setup) -> Measurement:
     rise, overshoot, settling, error = np.array([astuple(each) for each in steps]).T
     result.add("rise", rise.mean(), "s", "from 10 % to 90 % of the way")
     result.add(
-        "overshoot", 100 * overshoot.mean(), "%", "past the target, or where it rests if that is short"
+        "overshoot", 100 * overshoot.mean(), "%", "past the target, or the final position if that falls short"
     )
-    result.add(
-        "settling", settling.mean(), "s", f"until it stays within {100 * SETTLED:g} % of where it rests"
-    )
-    result.add("steady_error", np.abs(error).mean(), setup.unit, "left between it and the target")
+    result.add("settling", settling.mean(), "s", f"to stay within {100 * SETTLED:g} % of the final position")
+    result.add("steady_error", np.abs(error).mean(), setup.unit, "the steady-state error")
     result.curve = {"t": t - t[0], "target": target, "q": q}
     if np.isnan(rise).any():
         result.notes.append(_STUCK)
@@ -105,7 +103,7 @@ def measure_chirp(setup: Setup) -> Measurement:
         lowest = highest * _CHIRP_SPAN[0] / _CHIRP_SPAN[1]
         seconds = float(np.clip(max(30 / lowest, 40 / (loop.ratio * loop.natural)), *_CHIRP_SECONDS))
         motion = bench.probe.chirp(
-            lowest, highest, seconds, lambda w: _bearable(setup, spring, loop, w, largest)
+            lowest, highest, seconds, lambda w: _largest_amplitude(setup, spring, loop, w, largest)
         )
         trace = bench.follow(motion)
     t, q, target = trace.t, trace["q"], trace["target_q"]
@@ -173,7 +171,7 @@ def _spring(bench: Bench, held: Trace) -> Spring:
     return Spring(kp, kd, inertia, spare, Loop(sqrt(kp / inertia), ratio, lead=derivative / kp, **ramp))
 
 
-def _bearable(setup: Setup, spring: Spring, loop: Loop, frequency: Array, largest: float) -> Array:
+def _largest_amplitude(setup: Setup, spring: Spring, loop: Loop, frequency: Array, largest: float) -> Array:
     """The greatest amplitude at each frequency that keeps the joint, and a servo's ramp, in bounds."""
     response, j, limits = loop.response(frequency), setup.joint, setup.arm.limits
     swing = np.maximum(np.abs(response), 1.0 if setup.is_servo else 0.0)
@@ -230,11 +228,12 @@ def _explain(result: Measurement, spring: Spring, trace: Trace, *, stuck: bool) 
     result.add("natural_frequency", known * loop.natural / (2 * np.pi), "Hz", "of the fitted loop")
     result.add("damping_ratio", known * loop.ratio, "", "of the fitted loop; 1 is critical")
     result.add("delay", known * delay, "s", "from sending a target to its effect")
-    result.add("misfit", 100 * loop.misfit, "%", "of the motion, that the fitted loop does not explain")
+    result.add("misfit", 100 * loop.misfit, "%", "the part of the motion that the fit does not explain")
     if fits:
-        _suggest_servo(result, spring, loop) if setup.is_servo else _suggest_gains(
-            result, spring, loop, trace
-        )
+        if setup.is_servo:
+            _suggest_servo(result, spring, loop)
+        else:
+            _suggest_gains(result, spring, loop, trace)
         if result.test == "chirp" and abs(delay - setup.arm.file.delay) > max(0.001, 0.25 / setup.arm.rate):
             result.keys = {"delay": round(delay, 4), **result.keys}
     elif not stuck:
@@ -246,7 +245,7 @@ def _explain(result: Measurement, spring: Spring, trace: Trace, *, stuck: bool) 
 
 
 def _suggest_gains(result: Measurement, spring: Spring, loop: Loop, trace: Trace) -> None:
-    """The damping for the wanted ratio. If the host closes the loop and cannot give it, the spring yields."""
+    """The damping for the wanted ratio. If the host closes the loop and cannot give it, kp is lowered."""
     inertia, kp = spring.kp / loop.natural**2, spring.kp
     own = 2 * loop.ratio * loop.natural * inertia - spring.kd
     kd = max(2 * _WANTED_RATIO * loop.natural * inertia - own, 0.0)

@@ -63,7 +63,7 @@ class Measurement:
         setup, pose = self.setup, ",".join(f"{value:z.3f}" for value in self.pose)
         return (
             f"{setup.arm.name} on {setup.backend} at {setup.arm.rate:g} Hz, "
-            f"by up to {figure(self.amplitude)} {setup.unit} about the pose {pose}"
+            f"moving up to {figure(self.amplitude)} {setup.unit} about the pose {pose}"
         )
 
     @property
@@ -109,7 +109,8 @@ class Measurement:
             for each in self.plots
         )
         return page.page(
-            *(self.title, f"{self.conditions}."),
+            self.title,
+            f"{self.conditions}.",
             page.columns(*charts),
             page.section("Figures", page.table(("figure", "value"), rows), *notes),
             *keys,

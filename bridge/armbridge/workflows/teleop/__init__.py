@@ -1,1 +1,1 @@
-"""`teleop`: a leader that is moved by hand moves a follower, through the guard."""
+"""Teleoperation: a follower arm copies a leader arm that is moved by hand."""

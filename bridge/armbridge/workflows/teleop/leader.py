@@ -1,4 +1,4 @@
-"""The arm in the operator's hand. Whatever befalls it, the follower only hears that there is no reading."""
+"""Reading the leader arm. Any failure of the leader reaches the follower only as a missing reading."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ _log = logging.getLogger("armbridge")
 
 
 class Leader(Protocol):
-    """`trouble` says why there was last no reading."""
+    """`trouble` is the reason for the last missing reading."""
 
     trouble: str
 
@@ -35,7 +35,7 @@ class Leader(Protocol):
 
 
 class ReadOnly:
-    """It is sent nothing but reads. As nothing can be powered, it needs no supervisor."""
+    """An unpowered leader. It is only ever read, so it needs no supervisor."""
 
     def __init__(self, arm: Arm, clock: Clock, connect: Callable[[], Backend]) -> None:
         self._arm, self._clock, self._connect = arm, clock, connect
@@ -88,7 +88,7 @@ class ReadOnly:
 
 
 class Floating:
-    """It carries its own weight, under its own guard. After a fault it has been stopped, and stays so."""
+    """A leader under gravity compensation, with its own guard. After a fault it stays stopped."""
 
     def __init__(self, bridge: Bridge, *, stepped: bool) -> None:
         self._bridge, self._stepped, self.trouble = bridge, stepped, ""
@@ -96,12 +96,10 @@ class Floating:
         bridge.step(controller=self._law)
 
     def read(self, elapsed: float) -> Array | None:
+        if self.trouble:
+            return None
         try:
-            return (
-                None
-                if self.trouble
-                else self._bridge.step(None, elapsed * self._stepped, controller=self._law).q
-            )
+            return self._bridge.step(None, elapsed if self._stepped else 0.0, controller=self._law).q
         except Fault as fault:
             self.trouble = told(fault)
             return None
@@ -132,7 +130,7 @@ class Rehearsal:
 def opened_leader(
     arm: Arm, port: str | None, rehearsal: Rehearsal | None, *, floating: bool
 ) -> Iterator[Leader]:
-    """Leaving it runs the stop policy of one that floats."""
+    """On leaving, a floating leader goes through its stop policy."""
     with ExitStack() as stack:
         if floating and rehearsal:
             yield Floating(

@@ -12,8 +12,8 @@ from armbridge.config.quantities import quantity
 from armbridge_controllers.arrays import Array, Indices, Mask
 from armbridge_urdf.errors import InputError, some_of, unknown
 
-_SLOW = 0.25  # of the velocity limit
-_SLOWEST = {"rad": 0.6, "m": 0.1}  # a second: what a person beside a fast arm still takes for slow
+_APPROACH_SHARE = 0.25  # of the velocity limit
+_APPROACH_SPEED = {"rad": 0.6, "m": 0.1}  # per second at most, so that a fast arm still approaches slowly
 _SOURCE = re.compile(r"(-?)\s*(.+?)(?:\s*([-+]\s*[\d.].*))?")
 
 
@@ -30,7 +30,7 @@ class Pairing:
         return np.where(self.led, self.gains * leader[self.sources] + self.offsets, otherwise)
 
     def names(self, leader: Arm, follower: Arm) -> dict[str, str | None]:
-        """By follower's joint, as `--match` takes it, but for any offset."""
+        """The leader's joint for each of the follower's, as `--match` writes it but without the offset."""
         return {
             name: "-" * bool(gain < 0) + leader.joint_names[source] if led else None
             for name, led, source, gain in zip(
@@ -45,10 +45,10 @@ def pair(leader: Arm, follower: Arm, matches: Sequence[str] = ()) -> Pairing:
     With no leader's joint, it holds still. A gripper follows by how far open its leader is.
     """
     given = dict(_parsed(text, leader, follower) for text in matches)
-    usual = _usual(leader, follower, given)
+    defaults = _default_pairs(leader, follower, given)
     rows = []
     for j, joint in enumerate(follower.description.independent):
-        source, sign, offset = given.get(j, (usual.get(j), 1.0, 0.0))
+        source, sign, offset = given.get(j, (defaults.get(j), 1.0, 0.0))
         if source is None:
             rows.append((False, 0, 0.0, 0.0))
         elif follower.joints[j].gripper:
@@ -88,7 +88,9 @@ def _parsed(text: str, leader: Arm, follower: Arm) -> tuple[int, tuple[int | Non
     return j, (leader.joint_names.index(source), -1.0 if minus else 1.0, offset)
 
 
-def _usual(leader: Arm, follower: Arm, given: dict[int, tuple[int | None, float, float]]) -> dict[int, int]:
+def _default_pairs(
+    leader: Arm, follower: Arm, given: dict[int, tuple[int | None, float, float]]
+) -> dict[int, int]:
     """Grippers with grippers. The other joints by name, if the leader has them all, or else in order."""
     ours, theirs = ([j for j, joint in enumerate(arm.joints) if joint.gripper] for arm in (follower, leader))
     named = {
@@ -135,14 +137,16 @@ def _by_opening(leader: Arm, source: int, follower: Arm, joint: int, sign: float
 class Approach:
     """A `goal` that goes slowly from the follower's pose to the leader's, and from then on is the leader's.
 
-    The joints make for it along a straight line. One that meets its leader on the way stays with it, so that
-    a leader which keeps moving is caught all the same.
+    The joints approach along a straight line. Each joint follows the leader as soon as it has caught up, so
+    the approach ends even if the leader keeps moving.
     """
 
     def __init__(self, follower: Arm, start: Array, leader: Array) -> None:
         self._limits, self.goal = follower.limits, start
         joints = follower.description.independent
-        self._speed = np.minimum(_SLOW * self._limits.velocity, [_SLOWEST[joint.unit] for joint in joints])
+        self._speed = np.minimum(
+            _APPROACH_SHARE * self._limits.velocity, [_APPROACH_SPEED[joint.unit] for joint in joints]
+        )
         endless = np.isinf(self._limits.upper - self._limits.lower) & [
             joint.unit == "rad" for joint in joints
         ]

@@ -30,7 +30,7 @@ from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller
 from armbridge_urdf.errors import InputError
 
-_HIGHEST_RATE = 200.0  # Hz: a hand has nothing to say that is quicker
+_HIGHEST_RATE = 200.0  # Hz: ample for the motion of a hand
 _LONGEST_STEP = 0.1  # s of an approach that one late reading may count for
 _AFTER_THE_HAND = 0.5  # s for the follower to arrive
 
@@ -64,8 +64,8 @@ class TeleopOptions:
 class Session:
     """`peak` and `rms` (n,) are how far the follower was from its goal, while it followed.
 
-    `approach` is how long the first took, and `lost` why the leader is not heard, if it is not. `ended_by`
-    is the follower's fault, or Ctrl-C.
+    `approach` is the seconds that the first approach took. `lost` is why the leader is silent, if it is.
+    `ended_by` is the follower's fault, or Ctrl-C.
     """
 
     leader: Arm
@@ -94,7 +94,7 @@ class Session:
 
 
 def teleop(options: TeleopOptions, operator: Operator | None = None) -> Session:
-    """All that can be refused is refused before the follower is powered."""
+    """Bad input is refused before the follower is powered."""
     leader, written = runnable(load_arm(options.leader)), load_arm(options.follower)
     follower, is_real = runnable(written), _checked(options, leader, written)
     session = Session(leader, follower, pair(leader, follower, options.matches), RunMonitor(follower))
@@ -122,7 +122,8 @@ def teleop(options: TeleopOptions, operator: Operator | None = None) -> Session:
             # The leader is opened last and closed last, so that it floats until the follower has stopped.
             leaders = stack.enter_context(ExitStack())
             bridge = Bridge(
-                *(written, options.backend),
+                written,
+                options.backend,
                 log=options.log,
                 port=options.port,
                 start=options.start,
@@ -195,7 +196,7 @@ def _follow(
     seconds: float,
     is_stopped: Callable[[], bool],
 ) -> None:
-    """There is an `approach` while the leader is heard. Each time that it is heard again, one begins."""
+    """Streams the leader's poses to the follower. Each time the leader is back, a new approach begins."""
     follower = arm_of(bridge)
     period = 1 / min(follower.rate, session.leader.rate, _HIGHEST_RATE)
     state = bridge.step(controller=controller)
