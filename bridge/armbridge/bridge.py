@@ -180,6 +180,7 @@ class Bridge:
         """
         supervisor = self._opened()
         check_seconds(seconds)
+        seconds = None if seconds is None else float(seconds)  # a float32 would round the clock's time
         in_charge = self._in_charge if supervisor.is_live else None
         if isinstance(to, Command):
             if controller is not None:

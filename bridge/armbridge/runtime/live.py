@@ -59,9 +59,10 @@ class Live:
     def begin(self, run: Run) -> Array:
         """With no controller, commands are awaited. Returns the goal, which stays if it was followed."""
         loop, follower, before = self._loop, self._follower, self.segment
+        loop.anchor = loop.anchor_within_limits()
         if before is None:
             follower.restart(loop.anchor, 0 * loop.anchor)
-        elif not before.keeps_target and not (before.tracking and follower.is_moving):
+        elif not self._is_on_target(before):
             follower.restart(loop.anchor, loop.reading[QD] * (not loop.is_still()))
         self._follows = run.tracking if run.tracking == run.keeps_target else None
         if run.controller is None:
@@ -116,8 +117,13 @@ class Live:
             while self.segment is not None and follower.is_moving:
                 self.tick()
         self.segment = None
-        q, limits = loop.reading[Q], loop.arm.limits
-        loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))
+        loop.anchor = loop.anchor_within_limits()
+
+    def _is_on_target(self, segment: Segment) -> bool:
+        """Whether the arm has been following the live target, so that the next controller can keep it."""
+        if isinstance(segment, _Commands):
+            return False
+        return segment.keeps_target or (segment.tracking and self._follower.is_moving)
 
     def _pace(self) -> float:
         """A target waits for an arm that cannot keep up. It creeps on, so a blocked one still trips."""

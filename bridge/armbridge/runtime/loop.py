@@ -21,6 +21,7 @@ from armbridge.runtime.world import WorldRecorder
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import Controller, State, Target
 from armbridge_controllers.trajectories.base import Motion
+from armbridge_controllers.trajectories.kick import Kick
 
 _T, _SENT_AT, _PHASE, _LATE, _BUS_ERRORS = range(len(SCALARS))
 
@@ -28,6 +29,7 @@ _T, _SENT_AT, _PHASE, _LATE, _BUS_ERRORS = range(len(SCALARS))
 _STALL_SECONDS = 0.03
 # Limits on rates count the time since the last tick up to this, or three periods, and not a whole stall.
 _LONGEST_ELAPSED = 0.02
+_AT_REST = 0.02  # of the velocity limit
 
 
 class Cancelled(BaseException):
@@ -110,13 +112,22 @@ class Segment:
         t, q = loop.t, loop.reading[Q]
         if self.time is None:
             self._begun, self._speed = t, np.zeros(len(q))
-        elif (gap := t - self._last_t) > loop.stall and self._speed.any():
-            speed, moved = (each / loop.arm.limits.velocity for each in (self._speed, q - self._last_q))
-            self._begun += gap - float(np.clip(moved @ speed / (speed @ speed), loop.dt, gap))
+        elif (gap := t - self._last_t) > loop.stall:
+            self._begun += gap - self._progress_in_stall(loop, gap, self.offset + self.time)
         self._last_t: float = t
         self._last_q: Array = q.copy()
         self.time = t - self._begun
         return self.offset + self.time
+
+    def _progress_in_stall(self, loop: "Loop", gap: float, time: float) -> float:
+        """The seconds by which the motion goes on from its `time`, over a stall of `gap` seconds."""
+        limit = loop.arm.limits.velocity
+        speed, moved = self._speed / limit, (loop.reading[Q] - self._last_q) / limit
+        if np.abs(speed).max() > _AT_REST:
+            return float(np.clip(moved @ speed / (speed @ speed), loop.dt, gap))
+        # A target at rest may be about to set off. A kick's never does, and its torque must not be prolonged.
+        has_ended = time >= getattr(self.motion, "duration", inf)
+        return gap if self.motion is None or has_ended or isinstance(self.motion, Kick) else loop.stall
 
 
 class Loop:
@@ -183,7 +194,15 @@ class Loop:
         return state_in(self.row, self.dt, self.max_kd)
 
     def is_still(self) -> bool:
-        return bool((np.abs(self.reading[QD]) < 0.02 * self.arm.limits.velocity).all())
+        return bool((np.abs(self.reading[QD]) < _AT_REST * self.arm.limits.velocity).all())
+
+    def anchor_within_limits(self) -> Array:
+        """The anchor, no further past a limit than the arm is.
+
+        The guard clips a spring's position, so a controller that took over from beyond would lose its pull.
+        """
+        q, limits = self.reading[Q], self.arm.limits
+        return np.asarray(np.clip(self.anchor, np.fmin(limits.lower, q), np.fmax(limits.upper, q)))
 
     def event(self, kind: str, **details: Any) -> None:
         self.recorder.add_event(Event(self.t, kind, details))
@@ -265,6 +284,12 @@ class Loop:
             self.event(payload.EVENT, mass=new.mass, com=new.com)
             self.caller.note_payload(new)
 
+    def end_tick(self) -> None:
+        """Sets any payload that waited for the tick, which may have been cut short by an error."""
+        self._is_deciding = False
+        if self._next_payload is not None:
+            self.set_payload(self._next_payload)
+
     def mark(self, phase: Phase) -> None:
         """Gives the tick in the making another phase than its segment's."""
         self.row[_PHASE] = phase
@@ -295,9 +320,7 @@ class Loop:
         self.row[_BUS_ERRORS] = self.backend.health.errors
         self._finished_row = self.row.copy()
         self.recorder.add_tick(self._finished_row)
-        self._is_deciding = False
-        if self._next_payload is not None:
-            self.set_payload(self._next_payload)
+        self.end_tick()
         if self.world is not None and self.row[_T] >= self.world.due:
             self.world.record(self.t)
 

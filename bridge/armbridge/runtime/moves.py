@@ -40,7 +40,7 @@ def braking(loop: Loop) -> Segment:
     state, still = handover_state(loop), np.zeros(loop.arm.model.n)
     q, qd = loop.reading[Q], loop.reading[QD]
     gripping = loop.grippers.gripping(loop.totals[1]) & (np.abs(qd) < _AT_REST * loop.arm.limits.velocity)
-    brake = Brake(np.where(gripping, loop.anchor, q), qd * ~gripping, loop.arm.limits)
+    brake = Brake(np.where(gripping, loop.anchor_within_limits(), q), qd * ~gripping, loop.arm.limits)
     needed = loop.arm.model.expected_effort(q, qd, brake.sample(0.0).qdd if qd.any() else still)
     if state.command is not None:
         is_servo = loop.backend.modes.position_only

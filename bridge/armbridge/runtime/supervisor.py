@@ -17,7 +17,7 @@ import numpy as np
 
 from armbridge.errors import BusError, Fault, told
 from armbridge.logs.history import History
-from armbridge.logs.ticks import EFFORT, Phase, Q, Sink
+from armbridge.logs.ticks import EFFORT, Phase, Sink
 from armbridge.runtime import moves
 from armbridge.runtime.backends import open_backend
 from armbridge.runtime.guard import Guard
@@ -155,8 +155,7 @@ class Supervisor:
         with self._driving():
             self._note_run(run, state, continues=continued is not None)
             loop.follow(segment)
-            q, limits = loop.reading[Q], self._arm.limits
-            loop.anchor = np.clip(loop.anchor, np.minimum(limits.lower, q), np.maximum(limits.upper, q))
+            loop.anchor = loop.anchor_within_limits()
             self._handover.remember(run, segment)
         return loop.state()
 
@@ -395,6 +394,7 @@ class Supervisor:
             return None
         loop, policy = self._loop, self._arm.file.stop.policy
         self._fire(Trigger.STOP)
+        loop.end_tick()
         self._handover.forget()
         self._forget_live()
         if isinstance(cause, Fault):

@@ -46,6 +46,16 @@ def test_the_grip_is_bounded_and_is_kept_whoever_has_the_arm():
     assert log.q[-1, 4] == pytest.approx(0.015, abs=0.002)
 
 
+@pytest.mark.parametrize("then", [None, {"base": 0.0}])
+def test_a_grip_that_was_commanded_far_past_the_limit_is_kept_when_the_commands_end(then):
+    with Bridge("picker", start="cube", rate=200) as bridge:
+        shut = np.append(bridge.state.q[:4], -1.0)
+        bridge.step(Command(bridge.model.gravity_torques(shut), shut, kp=[9, 9, 9, 2, 900], kd=1), 0.4)
+        gripped = squeeze(bridge)
+        bridge.step(then, 0.2)
+        assert gripped > 2 and squeeze(bridge) == pytest.approx(gripped, rel=0.1)
+
+
 def test_a_function_that_returns_plain_torques_keeps_its_grip_from_run_to_run():
     kp, kd = np.array([20, 30, 20, 5, 600]), np.array([0.8, 1.2, 0.8, 0.25, 30])
     with Bridge("picker", start="cube") as bridge:

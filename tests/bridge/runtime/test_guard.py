@@ -176,3 +176,17 @@ def test_after_a_stall_the_motion_goes_on_from_where_the_arm_has_come(law):
     assert leap > 0.2
     assert np.abs(ticks["target_q"] - ticks["q"])[after].max() < leap / 2
     assert state.q == pytest.approx(bridge.pose("level"), abs=0.01)
+
+
+def test_a_stall_on_the_first_tick_of_a_move_does_not_make_its_target_leap():
+    clock, targets = SteppedClock(), []
+
+    class SlowAtFirst(Impedance):
+        def update(self, state, target):
+            clock.sleep_until(clock.now() + (0 if targets else 0.6))
+            targets.append(target.q)
+            return super().update(state, target)
+
+    with Bridge("bench4", start="reach", clock=clock, rate=200) as bridge:
+        bridge.run(SlowAtFirst(bridge.model), to="reach,base=1")
+    assert np.abs(np.diff(targets, axis=0)).max() < 0.02

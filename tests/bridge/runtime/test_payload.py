@@ -67,6 +67,15 @@ def test_a_payload_that_is_set_in_mid_run_reaches_every_controller_and_the_repla
     assert verdict.identical and len(verdict.controllers) == 3
 
 
+def test_a_payload_is_set_at_once_after_a_controller_has_raised():
+    with Bridge(load_arm("bench4", stop={"policy": "damp"}), start="reach") as bridge:
+        with pytest.raises(ZeroDivisionError):
+            bridge.run(lambda state: 1 / 0, 1)
+        bridge.set_payload(0)
+        q, empty = bridge.state.q, load_arm("bench4", payload={"mass": 0}).model
+        assert bridge.model.gravity_torques(q) == pytest.approx(empty.gravity_torques(q))
+
+
 def test_weighing_counts_the_models_payload_and_says_when_it_cannot():
     with Bridge("bench4", start="reach", rate=100) as bridge:
         assert bridge.weigh() == pytest.approx(0.3, abs=0.002)

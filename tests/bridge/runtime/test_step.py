@@ -15,6 +15,7 @@ from armbridge import (
     ToolPose,
     load_arm,
 )
+from armbridge.clock import SteppedClock
 from armbridge.workflows.replay.verify import verify
 from benchmarks.live_targets import leaps, sine_response
 from benchmarks.servo_arms import servo_arm
@@ -235,3 +236,32 @@ def test_an_arm_that_is_blocked_still_trips_and_the_fault_stays():
         for _ in range(2):
             with pytest.raises(Fault, match="tracking limit"):
                 bridge.step({"base": 2}, 3)
+
+
+def test_a_target_after_an_expired_command_starts_where_the_commands_left_the_arm():
+    with Bridge("bench4", start="reach", rate=200) as bridge:
+        goal = bridge.pose("reach,base=0.4")
+        bridge.step(Command(bridge.model.gravity_torques(goal), goal, kp=[9, 9, 9, 2], kd=[1, 1, 1, 0.1]), 1)
+        bridge.step(None, 0.3)
+        assert bridge.step({"wrist": 0}, 0.5).q[[0, 3]] == pytest.approx([0.4, 0], abs=0.01)
+
+
+@pytest.mark.parametrize("ticks_before", [0, 1])
+def test_a_target_that_sets_off_during_a_stall_does_not_leap(ticks_before):
+    clock = SteppedClock()
+    with Bridge("bench4", start="reach", clock=clock) as bridge:
+        sink = Kept(bridge)
+        bridge.step(None, 0.02)
+        bridge.step({"base": 2}, ticks_before / 500)
+        bridge.world.push([0, 3, 0], 0.1)
+        clock.sleep_until(clock.now() + 0.25)
+        bridge.step(None, 0.1)
+    assert np.diff(sink.run["target_q"][:, 0]).max() < 0.01
+
+
+def test_seconds_in_single_precision_keep_time_on_a_host_that_has_been_up_for_days():
+    clock = SteppedClock()
+    clock.sleep_until(1e6)
+    with Bridge("bench4", clock=clock, rate=100) as bridge:
+        times = [bridge.step(None, np.float32(0.02)).t for _ in range(10)]
+    assert np.diff(times) == pytest.approx(0.02)
