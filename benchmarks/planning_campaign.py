@@ -22,16 +22,16 @@ Result = tuple[str, bool]
 
 def elevator(count: int) -> Result:
     rng, safe = np.random.default_rng(10), 0
-    with Workspace(load_arm("elevator")) as workspace:
-        for _ in range(count):
-            start, goal = judges.free_pose(rng, just=True), judges.free_pose(rng, just=True)
-            try:
-                t, q, qd = judges.table_of(workspace.arm, workspace.planner().plan(start, goal).move)
-                judges.assert_ends(q, qd, start, goal)
-                judges.assert_elevator_safe(t, q, qd)
-            except (AssertionError, InputError):
-                continue
-            safe += 1
+    workspace = Workspace(load_arm("elevator"))
+    for _ in range(count):
+        start, goal = judges.free_pose(rng, just=True), judges.free_pose(rng, just=True)
+        try:
+            t, q, qd = judges.table_of(workspace.arm, workspace.planner().plan(start, goal).move)
+            judges.assert_ends(q, qd, start, goal)
+            judges.assert_elevator_safe(t, q, qd)
+        except (AssertionError, InputError):
+            continue
+        safe += 1
     return f"elevator, both ends within 0.1 mm of the clearance: {safe} of {count} safe", safe == count
 
 
@@ -40,18 +40,18 @@ def round_a_box(name: str, count: int) -> Result:
     arm, rng = load_arm(name).changed(scene=BOX_ON_TABLE), np.random.default_rng(11)
     lower, upper = np.maximum(arm.limits.lower, -np.pi), np.minimum(arm.limits.upper, np.pi)
     oracle, results = judges.Oracle(arm), []
-    with Workspace(arm) as workspace:
-        while len(results) <= count:
-            ends = rng.uniform(lower, upper, (2, len(lower)))
-            if not workspace.space.is_free(ends).all() or workspace.space.line_is_clear(*ends):
-                continue
-            began = time.process_time()
-            move = workspace.planner().plan(*ends).move
-            seconds = time.process_time() - began
-            t, q, qd = judges.table_of(arm, move)
-            judges.assert_smooth(t, q, qd, arm.limits.velocity, arm.limits.acceleration)
-            gap = oracle.gaps(q[::5], workspace.space.pairs).min()
-            results.append((seconds, move.duration / least_time(*ends, arm.limits), gap))
+    workspace = Workspace(arm)
+    while len(results) <= count:
+        ends = rng.uniform(lower, upper, (2, len(lower)))
+        if not workspace.space.is_free(ends).all() or workspace.space.line_is_clear(*ends):
+            continue
+        began = time.process_time()
+        move = workspace.planner().plan(*ends).move
+        seconds = time.process_time() - began
+        t, q, qd = judges.table_of(arm, move)
+        judges.assert_smooth(t, q, qd, arm.limits.velocity, arm.limits.acceleration)
+        gap = oracle.gaps(q[::5], workspace.space.pairs).min()
+        results.append((seconds, move.duration / least_time(*ends, arm.limits), gap))
     seconds, excess, gaps = np.transpose(results[1:])  # the first loads the kernels
     return (
         f"{arm.name}, {count} blocked moves: least gap {1e3 * gaps.min():.2f} mm; planned in "

@@ -6,5 +6,4 @@ from armbridge.runtime.planning.workspace import Workspace
 
 @pytest.fixture(scope="session")
 def elevator():
-    with Workspace(load_arm("elevator")) as workspace:
-        yield workspace
+    return Workspace(load_arm("elevator"))

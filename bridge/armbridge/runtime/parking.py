@@ -13,6 +13,7 @@ import numpy as np
 
 from armbridge.config.arm import Arm
 from armbridge.config.scene_section import FLOOR
+from armbridge.runtime.planning.open_bench import SEEMING_OVERLAP, TOUCH, gaps_to_keep
 from armbridge.sim.collision_model import CollisionModel
 from armbridge_controllers.arrays import Array, Mask
 from armbridge_controllers.control.signals import Target
@@ -24,8 +25,6 @@ from armbridge_urdf.errors import ArmbridgeError, InputError
 from armbridge_urdf.frames import pose
 
 # Lengths are in m.
-_SEEMING_OVERLAP = 0.003  # links that rest this far inside each other only seem to, as convex hulls do
-_TOUCH = 0.002  # by which bodies that lie on each other may seem to close in
 _JOINT_CLEARANCE = 0.03  # of a joint or the tool from the table, for links that have no shape
 _BELOW_TABLE = 0.03  # an arm that rests this far under the plane of its base has no table there
 _STEP = {"rad": 0.03, "m": 0.006}  # between the poses that are checked
@@ -115,13 +114,13 @@ class ParkingPlanner:
         ends, space = np.array([start, goal]), self._space
         heights = self._heights(ends)
         has_table = heights[trusted].min() > -_BELOW_TABLE
-        lowest = _least(heights.min(axis=0), _JOINT_CLEARANCE) if has_table else -np.inf
+        lowest = gaps_to_keep(heights.min(axis=0), _JOINT_CLEARANCE) if has_table else -np.inf
         least = np.empty(0)
         if space is not None:
-            gaps = space.distances(ends, 2 * space.clearances + _TOUCH)
-            least = _least(gaps.min(axis=0), space.clearances)
+            gaps = space.distances(ends, 2 * space.clearances + TOUCH)
+            least = gaps_to_keep(gaps.min(axis=0), space.clearances)
             on_table = np.array([FLOOR in pair for pair in space.pairs], dtype=bool)
-            least[np.where(on_table, not has_table, gaps[trusted].min(axis=0) < -_SEEMING_OVERLAP)] = -np.inf
+            least[np.where(on_table, not has_table, gaps[trusted].min(axis=0) < -SEEMING_OVERLAP)] = -np.inf
 
         def is_free(q: Array) -> Mask:
             free = np.asarray((self._heights(q) >= lowest).all(axis=1))
@@ -135,8 +134,3 @@ class ParkingPlanner:
         """(N, links): how far the tool and each joint are above the plane of the base."""
         places = np.stack([self._arm.model.link_pose(q, link)[:, :3, 3] for link in self._links], axis=1)
         return np.asarray((places - self._base[:3, 3]) @ self._base[:3, 2])
-
-
-def _least(at_ends: Array, clearance: float | Array) -> Array:
-    """The gaps to keep, from the smaller of those at the two ends."""
-    return np.asarray(np.minimum(np.minimum(at_ends / 2, at_ends - _TOUCH), clearance))

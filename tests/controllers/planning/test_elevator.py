@@ -66,28 +66,25 @@ def test_a_start_that_is_the_goal_needs_no_move(elevator):
 
 
 def test_weaker_motors_give_a_slower_move_within_their_limits(elevator):
-    with Workspace(elevator.arm.changed(joints={"lift": {"effort": 75}, "pivot": {"effort": 15}})) as weak:
-        assert 1.3 < judged(weak, FRONT, BACK, effort=np.array([75, 15])) < 1.8
+    weak = Workspace(elevator.arm.changed(joints={"lift": {"effort": 75}, "pivot": {"effort": 15}}))
+    assert 1.3 < judged(weak, FRONT, BACK, effort=np.array([75, 15])) < 1.8
 
 
 def test_a_pose_that_the_motors_cannot_hold_is_refused(elevator):
     weak = Workspace(elevator.arm.changed(joints={"pivot": {"effort": 10}}))
-    with (
-        weak,
-        pytest.raises(InputError, match=r"holding the goal takes 11\.6 N m at pivot, whose limit is 10"),
-    ):
+    with pytest.raises(InputError, match=r"holding the goal takes 11\.6 N m at pivot, whose limit is 10"):
         weak.planner().plan(FRONT, np.zeros(2))
 
 
 def test_a_route_that_the_motors_cannot_hold_is_refused(elevator):
     weak = Workspace(elevator.arm.changed(joints={"pivot": {"effort": 9, "acceleration": 0.5}}))
-    with weak, pytest.raises(InputError, match="cannot hold"):
+    with pytest.raises(InputError, match="cannot hold"):
         weak.planner().plan(np.array([0.45, -0.8]), np.array([0.45, 1.5]))
 
 
 def test_a_plan_does_not_depend_on_those_before_it(elevator):
-    with Workspace(elevator.arm) as fresh:
-        first = fresh.planner().plan(FRONT, BACK).move
+    fresh = Workspace(elevator.arm)
+    first = fresh.planner().plan(FRONT, BACK).move
     elevator.planner().plan(BACK, FRONT)
     assert np.array_equal(elevator.planner().plan(FRONT, BACK).move.q, first.q)
 

@@ -16,8 +16,8 @@ from tests.shared_files import shared
 
 def planned(arm, start, goal):
     start, goal = np.array(start, dtype=float), np.array(goal, dtype=float)
-    with Workspace(arm) as workspace:
-        plan = workspace.planner().plan(start, goal)
+    workspace = Workspace(arm)
+    plan = workspace.planner().plan(start, goal)
     t, q, qd = judges.table_of(arm, plan.move)
     judges.assert_ends(q, qd, start, goal)
     qdd = judges.assert_smooth(t, q, qd, arm.limits.velocity, arm.limits.acceleration)

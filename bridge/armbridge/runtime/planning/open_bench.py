@@ -11,9 +11,13 @@ from armbridge_controllers.planning.space import FreeSpace
 from armbridge_controllers.trajectories.room import IsFree, above_table
 from armbridge_urdf.errors import InputError
 
-# Links that start this far inside each other only seem to, as the convex hulls of meshes do.
-_SEEMING_OVERLAP = 0.003  # m
-_TOUCH = 0.002  # m by which links that lie on each other may seem to close in
+SEEMING_OVERLAP = 0.003  # m: links that rest this far inside each other only seem to, as convex hulls do
+TOUCH = 0.002  # m by which bodies that lie on each other may seem to close in
+
+
+def gaps_to_keep(at_rest: Array, clearance: float | Array) -> Array:
+    """The `clearance`, or less for bodies whose gap `at_rest` is already small."""
+    return np.asarray(np.minimum(np.minimum(at_rest / 2, at_rest - TOUCH), clearance))
 
 
 class OpenBench:
@@ -34,9 +38,9 @@ class OpenBench:
         is_above, space = above_table(self._arm.model, start), self._space
         if space is None:
             return is_above
-        gaps = space.distances(start[None], 2 * space.clearances + _TOUCH)[0]
-        least = np.minimum(np.minimum(gaps / 2, gaps - _TOUCH), space.clearances)
-        least[gaps < -_SEEMING_OVERLAP] = -np.inf
+        gaps = space.distances(start[None], 2 * space.clearances + TOUCH)[0]
+        least = gaps_to_keep(gaps, space.clearances)
+        least[gaps < -SEEMING_OVERLAP] = -np.inf
 
         def is_free(q: Array) -> Mask:
             free = is_above(q)

@@ -78,13 +78,13 @@ def _plan(parent: Channel) -> None:
         os._exit(0)  # in the middle of a search, if need be
 
     threading.Thread(target=listen, daemon=True).start()
-    with Workspace(requests.get()) as workspace:
-        while True:
-            job, arguments = requests.get()
-            try:
-                parent.send(getattr(jobs, job)(workspace, *arguments))
-            except Exception as error:  # raised again in the parent
-                parent.send(error)
+    workspace = Workspace(requests.get())
+    while True:
+        job, arguments = requests.get()
+        try:
+            parent.send(getattr(jobs, job)(workspace, *arguments))
+        except Exception as error:  # raised again in the parent
+            parent.send(error)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """An arm in its scene, ready to be planned for in this process."""
 
 from functools import cache, partial
-from typing import Self
 
 from armbridge.config.arm import Arm
 from armbridge.sim.collision_model import CollisionModel
@@ -24,12 +23,6 @@ class Workspace:
         self.arm, self.collisions = arm, CollisionModel(arm)
         self.space = self.collisions.space
         self.grid = cache(partial(build_grid, self.space, arm.limits))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        """It holds nothing that must be closed."""
 
     def planner(self, speed: float = 1.0) -> JointPlanner:
         """At a `speed` below 1, moves take that much longer than the limits allow."""
