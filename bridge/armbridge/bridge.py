@@ -1,10 +1,8 @@
 """The user's handle on an arm: it checks what is asked, plans the motion, and calls the supervisor."""
 
-import atexit
 import logging
-import os
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from math import inf
@@ -19,8 +17,8 @@ from armbridge.clock import Clock
 from armbridge.config.arm import Arm
 from armbridge.config.load import load_arm
 from armbridge.config.poses import PoseLike
-from armbridge.config.runnable import repairs, runnable, unused_in_sim
-from armbridge.errors import told
+from armbridge.config.runnable import repairs, runnable
+from armbridge.connection import Connection
 from armbridge.hardware.backend import Backend
 from armbridge.logs.history import History
 from armbridge.logs.log import Log
@@ -29,7 +27,7 @@ from armbridge.logs.ticks import Sink
 from armbridge.outputs import refuse_same
 from armbridge.runtime import payload
 from armbridge.runtime.backends import choose_clock
-from armbridge.runtime.client import SupervisorProcess, head_start
+from armbridge.runtime.client import head_start
 from armbridge.runtime.controllers import (
     ControlFunction,
     FunctionController,
@@ -38,11 +36,9 @@ from armbridge.runtime.controllers import (
     identity,
     is_built_in,
 )
-from armbridge.runtime.lifecycle import CLOSED
 from armbridge.runtime.live_targets import LiveTargets, check_seconds
-from armbridge.runtime.messages import OWN_LOOP, Opening, Run
+from armbridge.runtime.messages import OWN_LOOP, Run
 from armbridge.runtime.motions import MotionPlanner, check_run
-from armbridge.runtime.recorder import Sinks
 from armbridge.runtime.refusals import refuse_beyond_reach, refuse_unfit
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import Impedance
@@ -53,10 +49,10 @@ from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_controllers.trajectories.base import Motion
 from armbridge_controllers.trajectories.heft import Heft
 from armbridge_controllers.trajectories.kick import Kick
-from armbridge_urdf.errors import ArmbridgeError, InputError
+from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
-    from armbridge.logs.pending import PendingLog
+    from armbridge.runtime.client import SupervisorProcess
     from armbridge.runtime.stopping import Outcome
     from armbridge.runtime.supervisor import Supervisor
     from armbridge.view.window import Window
@@ -92,19 +88,12 @@ class Bridge:
             raise InputError(
                 "the guard's trips can be turned off only in sim; leave them on, or see guard.off"
             )
-        self._trips, self._backend = trips, backend
-        self._world: World | None = None
         self._port, self._clock, self._viewed = port, clock, view
-        self._supervisor: Supervisor | SupervisorProcess | None = None
-        self._window: Window | None = None
-        self._log: PendingLog | None = None
         self._log_path = None if log is None else Path(log).expanduser()
-        self._approach: Array | None = None
+        self._approach: Array | None = None  # where a real arm glides before its first run
         self._payload: payload.Payload | None = None
-        self._in_charge: object = None  # of the live target, if there is one
+        self._live_key: object = None  # of the controller on the live target, if there is one
         self._instances: dict[int, tuple[int, Controller]] = {}
-        self._sinks, self._cleanup = Sinks(), ExitStack()
-        self._t, self._pid = 0.0, os.getpid()
         first_clock = self._clock_for(backend, clock)
         with head_start(first_clock.real):
             loaded = load_arm(arm) if rate is None else load_arm(arm).changed(rate=rate)
@@ -113,15 +102,22 @@ class Bridge:
             self._start = None if start is None else self._arm.pose(start)
             self._planner, self._targets = MotionPlanner(self._arm), LiveTargets(self._arm)
             self._history, self._shapes = History(self._as_written), Shapes()
-            self._sinks.attach(self._history)
-            self._usual = Impedance(self._arm.model)
+            self._impedance = Impedance(self._arm.model)
             for note in repairs(loaded, self._arm):
                 _log.warning(note)
+            connection = self._connection = Connection(self._arm, trips=trips)
+            connection.sinks.attach(self._history)
+            connection.cleanup.callback(self._planner.close)
             try:
-                self._prepare(overwrite)
+                if self._log_path is not None:
+                    connection.open_log(self._log_path, overwrite=overwrite)
+                if view:
+                    connection.open_window()
+                warm_up(self._arm.model)
+                connection.close_at_exit()
                 self._open(backend, first_clock)
             except BaseException as error:
-                self._shut(error)
+                connection.close(error)
                 raise
 
     @property
@@ -136,29 +132,14 @@ class Bridge:
     @property
     def history(self) -> Log:
         """What has happened so far, as `read_log` gives it: the last 64 MB, and after closing too."""
-        if self._supervisor is not None:
-            self._supervisor.catch_up(self._history)
+        if (supervisor := self._connection.supervisor) is not None:
+            supervisor.catch_up(self._history)
         return self._history.log()
 
     @property
     def world(self) -> "World":
         """The surroundings of a simulated or emulated arm. Each `switch` makes them anew."""
-        supervisor = self._opened()
-        if self._backend not in ("sim", "emulated"):
-            raise InputError('there is no world on hardware: only "sim" and "emulated" arms have one')
-        if self._world is None:
-            from armbridge.world import World
-
-            def call(method: str, *arguments: object) -> object:
-                if self._opened() is not supervisor:
-                    raise InputError(
-                        "this world ended when the backend was switched; take bridge.world again"
-                    )
-                return supervisor.world(method, *arguments)
-
-            twin = self._arm.twin(emulated=self._backend == "emulated")
-            self._world = World(twin, call, stepped=not isinstance(supervisor, SupervisorProcess))
-        return self._world
+        return self._connection.world()
 
     def pose(self, pose: PoseLike) -> Array:
         """The joint positions (n,) of a pose that is given as `to` takes it: by its name, for one."""
@@ -181,18 +162,18 @@ class Bridge:
         supervisor = self._opened()
         check_seconds(seconds)
         seconds = None if seconds is None else float(seconds)  # a float32 would round the clock's time
-        in_charge = self._in_charge if supervisor.is_live else None
+        live_key = self._live_key if supervisor.is_live else None
         if isinstance(to, Command):
             if controller is not None:
                 raise InputError("a Command takes the place of a controller; give one or the other")
             order = self._targets.order(to, seconds or 0.0, supervisor.modes, supervisor.state)
-            if in_charge != OWN_LOOP:
+            if live_key != OWN_LOOP:
                 self._go_live(None)
             return supervisor.step(order, seconds)
-        if to is None and controller is None and in_charge == OWN_LOOP:
+        if to is None and controller is None and live_key == OWN_LOOP:
             return supervisor.step(None, seconds)
-        controller = self._usual if controller is None else self._as_controller(controller)
-        if in_charge != self._told_apart(controller):
+        controller = self._impedance if controller is None else self._as_controller(controller)
+        if live_key != self._key_of(controller):
             if to is not None:  # so that a bad target powers nothing
                 self._targets.check(to)
             self._go_live(controller)
@@ -236,7 +217,7 @@ class Bridge:
         if isinstance(goal, ToolPose):
             goal = np.array([*goal.xyz, *(goal.rpy or ())])  # it is only compared with the next run's
         run = replace(
-            self._readied(controller, first, moves=moves),
+            self._prepare_run(controller, first, moves=moves),
             seconds=plan.seconds,
             until=until,
             motion=plan.motion,
@@ -268,8 +249,8 @@ class Bridge:
             raise InputError(f"these {arm.drivers} servos do not measure their torque, so they cannot weigh")
         tool_mass(arm.model, here, 0 * state.effort, *place)  # which refuses a pose where no weight shows
         heft = Heft(arm.model, arm.limits, here)
-        began = self.run(self._usual, heft.duration, motion=heft).t - heft.duration
-        if self._window is not None and not self._window.is_open:
+        began = self.run(self._impedance, heft.duration, motion=heft).t - heft.duration
+        if (window := self._connection.window) is not None and not window.is_open:
             raise InputError("the window was closed, which ended the weighing")
         supervisor.catch_up(self._history)
         ticks = self._history.since(began + heft.window[0])
@@ -305,12 +286,12 @@ class Bridge:
             self._start = None if start is None else self._arm.pose(start)
         self._port = port or self._port
         clock = self._clock_for(backend, "real" if backend == "hardware" else self._clock)
-        _raise_first(self._close_supervisor(None, keep_log=True))
+        self._connection.close_backend()
         self._open(backend, clock)
 
     def close(self) -> None:
         """Runs the stop policy and closes the log. Raises any failure that has not been raised yet."""
-        self._shut(None)
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -318,12 +299,12 @@ class Bridge:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._shut(error)
+        self._connection.close(error)
 
     def _here(self) -> Array:
         return self._opened().anchor()[1] if self._approach is None else self._approach
 
-    def _readied(self, controller: Controller, first: Array | None, *, moves: bool) -> Run:
+    def _prepare_run(self, controller: Controller, first: Array | None, *, moves: bool) -> Run:
         """Enables the arm, takes it to the pose `first`, and resets a user's own controller."""
         self._approach = None
         name, settings = identity(controller)
@@ -343,9 +324,9 @@ class Bridge:
             floats=not getattr(controller, "follows_target", True),
         )
 
-    def _told_apart(self, controller: Controller) -> object:
+    def _key_of(self, controller: Controller) -> object:
         """A built-in controller is known by its model and settings, and a user's own by being that object."""
-        if controller is self._usual:
+        if controller is self._impedance:
             return self._arm.model, Impedance.name, {}
         return (controller.model, *identity(controller)) if is_built_in(controller) else id(controller)
 
@@ -359,25 +340,9 @@ class Bridge:
         else:
             check_controller(controller, self._arm)
             refuse_unfit(controller, self._arm, supervisor.modes, supervisor.state())
-            run = self._readied(controller, self._approach, moves=True)
+            run = self._prepare_run(controller, self._approach, moves=True)
         self._targets.restart(supervisor.go_live(run))
-        self._in_charge = OWN_LOOP if controller is None else self._told_apart(controller)
-
-    def _prepare(self, overwrite: bool) -> None:
-        if self._log_path is not None:
-            from armbridge.logs.pending import PendingLog
-
-            self._log = PendingLog(self._log_path, self._arm, overwrite=overwrite, how="overwrite=True")
-        if self._viewed:
-            from armbridge.view.window import Window
-
-            self._window = Window(self._arm)
-            self._window.on_drag = self._drag
-            self._sinks.attach(self._window)
-        warm_up(self._arm.model)
-        self._cleanup.callback(self._planner.close)
-        atexit.register(self._close_at_exit)
-        self._cleanup.callback(atexit.unregister, self._close_at_exit)
+        self._live_key = OWN_LOOP if controller is None else self._key_of(controller)
 
     def _clock_for(self, backend: str | Backend, clock: str | Clock | None) -> Clock:
         if clock is None or isinstance(clock, str):
@@ -393,67 +358,13 @@ class Bridge:
             payload.load(
                 self._arm, payload.payload_of(written, written.file.payload.mass, written.file.payload.com)
             )
-        opening = Opening(
-            self._arm, backend, clock, self._port, start, self._t, self._log, self._trips or backend != "sim"
-        )
-        self._backend = backend
-        if backend == "sim" and (note := unused_in_sim(self._arm)):
-            _log.warning(note)
-        if clock.real:
-            self._supervisor = SupervisorProcess(opening, self._sinks)
-        else:
-            from armbridge.runtime.supervisor import Supervisor
-
-            self._supervisor = Supervisor(opening, self._sinks)
-        self._log = None  # it is the supervisor's now
+        self._connection.open_backend(backend, clock, self._port, start)
         if self._payload is not None:
-            self._supervisor.set_payload(self._payload)
+            self._opened().set_payload(self._payload)
         self._approach = self._start if backend == "hardware" or not isinstance(backend, str) else None
 
-    def _close_supervisor(self, cause: BaseException | None, *, keep_log: bool) -> list[BaseException]:
-        supervisor, self._supervisor = self._supervisor, None
-        if supervisor is None:
-            return []
-        if self._world is not None:
-            self._world._close()
-            self._world = None
-        self._t, self._log, errors = supervisor.close(cause, keep_log)
-        return errors
-
-    def _shut(self, leaving: BaseException | None) -> None:
-        """A failure is only logged if it would hide the error that is `leaving`."""
-        with self._cleanup:
-            try:
-                errors = self._close_supervisor(
-                    None if isinstance(leaving, Exception) else leaving, keep_log=False
-                )
-            finally:
-                if (log := self._log) is not None:  # a switch failed, and left it with us
-                    self._log = None
-                    self._sinks.attach(log)
-                self._sinks.close()
-        errors, self._sinks.failures = [*errors, *self._sinks.failures], []
-        try:
-            _raise_first(errors)
-        except ArmbridgeError as error:
-            if leaving is None:
-                raise
-            _log.error("%s", told(error))
-
-    def _drag(self, *grip: object) -> None:
-        """The mouse pulls a link, or lets go. It moves no real arm."""
-        if (supervisor := self._supervisor) is not None and self._backend in ("sim", "emulated"):
-            with suppress(ArmbridgeError):  # the bridge is closing
-                supervisor.world("drag", *grip)
-
-    def _close_at_exit(self) -> None:
-        if os.getpid() == self._pid:  # and not a copy that the program forked
-            self.close()
-
     def _opened(self) -> "Supervisor | SupervisorProcess":
-        if self._supervisor is None:
-            raise InputError(CLOSED)
-        return self._supervisor
+        return self._connection.opened()
 
     def _reset(self, controller: Controller, state: State) -> None:
         """The arm is held meanwhile, so this may take its time."""
@@ -481,16 +392,9 @@ class Bridge:
         """`until`, or the closing of the window."""
         if until is not None and not accepts(until, 0):
             raise InputError("until must be a function of no arguments, such as lambda: bridge.state.t > 2")
-        if (window := self._window) is None:
+        if (window := self._connection.window) is None:
             return until
         return lambda: not window.is_open or (until is not None and until())
-
-
-def _raise_first(errors: list[BaseException]) -> None:
-    for error in errors[1:]:
-        _log.error("%s", told(error))
-    if errors:
-        raise errors[0]
 
 
 # What the product's own workflows need of a bridge. Users are not promised these, so they are no methods.
@@ -498,13 +402,13 @@ def _raise_first(errors: list[BaseException]) -> None:
 
 def attach(bridge: Bridge, sink: Sink) -> None:
     """Gives `sink` every tick and event from now on, and closes it with the bridge."""
-    bridge._sinks.attach(sink)
+    bridge._connection.sinks.attach(sink)
 
 
 def attach_window(bridge: Bridge, window: "Window") -> None:
     """As `attach`, and the window's mouse may drag a simulated arm."""
     attach(bridge, window)
-    window.on_drag = bridge._drag
+    window.on_drag = bridge._connection.drag
 
 
 def arm_of(bridge: Bridge) -> Arm:
@@ -514,16 +418,16 @@ def arm_of(bridge: Bridge) -> Arm:
 
 def halt(bridge: Bridge) -> None:
     """From any thread: runs the stop policy. Later runs raise a Fault whose cause is "halted"."""
-    if (supervisor := bridge._supervisor) is not None:
+    if (supervisor := bridge._connection.supervisor) is not None:
         supervisor.halt()
 
 
 def is_simulated(bridge: Bridge) -> bool:
-    return bridge._backend in ("sim", "emulated")
+    return bridge._connection.is_simulated
 
 
 def is_open(bridge: Bridge) -> bool:
-    return bridge._supervisor is not None
+    return bridge._connection.supervisor is not None
 
 
 def release(bridge: Bridge, *, at_once: bool) -> "Outcome":

@@ -5,7 +5,6 @@ A controller on a live target goes on between steps, so it has a thread of its o
 """
 
 import logging
-import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -13,23 +12,20 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from itertools import count
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armbridge import system
 from armbridge.children import Child
 from armbridge.errors import Fault, told
 from armbridge.logs.history import History
-from armbridge.logs.ticks import Event, Sink, Ticks, state_in, target_in
+from armbridge.logs.ticks import Event, Sink, Ticks, state_in
 from armbridge.runtime.controllers import is_built_in
 from armbridge.runtime.lifecycle import CLOSED
 from armbridge.runtime.live_client import LiveClient
 from armbridge.runtime.messages import (
-    HANG_SECONDS,
     Aim,
-    Answer,
     BuiltIn,
     Call,
     Ending,
@@ -46,7 +42,7 @@ from armbridge.runtime.messages import (
 )
 from armbridge.runtime.payload import Payload, load
 from armbridge.runtime.recorder import Recorder
-from armbridge.runtime.requests import fill_request
+from armbridge.runtime.user_code import PendingCall, is_built_in_motion
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.laws import settings_of
 from armbridge_controllers.control.signals import State
@@ -81,33 +77,6 @@ def head_start(wanted: bool) -> Iterator[None]:
             child.end(0)
 
 
-class _PendingCall:
-    """`in_users_code` is the time at which the calling thread went into it, or None."""
-
-    def __init__(self, number: int, run: Run | None) -> None:
-        self.number, self.run = number, run
-        self.inbox: SimpleQueue[Query | Reply] = SimpleQueue()
-        self.reply: Reply | None = None
-        self.thread = threading.current_thread()
-        self.state: State | None = None
-        self.in_users_code: float | None = None
-        self.was_broken_into = False
-        self.gate = threading.Lock()
-
-    def finish(self, reply: Reply) -> None:
-        """If the arm was stopped because the user's code is stuck, breaks into that as Ctrl-C would."""
-        self.reply = reply
-        self.inbox.put(reply)
-        with self.gate:
-            is_stuck = (
-                self.in_users_code is not None and time.monotonic() - self.in_users_code > HANG_SECONDS / 2
-            )
-            can_break = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-            if reply.error and is_stuck and can_break and self.thread is threading.main_thread():
-                self.was_broken_into = True
-                system.interrupt_main_thread()
-
-
 class SupervisorProcess:
     """Has the methods of a `Supervisor`. If anything interrupts one, the arm is stopped first."""
 
@@ -118,13 +87,13 @@ class SupervisorProcess:
         self._child = early.pop() if early else Child(_PROCESS)
         self._dt, self._t, self._models = 1 / opening.arm.rate, opening.t, [opening.arm.model]
         self._arm, self._numbers = opening.arm, count(1)
-        self._pending: dict[int, _PendingCall] = {}
+        self._pending: dict[int, PendingCall] = {}
         self._ended: Exception | None = None
         self._is_expected_to_end = True
         self._recorder = Recorder(sink, real_time=True)
         self._live = LiveClient(self._child.send, self._dt)
-        self._live_call: _PendingCall | None = None
-        self._retiring: _PendingCall | None = None
+        self._live_call: PendingCall | None = None
+        self._previous_live_call: PendingCall | None = None
         self._live_error: BaseException | None = None
         self._child.listen(self._hear, self._note_end)
         try:
@@ -138,7 +107,7 @@ class SupervisorProcess:
         if asked := self._asked_state():
             return asked
         if shown := self._live.shown:
-            return state_in(np.frombuffer(shown.row), self._dt, self._max_kd)
+            return self._state_of(np.frombuffer(shown.row))
         state: State = self._await(self._send("state"))
         return state
 
@@ -183,8 +152,8 @@ class SupervisorProcess:
 
     def go_live(self, run: Run) -> Array:
         number = next(self._numbers)
-        before = self._retiring = self._live_call
-        self._live_call = None if run.reset_from is None else _PendingCall(number, run)
+        before = self._previous_live_call = self._live_call
+        self._live_call = None if run.reset_from is None else PendingCall(number, run)
         if call := self._live_call:
             call.thread = threading.Thread(target=self._control, args=(call,), name="armbridge controller")
             call.thread.daemon = True
@@ -192,7 +161,7 @@ class SupervisorProcess:
         try:
             goal: Array = self._drive(self._send("go_live", self._without_users_code(run), number=number))
         finally:
-            self._retiring = None
+            self._previous_live_call = None
             if before:
                 before.inbox.put(Reply(before.number, None, None))
         return goal
@@ -205,7 +174,7 @@ class SupervisorProcess:
                 self._child.send(Interrupt())
             raise self.stop(error) from None
         if row is not None:
-            return state_in(row, self._dt, self._max_kd)
+            return self._state_of(row)
         self._raise_live_error()
         if self._is_expected_to_end:  # another thread has closed the bridge
             raise InputError(CLOSED)
@@ -224,7 +193,7 @@ class SupervisorProcess:
         return outcome
 
     def stop(self, error: BaseException) -> BaseException:
-        reply, interruption = self._sit_out(self._send("stop", _stand_in(error)))
+        reply, interruption = self._await_stop(self._send("stop", _sendable(error)))
         for note in getattr(reply.value, "__notes__", ()):
             error.add_note(note)
         if isinstance(error, Fault) and reply.value:
@@ -239,24 +208,27 @@ class SupervisorProcess:
 
     def close(self, cause: BaseException | None = None, keep_log: bool = False) -> Ending:
         self._is_expected_to_end = True
-        reply, interruption = self._sit_out(self._send("close", cause and _stand_in(cause), keep_log))
+        reply, interruption = self._await_stop(self._send("close", cause and _sendable(cause), keep_log))
         self._finish()
         t, log, errors = reply.value or Ending(self._t, None, [])
         errors = [interruption, self._take_live_error(), reply.error, *errors]
         return Ending(t, log, [error for error in errors if error is not None])
 
+    def _state_of(self, row: Array) -> State:
+        return state_in(row, self._dt, self._max_kd)
+
     def _asked_state(self) -> State | None:
-        """That which the user's code has been given, if this thread is in it."""
+        """The state that the user's code was given, if this thread is in it."""
         for call in (*self._pending.values(), self._live_call):
             if call and call.thread is threading.current_thread() and call.in_users_code:
                 return call.state
         return None
 
-    def _control(self, call: _PendingCall) -> None:
+    def _control(self, call: PendingCall) -> None:
         """Answers for a live controller. What it raises stops the arm, and the next call raises it."""
         try:
             while isinstance(query := call.inbox.get(), Query):
-                self._answer(call, query)
+                call.answer(query, self._state_of, self._child.send)
         except BaseException as error:
             self._live_error = error
             self.stop(error)
@@ -288,12 +260,12 @@ class SupervisorProcess:
                 self._models.append(law.model)
                 self._child.send(Call(0, "add_model", (law.model,)))
             controller = BuiltIn(law.name, self._models.index(law.model), settings_of(law))
-        motion: Any = run.motion if run.motion is None or _is_ours(run.motion) else InClient()
+        motion: Any = run.motion if run.motion is None or is_built_in_motion(run.motion) else InClient()
         until: Any = None if run.until is None else InClient()
         return replace(run, controller=controller, motion=motion, until=until)
 
-    def _send(self, method: str, *arguments: object, run: Run | None = None, number: int = 0) -> _PendingCall:
-        call = _PendingCall(number or next(self._numbers), run)
+    def _send(self, method: str, *arguments: object, run: Run | None = None, number: int = 0) -> PendingCall:
+        call = PendingCall(number or next(self._numbers), run)
         self._pending[call.number] = call
         if self._ended is None:
             self._child.send(Call(call.number, method, arguments))
@@ -301,24 +273,25 @@ class SupervisorProcess:
             call.finish(Reply(call.number, None, self._ended))
         return call
 
-    def _next(self, call: _PendingCall) -> Query | Reply:
+    def _next(self, call: PendingCall) -> Query | Reply:
         while True:
             with suppress(Empty):
                 return call.inbox.get(timeout=_WAKE_SECONDS)
 
-    def _await(self, call: _PendingCall) -> Any:
+    def _await(self, call: PendingCall) -> Any:
         """The call's result. Meanwhile this thread answers the supervisor's queries."""
         try:
             while isinstance(message := self._next(call), Query):
                 if call.reply is None:
-                    self._answer(call, message)
+                    call.answer(message, self._state_of, self._child.send)
         finally:
             self._pending.pop(call.number, None)
         if message.error:
             raise message.error
         return message.value
 
-    def _drive(self, call: _PendingCall) -> Any:
+    def _drive(self, call: PendingCall) -> Any:
+        """As `_await`, for a call that may move the arm: an error in this process stops the arm first."""
         try:
             return self._await(call)
         except BaseException as error:
@@ -332,7 +305,7 @@ class SupervisorProcess:
                     _log.error("%s", told(call.reply.error))
             raise
 
-    def _sit_out(self, call: _PendingCall) -> tuple[Reply, BaseException | None]:
+    def _await_stop(self, call: PendingCall) -> tuple[Reply, BaseException | None]:
         """Waits for a stop whatever comes, and passes Ctrl-C on. Returns any interruption with the reply."""
         interruption = None
         while call.reply is None:
@@ -346,44 +319,6 @@ class SupervisorProcess:
         self._pending.pop(call.number, None)
         return call.reply, interruption
 
-    def _answer(self, call: _PendingCall, query: Query) -> None:
-        try:
-            try:
-                call.in_users_code = time.monotonic()
-                answer = self._run_users_code(call, query)
-            finally:
-                with call.gate:
-                    call.in_users_code = None
-                if call.was_broken_into:
-                    time.sleep(_WAKE_SECONDS)  # so that the signal lands here, if the code had just returned
-            self._child.send(answer)
-        except KeyboardInterrupt:
-            if not call.was_broken_into:
-                raise
-
-    def _run_users_code(self, call: _PendingCall, query: Query) -> Answer:
-        run, row = call.run, np.frombuffer(query.row)
-        assert run
-        call.state = state_in(row, self._dt, self._max_kd)
-        if run.until is not None and run.until():
-            return Answer(call.number, None, None)
-        has_own_motion = run.motion is not None and not _is_ours(run.motion)
-        has_own_controller = run.controller is not None and run.reset_from is not None
-        if not (has_own_motion or has_own_controller):
-            return Answer(call.number, b"", None)
-        target = (
-            run.motion.sample(query.time)
-            if run.motion is not None and has_own_motion
-            else target_in(row, query.push)
-        )
-        rows = np.empty((8, len(call.state.q)))
-        rows[0], rows[1], rows[2] = target.q, target.qd, target.qdd
-        if run.controller is not None and has_own_controller:
-            fill_request(
-                run.controller.update(state_in(row, self._dt, self._max_kd), target), target, rows[3:]
-            )
-        return Answer(call.number, rows.tobytes(), target.push)
-
     def _hear(self, message: object) -> None:
         match message:
             case Shown(row=b""):
@@ -391,7 +326,7 @@ class SupervisorProcess:
             case Shown():
                 self._live.hear(message)
             case Query(call=number):
-                for call in (self._live_call, self._retiring, self._pending.get(number)):
+                for call in (self._live_call, self._previous_live_call, self._pending.get(number)):
                     if call and call.number == number:
                         call.inbox.put(message)
                         break
@@ -425,12 +360,7 @@ class SupervisorProcess:
                 call.finish(Reply(call.number, None, self._ended))
 
 
-def _is_ours(motion: Motion) -> bool:
-    """Whether it is plain mathematics, which the supervisor can sample for itself."""
-    return type(motion).__module__.startswith("armbridge_controllers.")
-
-
-def _stand_in(error: BaseException) -> BaseException:
+def _sendable(error: BaseException) -> BaseException:
     """What the supervisor needs to know of an error in this process."""
     if isinstance(error, Fault):
         return Fault(str(error), cause=error.cause, joint=error.joint)

@@ -1,10 +1,11 @@
 """A run whose controller, motion or `until` is in another process, where it may be late, or hang."""
 
 from math import inf
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
+from armbridge.children import Channel
 from armbridge.errors import Fault
 from armbridge.logs.ticks import KP, Phase
 from armbridge.runtime import moves
@@ -14,14 +15,22 @@ from armbridge.runtime.requests import fill_request
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.signals import State, Target
 
-if TYPE_CHECKING:
-    from armbridge.runtime.process import Client
-
 # How long a command stands while the user's code works out the next: springs in the drives go on holding
 # the arm, and a bare torque does not.
 _SPRING_EXPIRY, _TORQUE_EXPIRY = 0.1, 0.04
 # An answer is polled for this long before sleeping, since waking from a sleep can take a whole tick.
 _POLL_SECONDS = 0.001
+
+
+class AnswerSource(Protocol):
+    """The client, as `process.py` listens to it. `answer` is the last that came, until it is taken."""
+
+    channel: Channel
+    answer: Answer | None
+    cancelled: bool
+
+    def hear(self, deadline: float) -> bool:
+        """Deals with one message, if one comes by then."""
 
 
 class ClientSegment(Segment):
@@ -31,12 +40,12 @@ class ClientSegment(Segment):
     held, the motion waits, and the answer is dropped when it comes. `until` alone is asked without waiting.
     """
 
-    client: "Client"
+    client: AnswerSource
     call_number: int
     _open_for: float | None = None  # seconds of ticks since the open query was sent
     _late_for = 0.0  # seconds for which the arm has been held
     _asked: tuple[State, Target | None] | None = None  # of a controller whose answer has expired
-    _stand_in: Segment | None = None
+    _braking: Segment | None = None
     _has_ended = False
 
     @property
@@ -45,7 +54,7 @@ class ClientSegment(Segment):
 
     def is_over(self, loop: Loop) -> bool:
         spent = 0.0 if self.time is None else self.time + loop.dt
-        if self._stand_in is None and spent > self.seconds - loop.dt / 2:
+        if self._braking is None and spent > self.seconds - loop.dt / 2:
             return True
         if self._open_for is not None:
             self._collect(loop, loop.deadline)
@@ -59,7 +68,7 @@ class ClientSegment(Segment):
                 self._ask(loop, 0.0, None)
             elif self._open_for > _SPRING_EXPIRY and self.phase != Phase.WATCH:
                 return self._hold(loop)
-            self._stand_in, self._late_for = None, 0.0
+            self._braking, self._late_for = None, 0.0
             return super().decide(loop)
         return self._hold(loop) if self._open_for is not None else self._consult(loop)
 
@@ -79,7 +88,7 @@ class ClientSegment(Segment):
                 self._late_for += loop.now() - loop.t
                 loop.read(self)
             return self._hold(loop)
-        self._stand_in, self._late_for = None, 0.0
+        self._braking, self._late_for = None, 0.0
         if target is None:
             self.note_target(loop, target := _target_in(answer))
         if isinstance(self.controller, InClient):
@@ -120,7 +129,7 @@ class ClientSegment(Segment):
     def _hold(self, loop: Loop) -> Target | None:
         if self._has_ended:  # this tick was read before `until` had its say
             loop.mark(Phase.HOLD)
-            if np.isfinite(loop.request).all() and self._stand_in is None:
+            if np.isfinite(loop.request).all() and self._braking is None:
                 return Target(*loop.target.copy())
         else:
             loop.mark(Phase.LATE)
@@ -131,8 +140,8 @@ class ClientSegment(Segment):
                 f"within {_SPRING_EXPIRY:g} s. Do slow work in __init__ or reset().",
                 cause="hang",
             )
-        self._stand_in = self._stand_in or moves.braking(loop)
-        return self._stand_in.decide(loop)
+        self._braking = self._braking or moves.braking(loop)
+        return self._braking.decide(loop)
 
 
 def expiry(loop: Loop, kp: Array) -> float:

@@ -69,7 +69,9 @@ class Live:
             self.segment = _Commands(loop)
         else:
             segment = Segment(
-                *(Phase.RUN, run.controller, follower),
+                Phase.RUN,
+                run.controller,
+                follower,
                 keeps_target=run.keeps_target,
                 floats=run.floats,
                 clear=not run.floats,
@@ -139,16 +141,16 @@ class _Commands(Segment):
         super().__init__(Phase.RUN)
         self.expires = -inf
         self._pose, self._rows = loop.anchor.copy(), np.zeros((5, len(loop.anchor)))
-        self._stand_in: Segment | None = None
+        self._braking: Segment | None = None
         self._has_commanded = self._has_warned = False
 
     @property
     def has_braked(self) -> bool:
-        brake = self._stand_in
+        brake = self._braking
         return bool(brake and brake.motion and (brake.time or 0.0) >= brake.motion.duration)
 
     def take(self, order: Order, loop: Loop) -> None:
-        if self._stand_in is not None and self._has_commanded and not self._has_warned:
+        if self._braking is not None and self._has_commanded and not self._has_warned:
             self._has_warned = True
             _log.warning("a Command came late, so the arm was held meanwhile; step more often")
         self._rows = order.rows.copy()
@@ -161,9 +163,9 @@ class _Commands(Segment):
         self.phase = Phase.LATE if is_late else Phase.RUN
         loop.mark(self.phase)
         if is_late:
-            self._stand_in = self._stand_in or moves.braking(loop)
-            return self._stand_in.decide(loop)
-        self._stand_in, self._has_commanded = None, True
+            self._braking = self._braking or moves.braking(loop)
+            return self._braking.decide(loop)
+        self._braking, self._has_commanded = None, True
         self.note_target(loop, target := Target.at_rest(self._pose))
         loop.request[:] = self._rows
         return target

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from armbridge.errors import Fault
-from armbridge.logs.ticks import Phase, Q
+from armbridge.logs.ticks import EFFORT, Phase, Q
 from armbridge.runtime.loop import Loop, Segment
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.control.gains import Gains
@@ -89,6 +89,16 @@ def ramp_in(loop: Loop) -> None:
     loaded = watched & (np.abs(ramp.spring) > noise)
     if loaded.sum() == 1 and (loaded & unchecked & (held_back() > 0)).any():
         loop.guard.runaway.suspect(int(np.argmax(loaded)))
+
+
+def take_over_powered(loop: Loop) -> None:
+    """An arm that its motors already carry needs no ramp. Their torque is measured, or modelled."""
+    if loop.backend.is_simulation:
+        loop.take_over(None)
+        return
+    still, effort = np.zeros(loop.arm.model.n), loop.reading[EFFORT]
+    expected = loop.arm.model.expected_effort(loop.anchor, still, still)
+    loop.take_over(np.where(np.isnan(effort), expected, effort))
 
 
 def ramp_out(loop: Loop) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 
 from armbridge.errors import BusError, Fault, told
 from armbridge.logs.history import History
-from armbridge.logs.ticks import EFFORT, Phase, Sink
+from armbridge.logs.ticks import Phase, Sink
 from armbridge.runtime import moves
 from armbridge.runtime.backends import open_backend
 from armbridge.runtime.guard import Guard
@@ -26,7 +26,7 @@ from armbridge.runtime.lifecycle import CLOSED, POWERED, Stage, Trigger, after
 from armbridge.runtime.loop import Caller, Cancelled, Loop, Segment, described
 from armbridge.runtime.messages import Aim, Ending, Opening, Order, Run
 from armbridge.runtime.payload import Payload
-from armbridge.runtime.ramp import ramp_in
+from armbridge.runtime.ramp import ramp_in, take_over_powered
 from armbridge.runtime.recorder import Recorder, Sinks
 from armbridge.runtime.refusals import refuse_to_enable
 from armbridge.runtime.routes import SlowRoutes
@@ -139,7 +139,10 @@ class Supervisor:
         )
         assert controller is not None
         segment = Segment(
-            *(Phase.RUN, controller, motion, run.seconds),
+            Phase.RUN,
+            controller,
+            motion,
+            run.seconds,
             until=run.until,
             tracking=run.tracking,
             keeps_target=run.keeps_target,
@@ -212,7 +215,7 @@ class Supervisor:
                         self._caller.adopt(Segment(Phase.WATCH, seconds=run.seconds, until=run.until))
                     )
             finally:
-                self._come_to_rest()
+                self._become_idle()
                 loop.recorder.settle()
         return loop.state()
 
@@ -319,7 +322,7 @@ class Supervisor:
     def _fire(self, trigger: Trigger) -> None:
         self.stage, self._hold = after(self.stage, trigger), None
 
-    def _come_to_rest(self) -> None:
+    def _become_idle(self) -> None:
         if self.stage in (Stage.WATCHING, Stage.STOPPING):  # or else it was closed from within
             self._fire(Trigger.LATCH if self._fault else Trigger.FINISH)
 
@@ -368,22 +371,18 @@ class Supervisor:
         loop.guard.arm_all()
         loop.servo_faults.clear()
         loop.look()
-        was_carried = backend.powered
+        was_powered = backend.powered
         backend.enable(arm.rate)
         self._fire(Trigger.ENABLE)
         self.interrupts = Interrupts()
         loop.look()
-        if self._rest is None and not was_carried:  # where it lay unpowered, it can be let go again
+        if self._rest is None and not was_powered:  # where it lay unpowered, it can be let go again
             self._rest = np.clip(loop.anchor, arm.limits.lower, arm.limits.upper)
         loop.guard.allow_start(loop.anchor)
-        if not was_carried:
-            ramp_in(loop)
-        elif backend.is_simulation:
-            loop.take_over(None)
+        if was_powered:
+            take_over_powered(loop)
         else:
-            still = np.zeros(arm.model.n)
-            expected, effort = arm.model.expected_effort(loop.anchor, still, still), loop.reading[EFFORT]
-            loop.take_over(np.where(np.isnan(effort), expected, effort))
+            ramp_in(loop)
         self._fire(Trigger.FINISH)
 
     def _stop(
@@ -414,7 +413,7 @@ class Supervisor:
             except Cancelled:  # a signal handler has closed the bridge meanwhile, with a stop of its own
                 return None
         loop.event("stop", policy=policy, outcome=outcome.words, bus=asdict(loop.backend.health))
-        self._come_to_rest()
+        self._become_idle()
         if isinstance(cause, Exception):
             cause.add_note(f"The arm was {outcome.words.removesuffix('.')}.")
         elif not outcome.done:

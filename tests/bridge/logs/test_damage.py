@@ -110,7 +110,7 @@ class Doomed(Impedance):
     def update(self, state, target):
         if state.t > self._since + 1.3:
             print(state.t, flush=True)
-            os.kill(bridge._supervisor._child.pid, 9)  # or it would close the log
+            os.kill(bridge._connection.supervisor._child.pid, 9)  # or it would close the log
             os.kill(os.getpid(), 9)
         return super().update(state, target)
 

@@ -72,7 +72,7 @@ def test_a_damiao_arm_outlasts_a_collection_in_reset_and_is_left_holding_after_k
 def test_a_supervisor_that_dies_is_reported_at_once_and_by_every_later_call(caplog):
     bridge = Bridge("bench4", clock="real", rate=100)
     bridge.run(Impedance(bridge.model), 0.05)
-    os.kill(bridge._supervisor._child.pid, signal.SIGKILL)
+    os.kill(bridge._connection.supervisor._child.pid, signal.SIGKILL)
     wait_for(lambda: "the supervisor process has ended" in caplog.text)
     for call in (lambda: bridge.run(Impedance(bridge.model), 1), bridge.close):
         with pytest.raises(Fault, match="supervisor process has ended"):
@@ -81,7 +81,7 @@ def test_a_supervisor_that_dies_is_reported_at_once_and_by_every_later_call(capl
 
 def test_a_supervisor_that_is_told_to_end_parks_first(tmp_path):
     with emulated(slow("native"), tmp_path) as served, closing(Program(served)) as program:
-        os.kill(int(program.do("print(bridge._supervisor._child.pid)")), signal.SIGTERM)
+        os.kill(int(program.do("print(bridge._connection.supervisor._child.pid)")), signal.SIGTERM)
         wait_for(lambda: served.states[-1]["resting"] and not any(served.states[-1]["powered"]))
         assert "the supervisor process has ended" in program.finish()
 

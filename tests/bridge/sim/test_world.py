@@ -304,6 +304,6 @@ def test_hardware_has_no_world_and_a_switch_makes_a_new_one():
 def test_the_mouse_draws_a_point_of_a_floating_arm_to_itself(stepper):
     with opened("bench4", start="reach") as bridge:
         goal = bridge.world.position() + np.array([-0.05, 0.08, 0.05])
-        bridge._drag("tool", (0.0, 0.0, 0.0), tuple(goal))
+        bridge._connection.drag("tool", (0.0, 0.0, 0.0), tuple(goal))
         bridge.run(GravityCompensation(bridge.model, damping=0.2), 2.0)
         assert bridge.world.position() == pytest.approx(goal, abs=0.002)
