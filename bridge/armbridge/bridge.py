@@ -47,8 +47,8 @@ from armbridge_controllers.control.signals import Command, Controller, State
 from armbridge_controllers.dynamics.model import Model, warm_up
 from armbridge_controllers.kinematics.tool_pose import ToolPose
 from armbridge_controllers.trajectories.base import Motion
-from armbridge_controllers.trajectories.heft import Heft
 from armbridge_controllers.trajectories.kick import Kick
+from armbridge_controllers.trajectories.weighing import WeighingLift
 from armbridge_urdf.errors import InputError
 
 if TYPE_CHECKING:
@@ -248,13 +248,13 @@ class Bridge:
         if state.effort is None:
             raise InputError(f"these {arm.drivers} servos do not measure their torque, so they cannot weigh")
         tool_mass(arm.model, here, 0 * state.effort, *place)  # which refuses a pose where no weight shows
-        heft = Heft(arm.model, arm.limits, here)
-        began = self.run(self._impedance, heft.duration, motion=heft).t - heft.duration
+        lift = WeighingLift(arm.model, arm.limits, here)
+        began = self.run(self._impedance, lift.duration, motion=lift).t - lift.duration
         if (window := self._connection.window) is not None and not window.is_open:
             raise InputError("the window was closed, which ended the weighing")
         supervisor.catch_up(self._history)
-        ticks = self._history.since(began + heft.window[0])
-        rows = ticks["t"] < began + heft.window[1]
+        ticks = self._history.since(began + lift.window[0])
+        rows = ticks["t"] < began + lift.window[1]
         beyond = tool_mass(arm.model, ticks["q"][rows], ticks["external"][rows], *place)
         return max(carried.mass + beyond, 0.0)
 

@@ -14,7 +14,7 @@ from armbridge_urdf.description import Joint
 
 _DEFAULT_VELOCITY = {"rad": 2.0, "m": 0.25}
 _POSITION_MARGIN = {"rad": 0.05, "m": 0.01}
-_SECONDS_TO_FULL_SPEED = 0.25
+_SECONDS_TO_FULL_SPEED, _SECONDS_TO_FULL_EFFORT = 0.25, 0.02
 # What a gripper may keep up for ever. ROBOTIS rates its servos for a fifth of their stall torque, and LeRobot
 # leaves the SO-101's gripper tripping at a quarter. Damiao rates its motors for more than either.
 _GRIP_OF_EFFORT, _GRIP_OF_STALL = 0.25, 0.2
@@ -34,7 +34,7 @@ def travel(joints: tuple[Joint, ...], sections: tuple[JointSection, ...]) -> tup
 
 
 def written_efforts(model: Model, sections: tuple[JointSection, ...]) -> list[float | None]:
-    """Each joint's effort limit from the arm file or the URDF, or None if neither has one to believe.
+    """Each joint's effort limit from the arm file or the URDF, or None if neither has a credible one.
 
     One value for every joint of an arm that it cannot even hold up is an exporter's default.
     """
@@ -51,6 +51,12 @@ def grip_efforts(limits: Limits, sections: tuple[JointSection, ...]) -> Array:
         [each.grip_effort or most for each, most in zip(sections, usual, strict=True)], limits.effort
     )
     return np.where([each.gripper for each in sections], bounds, np.inf)
+
+
+def effort_rates(limits: Limits, sections: tuple[JointSection, ...]) -> Array:
+    """(n,): the most by which each joint's commanded effort may change in a second."""
+    usual = limits.effort / _SECONDS_TO_FULL_EFFORT
+    return np.array([each.effort_rate or rate for each, rate in zip(sections, usual, strict=True)])
 
 
 def resolve_limits(model: Model, sections: tuple[JointSection, ...]) -> Limits:

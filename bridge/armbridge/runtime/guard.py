@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from armbridge.config.arm import Arm
-from armbridge.config.limits import grip_efforts, position_margins
+from armbridge.config.limits import effort_rates, grip_efforts, position_margins
 from armbridge.errors import Fault
 from armbridge.hardware.backend import Modes
 from armbridge.hardware.wiring import motors_of
@@ -25,7 +25,6 @@ from armbridge_controllers.control.survey import survey
 _SPEED_MARGIN = 1.3
 _NO_LIMIT = 1e12  # where infinity times a step of no length would be NaN
 _TRACKING = {"rad": 0.5, "m": 0.1}
-_SECONDS_TO_FULL_EFFORT = 0.02
 _HEAT_MARGIN = 5.0  # deg C short of a servo's own shutdown, which leaves time to park
 _SECONDS_TO_BRAKE = 0.2  # from full speed, if the effort allows
 _LAG_SECONDS = 0.1  # by which a position servo may trail its target
@@ -216,18 +215,14 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     gains, grips = joint_gains(arm.model, 1 / arm.rate), grip_efforts(limits, arm.joints)
     effort = np.minimum(limits.effort, grips)
 
-    def given(key: str, defaults: Array) -> Array:
-        values = np.array([getattr(joint, key) for joint in arm.joints], dtype=float)
-        return np.where(np.isnan(values), defaults, values)
-
     bounds = np.empty((clamps.ROWS, len(joints)))
     bounds[clamps.LOWER], bounds[clamps.UPPER] = limits.lower, limits.upper
     bounds[clamps.FLOOR], bounds[clamps.CEILING] = limits.lower, limits.upper
     bounds[clamps.MARGIN] = position_margins(joints)
     bounds[clamps.SPEED], bounds[clamps.EFFORT] = limits.velocity, effort
     bounds[clamps.SPEED_TRIP] = np.inf if "velocity" in settings.off else _SPEED_MARGIN * limits.velocity
-    bounds[clamps.EFFORT_STEP] = given("effort_rate", limits.effort / _SECONDS_TO_FULL_EFFORT)
-    tracking = given("tracking", np.array([_TRACKING[joint.unit] for joint in joints]))
+    bounds[clamps.EFFORT_STEP] = effort_rates(limits, arm.joints)
+    tracking = [each.tracking or _TRACKING[joint.unit] for each, joint in zip(arm.joints, joints, strict=True)]
     bounds[clamps.TRACKING] = np.inf if "tracking" in settings.off else tracking
     bounds[clamps.TRACKING, np.isfinite(grips)] = np.inf  # a gripper that is blocked is gripping
     bounds[clamps.OLDEST] = max(settings.sample_age, 3 / arm.rate)

@@ -64,7 +64,7 @@ class Segment:
     """A controller that has been reset, on a motion, for `seconds` or `until` that says so.
 
     With no controller the loop only reads. `tracking` has the guard watch the tracking error, and
-    `keeps_target` starts the next motion from the last target, and one that `floats` heeds no target. `clear`
+    `keeps_target` starts the next motion from the last target, and one that `floats` follows none. `clear`
     says that the motion is known to hit nothing, and `is_live` that it may slide along things. While
     `stopping`, only stale readings and blocked joints trip. The motion begins at its time `offset`, and
     `time` is how long it has been followed, or None before the first tick.

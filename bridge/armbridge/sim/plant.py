@@ -209,8 +209,8 @@ class Plant:
                 stand.put_under(self._q)
             elif stand is not None:
                 stand.under[:] = False
-        if stand is None:
-            return False
+        if stand is None or (not any(stand.under.tolist()) and min(self.drives[LIMIT].tolist()) > 0):
+            return False  # a powered arm that has left its stand cannot lie down on it
         powered = self.drives[LIMIT] > 0
         stand.update(powered, self._q, self._qd, dt)
         acted_on = powered | (external != 0)

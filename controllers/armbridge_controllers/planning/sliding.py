@@ -22,7 +22,7 @@ _PAD = 0.002  # beyond the clearance at which a slide keeps, since a move betwee
 _GIVE = 0.0005  # by which bodies that start inside the clearance may seem to close in
 _KNOT_ERROR = 0.0001  # of a cubic through a move's knots
 _LONGEST_STEP, _SHORTEST_STEP = 0.08, 0.0002  # that any body travels in one slide
-_MOST_PAIRS = 12  # the nearest, which a slide heeds
+_MOST_PAIRS = 12  # a slide keeps clear of this many of the nearest
 _TRIALS = 3
 _NEARBY = 0.8  # rad within which the way to the tool's place is also the way to the pose
 # In m per rad: w, and w where the tool turns freely; e, and e for a joint that does not move the tool.

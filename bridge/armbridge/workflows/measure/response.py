@@ -5,6 +5,7 @@ from math import inf, isfinite, nan, sqrt
 
 import numpy as np
 
+from armbridge.config.limits import effort_rates
 from armbridge.hardware.loops import gain_ratio, motor_model, supply_ratio
 from armbridge.workflows.measure.bench import Bench, Setup, Trace, opened, servo_loop
 from armbridge.workflows.measure.result import Measurement, Plot
@@ -27,7 +28,6 @@ from armbridge_urdf.errors import InputError
 _AMPLITUDE = 0.1  # rad
 _OVERSHOOT_ROOM = 2.0  # an undamped joint goes twice as far as its step
 _EFFORT_SHARE, _SPEED_SHARE = 0.5, 0.7  # of what is left under the limits, so that the guard need not act
-_FULL_EFFORT_SECONDS = 0.02
 _DWELL = 1.0, 6.0  # s after a step, at least and at most
 _CHIRP_SPAN = 1 / 8, 3.0  # of the bandwidth that a step gives
 _TICKS_PER_CYCLE = 6
@@ -176,7 +176,7 @@ def _largest_amplitude(setup: Setup, spring: Spring, loop: Loop, frequency: Arra
     response, j, limits = loop.response(frequency), setup.joint, setup.arm.limits
     swing = np.maximum(np.abs(response), 1.0 if setup.is_servo else 0.0)
     torque = np.abs(spring.kp * (1 - response) - 1j * frequency * spring.kd * response)
-    rate = setup.arm.joints[j].effort_rate or limits.effort[j] / _FULL_EFFORT_SECONDS
+    rate = effort_rates(limits, setup.arm.joints)[j]
     bounds = [
         largest / np.maximum(swing / 1.5, 1.0),
         _SPEED_SHARE * min(limits.velocity[j], loop.speed) / (frequency * swing),

@@ -36,7 +36,7 @@ def mean_efforts(recording: Recording, servos: Servos) -> Array | None:
 
 
 def mean_commands(recording: Recording, servos: Servos) -> Array | None:
-    """(N, n): the mean torque that each drive was asked for, its loop's included, for want of an effort."""
+    """(N, n): the mean torque asked of each drive, its loop's included, for a log with no effort."""
     if recording.drive is None or len(recording.t) < 3:
         return recording.command
     return np.clip(_Holds(recording, recording.drive).mean(servos.delay), -servos.limit, servos.limit)

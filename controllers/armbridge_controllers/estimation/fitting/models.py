@@ -35,7 +35,7 @@ _LEAST_REACH = 0.1  # m, for an arm whose joints all lie at one point
 
 
 def model_of(samples: Samples, found: Estimate, z: Array, parts: Parts) -> Model:
-    """Keeps only these parts. The others were estimated too, lest they bias what is kept."""
+    """Keeps only these parts. The others were estimated too, so as not to bias these."""
     model, theta = samples.model, found.prior.centre + found.prior.basis @ z
     description, payload = model.description, samples.payload
     # Where links change too, no motion tells a new payload from a heavier hand, so none is made up.

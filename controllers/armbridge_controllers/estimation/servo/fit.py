@@ -34,7 +34,7 @@ _LEAST_SECONDS_MOVING = 1.0
 _CLEARLY_WORSE = 1.05
 # One joint may lose a little to the values that it shares: this factor, and this many rad.
 _WORSE_AT_A_JOINT, _NEGLIGIBLE_ERROR = 1.5, 0.002
-# No arm file has these, so they are fitted only lest they bias the rest.
+# No arm file has these. They are fitted only so that they do not bias the rest.
 _UNWRITTEN = ("shift", "zero", "sign", "roll", "pitch", "change")
 _DRIVE_FIELDS = ("rotor_inertia", *FRICTION, "offset", "torque_scale")
 _SERVO_FIELDS = ("stiffness", "damping", "derivative", "speed", "acceleration", "play")

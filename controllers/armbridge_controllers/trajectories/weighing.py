@@ -14,7 +14,7 @@ _SWING = {"rad": 0.06, "m": 0.01}  # more than the play in a gearbox
 _SHORTEST_LEVER = 0.01  # m, or m a m
 
 
-class Heft:
+class WeighingLift:
     """Each joint that bears a load at the tool raises it a little and lets it down, twice.
 
     Over `window`, one whole period in s, friction has acted as long each way, so it cancels.
