@@ -47,13 +47,14 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
 
     A clean table, such as a plan, is followed exactly. Raises InputError if no pace would do.
     """
-    arm, source, log = log.arm, log.path or "the log", _as_asked(demonstrated(log))
+    arm, source = log.arm, log.path or "the log"
+    log = _with_targets_as_positions(demonstrated(log))
     positions = replace(log.recording, effort=None, command=None, target=None)
     log = replace(log, recording=without_spikes(arm.model, positions, arm.limits.velocity))
     for note in log.recording.notes:
         if not note.startswith("no effort"):
             _logger.warning("%s: %s", source, note)
-    t, q, qd = _logged(log)
+    t, q, qd = _samples(log)
     _refuse_jumps(arm, t, q, source)
     if t[-1] / min(speed, 1.0) > LONGEST:
         raise InputError(
@@ -67,7 +68,7 @@ def motion_of(log: Log, speed: float = 1.0) -> SampledMotion:
         motion = SampledMotion(t, q, qd)
     else:
         motion = _smoothed(arm, t, q)
-    motion = _eased(arm, motion)
+    motion = _ramped_from_rest(arm, motion)
     _refuse_too_heavy(arm, motion, source)
     motion = _within_limits(arm, motion, speed, source)
     return SampledMotion(
@@ -98,8 +99,8 @@ def _within_limits(arm: Arm, motion: SampledMotion, speed: float, source: Path |
     return pacing.at_speed(motion, fastest)
 
 
-def _as_asked(log: Log) -> Log:
-    """With its targets for positions: all those of a demonstration, and a gripper's in any log.
+def _with_targets_as_positions(log: Log) -> Log:
+    """For every joint of a demonstration, and for a gripper in any log.
 
     A gripper stops at what it holds, so where it was measured it would squeeze with nothing.
     """
@@ -121,7 +122,7 @@ def _as_asked(log: Log) -> Log:
     return replace(log, recording=replace(recording, t=t, q=q, qd=None))
 
 
-def _logged(log: Log) -> tuple[Array, Array, Array | None]:
+def _samples(log: Log) -> tuple[Array, Array, Array | None]:
     """Times from 0, positions within limits, and velocities."""
     arm, recording, limits = log.arm, log.recording, log.arm.limits
     t, logged = recording.t - recording.t[0], recording.q
@@ -198,7 +199,7 @@ def _smoothed(arm: Arm, t: Array, q: Array) -> SampledMotion:
     return SampledMotion(grid, low_pass(padded, rate, cutoff)[count:-count])
 
 
-def _eased(arm: Arm, motion: SampledMotion) -> SampledMotion:
+def _ramped_from_rest(arm: Arm, motion: SampledMotion) -> SampledMotion:
     """The same path, with its clock brought up from rest and down to rest if it is moving at its ends."""
     speeds = np.abs(motion.qd[[0, -1]])
     moving = (speeds > _AT_REST * arm.limits.velocity).any(axis=1)

@@ -55,7 +55,7 @@ def skeleton(description: Description, link: Link) -> tuple[Shape, ...]:
     return _bones(description, link, _radii(description))
 
 
-def parted_by_colour(description: Description) -> Description:
+def split_by_colour(description: Description) -> Description:
     """PyBullet's window paints a link in one colour, so each further colour gets a link of its own."""
     links, joints = dict(description.links), list(description.joints)
     for name, link in description.links.items():

@@ -21,14 +21,14 @@ class Bodies:
         self._client = client
         scenery = Description("scene", "scene", {"scene": Link("scene", visuals=stage.obstacles)}, ())
         with TemporaryDirectory(prefix="armbridge-") as folder:
-            arm = rounded(appearance.parted_by_colour(stage.drawn), Path(folder))
+            arm = rounded(appearance.split_by_colour(stage.drawn), Path(folder))
             self._measured, self._ghost = (Robot(client, arm, visuals=True) for _ in range(2))
             Robot(client, rounded(scenery, Path(folder)), visuals=True)
             self._objects = {}
             for name, shapes in stage.objects.items():
                 alone = Description(name, name, {name: Link(name, visuals=shapes)}, ())
                 self._objects[name] = Robot(
-                    client, rounded(appearance.parted_by_colour(alone), Path(folder)), visuals=True
+                    client, rounded(appearance.split_by_colour(alone), Path(folder)), visuals=True
                 )
         for link in self._ghost.link_index.values():
             client.changeVisualShape(self._ghost.body, link, rgbaColor=appearance.GHOST)

@@ -19,8 +19,8 @@ from armbridge_urdf.description import Shape
 
 WIDTH, HEIGHT = 640, 440
 
-_FINE = 2
-_SIZE = (_FINE * WIDTH, _FINE * HEIGHT)
+_SCALE = 2
+_SIZE = (_SCALE * WIDTH, _SCALE * HEIGHT)
 _FOV = 30.0
 _SHADOW, _SHADOW_OPACITY, _SHADOW_SHRINK = (40, 50, 70), 0.14, 4
 _UNPAINTED = (0.75, 0.76, 0.78)
@@ -39,7 +39,7 @@ class Painter:
         self._track, self._origin = track, float(track.t[0]) - skipped
         self._camera = stage.camera(fov=_FOV, aspect=WIDTH / HEIGHT, fill=_FILL)
         self._is_pushed = any(frame.details.get("forces") for frame in track.world)
-        self._font = ImageFont.load_default(14 * _FINE)
+        self._font = ImageFont.load_default(14 * _SCALE)
         self._links = {
             name: _solids(link.visuals) for name, link in stage.drawn.links.items() if link.visuals
         }
@@ -59,21 +59,21 @@ class Painter:
         picture.paste(_SHADOW, mask=self._shadow([*measured, *self._obstacles]))
         for solid in measured:
             solids.draw(*solid)
-        solids.lay_on(picture)
+        solids.paste_onto(picture)
         if np.isfinite(trail.predicted[-1]).all():
             # Where the two arms coincide, the measured one keeps its colours.
             ahead = 1 + self._stage.size / 300 / self._camera.distance
             ghost = Layer(self._camera, np.zeros_like(solids.pixels), solids.nearness * np.float32(ahead))
             for each, pose, _ in self._posed(trail.predicted[-1]):
                 ghost.draw(each, pose, appearance.GHOST)
-            ghost.lay_on(picture)
+            ghost.paste_onto(picture)
         draw = ImageDraw.Draw(picture)
         self._draw_path(draw, trail.predicted, t - trail.t, appearance.PREDICTED, 4.5)
         self._draw_path(draw, trail.q, t - trail.t, appearance.MEASURED, 2.5)
         for arrow in arrows:
             self._draw_arrow(draw, arrow)
         self._draw_legend(draw, t)
-        return picture.reduce(_FINE)
+        return picture.reduce(_SCALE)
 
     def _posed(self, q: Array) -> Iterator[_Solid]:
         for name, solids in self._links.items():
@@ -97,26 +97,26 @@ class Painter:
         self, draw: ImageDraw.ImageDraw, poses: Array, ages: Array, colour: Colour, width: float
     ) -> None:
         """A line that thins out with age, and a dot at its head."""
-        pixels, ink = self._pixels(self._stage.hand(poses)), _bytes(colour)
-        widths = _FINE * width * np.minimum(3 * (1 - ages / TRAIL_SECONDS), 1.0)
+        pixels, ink = self._pixels(self._stage.hand(poses)), _rgb(colour)
+        widths = _SCALE * width * np.minimum(3 * (1 - ages / TRAIL_SECONDS), 1.0)
         for (start, end), thickness in zip(pairwise(pixels), widths[1:].tolist(), strict=True):
             if not isnan(start[0] + end[0]):
                 draw.line((start, end), ink, max(round(thickness), 1))
                 draw.circle(end, max(thickness / 2 - 0.5, 0), ink)
         if not isnan(pixels[-1][0]):
-            draw.circle(pixels[-1], _FINE * (width / 2 + 2.5), ink)
+            draw.circle(pixels[-1], _SCALE * (width / 2 + 2.5), ink)
 
     def _draw_arrow(self, draw: ImageDraw.ImageDraw, arrow: Array) -> None:
         tail, tip = np.array(self._pixels(arrow))
-        back = 12 * _FINE * (tail - tip) / max(float(np.hypot(*(tail - tip))), 1e-9)
-        wing, ink = 0.5 * back[::-1] * (1, -1), _bytes(appearance.FORCE)
-        draw.line([*tail, *(tip + back)], ink, 4 * _FINE)
+        back = 12 * _SCALE * (tail - tip) / max(float(np.hypot(*(tail - tip))), 1e-9)
+        wing, ink = 0.5 * back[::-1] * (1, -1), _rgb(appearance.FORCE)
+        draw.line([*tail, *(tip + back)], ink, 4 * _SCALE)
         draw.polygon([*tip, *(tip + back + wing), *(tip + back - wing)], ink)
 
     def _draw_floor(self) -> Image.Image:
         """The floor's grid, fading with distance from the base."""
         stage = self._stage
-        picture = Image.new("RGB", _SIZE, _bytes(appearance.BACKGROUND))
+        picture = Image.new("RGB", _SIZE, _rgb(appearance.BACKGROUND))
         draw = ImageDraw.Draw(picture, "RGBA")
         places, _ = stage.grid()
         along, centre = np.linspace(places[0], places[-1], 60), np.append(stage.base[:2], stage.floor)
@@ -128,26 +128,26 @@ class Painter:
                 shown = strengths * ahead[1:] * ahead[:-1]
                 for ends, strength in zip(pairwise(self._pixels(points)), shown, strict=True):
                     if strength:
-                        draw.line(ends, (*_bytes(appearance.GRID), round(255 * strength)), _FINE)
+                        draw.line(ends, (*_rgb(appearance.GRID), round(255 * strength)), _SCALE)
         return picture
 
     def _draw_legend(self, draw: ImageDraw.ImageDraw, t: float) -> None:
         """Last of all, and with a pale edge, so that it can be read against a wall too."""
 
         def write(x: float, y: float, text: str, anchor: str) -> None:
-            ink, pale = _bytes(appearance.INK), _bytes(appearance.BACKGROUND)
-            draw.text((x, y), text, ink, self._font, anchor, stroke_width=2 * _FINE, stroke_fill=pale)
+            ink, pale = _rgb(appearance.INK), _rgb(appearance.BACKGROUND)
+            draw.text((x, y), text, ink, self._font, anchor, stroke_width=2 * _SCALE, stroke_fill=pale)
 
         legend = {"measured": appearance.MEASURED}
         if np.isfinite(self._track.predicted).any():
             legend[f"predicted {HORIZON:g} s before"] = appearance.PREDICTED
         if self._is_pushed:
             legend["push"] = appearance.FORCE
-        x, y, right = 16.0 * _FINE, _TEXT_INSET * _FINE, _SIZE[0] - 16 * _FINE
+        x, y, right = 16.0 * _SCALE, _TEXT_INSET * _SCALE, _SIZE[0] - 16 * _SCALE
         for label, colour in legend.items():
-            draw.line([(x, y), (x + 20 * _FINE, y)], _bytes(colour), 4 * _FINE)
-            write(x + 28 * _FINE, y, label, "lm")
-            x += 48 * _FINE + self._font.getlength(label)
+            draw.line([(x, y), (x + 20 * _SCALE, y)], _rgb(colour), 4 * _SCALE)
+            write(x + 28 * _SCALE, y, label, "lm")
+            x += 48 * _SCALE + self._font.getlength(label)
         write(right, y, f"{t - self._origin:.1f} s", "rm")
         write(right, _SIZE[1] - y, f"grid {self._stage.grid()[1]:g} m", "rm")
 
@@ -160,5 +160,5 @@ def _solids(shapes: Iterable[Shape]) -> list[_Solid]:
     ]
 
 
-def _bytes(colour: Colour) -> tuple[int, ...]:
+def _rgb(colour: Colour) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colour[:3])

@@ -45,7 +45,7 @@ class Layer:
         lit = surface.normals @ (_LIGHT @ self.camera.axes @ pose[:3, :3])
         _fill(corners, surface.faces, lit, 255 * np.clip(rgba, 0.0, 1.0), self.pixels, self.nearness)
 
-    def lay_on(self, picture: Image.Image) -> None:
+    def paste_onto(self, picture: Image.Image) -> None:
         image = Image.fromarray(self.pixels)
         if box := image.getbbox():
             picture.paste(part := image.crop(box), box, part)

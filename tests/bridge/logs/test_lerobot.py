@@ -352,7 +352,7 @@ def test_other_names_get_the_mapping_that_reads_them(write, read, names):
     with pytest.raises(InputError, match="has no joint 'shoulder_pan'") as error:
         read(root)
     np.testing.assert_allclose(read(root, offered(error)).target, TARGET, **CLOSE)
-    with pytest.raises(InputError, match=r"has no 'z'.*Mend elbow_flex.name"):
+    with pytest.raises(InputError, match=r"has no 'z'.*Correct elbow_flex.name"):
         read(root, "elbow_flex.name=z")
 
 

@@ -116,3 +116,49 @@ def test_a_clock_that_is_set_in_mid_run_leaves_no_gap():
     found = tracks([Publisher(tuple(JOINTS), stamps, arrivals, Q[:, None])], notes)
     np.testing.assert_allclose(found["base"], np.column_stack([T, Q[:, 0]]), atol=1e-9)
     assert "the stamps leap by 1.7e+09 s" in notes[0]
+
+
+def test_a_placeholder_that_stops_before_the_driver_starts_is_left_out(tmp_path, arm):
+    zeros = states(JOINTS, T[::10] - 2, 0 * Q[::10], NONE[::10], NONE[::10])
+    recording = read(tmp_path, arm, zeros, states(JOINTS, T, Q, Q, Q))
+    np.testing.assert_array_equal(recording.q, Q)
+    assert "20 messages (all zero" in recording.notes[0]
+
+
+def test_a_joint_that_only_a_placeholder_names_is_not_measured(tmp_path, arm):
+    zeros = states(JOINTS, T[::10] + 0.004, 0 * Q[::10], NONE[::10], NONE[::10])
+    recording = read(tmp_path, arm, zeros, states(JOINTS[:3], T, Q[:, :3], NONE, NONE))
+    assert recording.measured.tolist() == [True, True, True, False]
+
+
+def test_a_busy_gripper_with_no_stamps_does_not_spoil_the_arms(tmp_path, arm):
+    wrist = states(["wrist"], T, *[Q[:, 3:]] * 3, stamped=False)
+    recording = read(tmp_path, arm, wrist, states(JOINTS[:3], T[::5], Q[::5, :3], NONE[::5], NONE[::5]))
+    np.testing.assert_allclose(recording.t, T[::5], atol=1e-9)
+
+
+@pytest.mark.parametrize("real_time_factor", [0.5, 2])
+@pytest.mark.parametrize("stamped", [False, True])
+def test_a_gripper_on_the_wall_clock_keeps_pace_with_a_simulated_arm(real_time_factor, stamped):
+    simulated, wall = ((t * 1e9).round().astype(np.int64) for t in (3 + T, 1e6 + T / real_time_factor))
+    arm_only = Publisher(tuple(JOINTS[:3]), simulated, wall, Q[:, None, :3])
+    found = tracks([arm_only, Publisher(("wrist",), wall * stamped, wall, Q[:, None, 3:])], [])
+    np.testing.assert_allclose(found["wrist"][:, 0], T, atol=1e-6)
+
+
+@pytest.mark.parametrize(("names", "q"), [(JOINTS, 0 * Q), (["wrist"], Q[:, 3:])])
+def test_the_usual_topic_is_not_taken_for_the_arms_if_it_has_only_zeros_or_a_gripper(tmp_path, arm, names, q):
+    driver = states(JOINTS[:3], T, Q[:, :3], NONE, NONE, topic="/arm/joint_states")
+    with pytest.raises(InputError, match="choose one with --map topic=/arm/joint_states"):
+        read(tmp_path, arm, states(names, T, q, NONE, NONE), driver)
+
+
+def test_another_topic_with_joints_of_the_arm_is_pointed_out(tmp_path, arm):
+    wrist = states(["wrist"], T, Q[:, 3:], NONE, NONE, topic="/gripper/joint_states")
+    recording = read(tmp_path, arm, states(JOINTS[:3], T, Q[:, :3], NONE, NONE), wrist)
+    assert "are on /gripper/joint_states too" in recording.notes[0]
+
+
+def test_messages_with_no_names_are_named_as_the_cause(tmp_path, arm):
+    with pytest.raises(InputError, match="/joint_states name no joint"):
+        read(tmp_path, arm, states([], T, Q, Q, Q))

@@ -26,7 +26,7 @@ from armbridge.logs.foreign.series import Series
 from armbridge.logs.mcap.input import Damage, Pairs, read_mcap
 from armbridge.logs.messages import JOINT_STATE_TYPE, JOINT_STATES_TOPIC
 from armbridge_controllers.arrays import Array
-from armbridge_urdf.errors import InputError, unknown
+from armbridge_urdf.errors import InputError, some_of, unknown
 
 # Topic, encoding, time received in ns, and payload.
 _Raw = tuple[str, str, int, bytes | memoryview]
@@ -49,7 +49,7 @@ def read_bag(path: Path, arm: Arm, mapping: ImportSection, start: float, end: fl
         notes.append(f"{undecoded} messages cannot be decoded and are left out")
     if not topics:
         raise InputError("; ".join([f"{path}: holds no sensor_msgs/JointState message", *notes]))
-    topic = _choose(path, topics, mapping.topic, logged_names(arm, mapping))
+    topic = _choose_topic(path, topics, mapping.topic, logged_names(arm, mapping), notes)
     labels = {signal: f"the {signal}" for signal in FIELDS}
     return to_series(path, topic, topics[topic], labels, arm, mapping, (start, end), notes)
 
@@ -130,17 +130,39 @@ def _decode(encoding: str, payload: bytes | memoryview) -> tuple[int, tuple[str,
     return stamp_ns, tuple(message.name), [np.array(getattr(message, key), float) for key in FIELDS]
 
 
-def _choose(
-    path: Path, topics: dict[str, list[JointState]], asked: str | None, aliases: dict[str, str]
+def _choose_topic(
+    path: Path,
+    topics: dict[str, list[JointState]],
+    asked: str | None,
+    aliases: dict[str, str],
+    notes: list[str],
 ) -> str:
     if asked is not None:
         if not (fits := [topic for topic in topics if topic.lstrip("/") == asked.lstrip("/")]):
             raise InputError(f"{path}: {unknown('JointState topic', asked, topics)}")
         return fits[0]
-    named = {topic: {state.names for state in states} for topic, states in topics.items()}
-    fits = [topic for topic in topics if any(matches(names, aliases) for names in named[topic])]
-    if len(fits) > 1 and JOINT_STATES_TOPIC not in fits:
+    joints = {
+        topic: {joint for names in {state.names for state in states} for joint in matches(names, aliases)}
+        for topic, states in topics.items()
+    }
+    fits = [topic for topic in topics if joints[topic]]
+    if len(fits) < 2:
+        return next(iter(fits or topics))
+    others = [topic for topic in fits if topic != JOINT_STATES_TOPIC]
+    fullest = max(others, key=lambda topic: len(joints[topic]))
+    # The usual topic may have only a gripper, or the zeros of joint_state_publisher.
+    if 2 * len(joints.get(JOINT_STATES_TOPIC, ())) < len(joints[fullest]) or (
+        _all_zero(topics[JOINT_STATES_TOPIC]) and not _all_zero(topics[fullest])
+    ):
         raise InputError(
-            f"{path}: the arm's joints are on {', '.join(fits)}; choose one with --map topic={fits[0]}"
+            f"{path}: the arm's joints are on {', '.join(fits)}; choose one with --map topic={fullest}"
         )
-    return JOINT_STATES_TOPIC if len(fits) > 1 else next(iter(fits or topics))
+    notes.append(
+        f"only {JOINT_STATES_TOPIC} is read, though joints of the arm are on {some_of(others)} too; "
+        "--map topic= chooses another"
+    )
+    return JOINT_STATES_TOPIC
+
+
+def _all_zero(states: list[JointState]) -> bool:
+    return not any(np.any(state.values[0]) for state in states)

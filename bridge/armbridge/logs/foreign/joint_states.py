@@ -143,6 +143,10 @@ def _on_one_clock(whole: dict[str, Array], notes: list[str]) -> tuple[Array, dic
 
 def _no_joint(path: Path, source: str, logged: list[str], aliases: dict[str, str]) -> InputError:
     joints, logged = list(aliases.values()), list(dict.fromkeys(logged))
+    if not logged:
+        return InputError(
+            f"{path}: the messages of {source} name no joint; whatever publishes them must fill in `name`"
+        )
     advice = f"Say what the log calls each joint, as in --map {quote(f'{joints[0]}.name=NAME')}"
     for pattern in patterns(logged, joints)[:1]:
         advice = f"If {filled(pattern, 0, joints[0])!r} is {joints[0]}, add --map {quote(f'name={pattern}')}"

@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from armbridge_controllers.arrays import Array, Indices, Mask
-from armbridge_controllers.words import listed
+from armbridge_controllers.words import counted, listed
 
 _MOST_SKEW = 0.5  # s: clocks that differ by more are not one clock
+_MOST_DRIFT = 0.1  # s: clocks that drift further apart run at different rates, as a simulator's does
 _LEAP = 5.0  # times a large step between samples, which no motion makes
 _LEAST_LEAP = 20.0  # times the least step, so that an encoder's flicker is no leap
 _LEAST_RETURNS = 3
@@ -53,25 +54,35 @@ def tracks(publishers: Sequence[Publisher], notes: list[str]) -> dict[str, Array
     """For each joint, rows of the time in seconds and then the fields, in order of time."""
     apart = [part for each in publishers for part in _without_placeholder(each, notes)]
     ranked = sorted(apart, key=lambda each: (-each.changes, -len(each.stamps)))
-    lead = max(ranked, key=lambda each: (each.changes * len(each.joints), len(each.stamps)))
+    lead = _lead(ranked)
     if not lead.is_stamped:
         notes.append("the messages' stamps are unset or stand still, so the times of arrival are used")
-    lead, ranked = _steadied(lead, notes), [_steadied(each, []) for each in ranked]
+    lead = _without_clock_jumps(lead, notes)
+    ranked = [_without_clock_jumps(each, []) for each in ranked]
     kept: dict[str, list[Array]] = {}
     first: dict[str, Publisher] = {}
     for publisher in ranked:
-        t, told = _seconds(publisher, lead, notes), []
+        t = _seconds(publisher, lead, notes)
+        is_constant = len(t) > 1 and not publisher.changes
+        accepted, contradicted = {}, []
         for place, joint in enumerate(publisher.joints):
             track = np.column_stack([t, publisher.values[:, :, place]])[np.argsort(t, kind="stable")]
-            if first.setdefault(joint, publisher) is not publisher:
-                among = _among(track, kept[joint][0])
-                told += [joint] * _contradicts(among, kept[joint][0])
-                is_relay = 2 * len(among) > len(track) and (first[joint].filled > publisher.filled).any()
-                if is_relay or joint in told:
+            if joint in first:
+                among = _among(track, main := kept[joint][0])
+                # A placeholder may send only before the driver starts, or after it stops.
+                if _contradicts(track if is_constant and not len(among) else among, main):
+                    contradicted.append(joint)
                     continue
+                if 2 * len(among) > len(track) and (first[joint].filled > publisher.filled).any():
+                    continue  # a relay, which repeats the positions and drops the other fields
+            accepted[joint] = track
+        if contradicted:
+            notes.append(_left_out(publisher, contradicted, len(first[contradicted[0]].stamps)))
+            if is_constant:  # what a placeholder says of the other joints is no measurement either
+                continue
+        for joint, track in accepted.items():
+            first.setdefault(joint, publisher)
             kept.setdefault(joint, []).append(track)
-        if told:
-            notes.append(_left_out(publisher, told, len(first[told[0]].stamps)))
     whole = {joint: np.concatenate(parts) for joint, parts in kept.items()}
     whole = {joint: track[np.argsort(track[:, 0], kind="stable")] for joint, track in whole.items()}
     if torn := [joint for joint, track in whole.items() if _zigzags(track[:, 1])]:
@@ -80,6 +91,20 @@ def tracks(publishers: Sequence[Publisher], notes: list[str]) -> dict[str, Array
             "two nodes published it; they cannot be told apart, so record again with one of them stopped"
         )
     return whole
+
+
+def _lead(publishers: Sequence[Publisher]) -> Publisher:
+    """The one whose clock is used: the busiest, unless that is a gripper with no stamps beside an arm."""
+
+    def activity(publisher: Publisher) -> tuple[int, int]:
+        return publisher.changes * len(publisher.joints), len(publisher.stamps)
+
+    busiest = max(publishers, key=activity)
+    if busiest.is_stamped:
+        return busiest
+    larger = (each for each in publishers if len(each.joints) > len(busiest.joints))
+    arms = (each for each in larger if each.is_stamped and set(each.joints).isdisjoint(busiest.joints))
+    return max(arms, key=activity, default=busiest)
 
 
 def _left_out(publisher: Publisher, joints: Sequence[str], others: int) -> str:
@@ -93,7 +118,7 @@ def _left_out(publisher: Publisher, joints: Sequence[str], others: int) -> str:
 
 
 def _without_placeholder(publisher: Publisher, notes: list[str]) -> Iterator[Publisher]:
-    """Leaves out the commonest pose if the others leap to it and back, and parts those with no stamp."""
+    """Leaves out the commonest pose if the others jump to it and back, and splits off unstamped messages."""
     positions = np.nan_to_num(publisher.values[:, 0])
     poses, which, counts = np.unique(positions, axis=0, return_inverse=True, return_counts=True)
     zeros = np.flatnonzero(~poses.any(axis=1))
@@ -120,8 +145,8 @@ def _steps(values: Array) -> Array:
     return np.asarray(np.abs(np.diff(values, axis=0)).max(axis=1))
 
 
-def _steadied(publisher: Publisher, notes: list[str]) -> Publisher:
-    """With the leaps taken out of a clock that was set while it ran, as at a computer's first time sync."""
+def _without_clock_jumps(publisher: Publisher, notes: list[str]) -> Publisher:
+    """For a clock that was set while it ran, as at a computer's first time sync."""
     stamps, arrivals = np.diff(publisher.stamps), np.diff(publisher.arrivals)
     leaps = np.abs(stamps) > _MOST_SKEW * 1e9 + _LEAP * np.abs(arrivals)
     # In a recording that was converted, the arrivals are no clock.
@@ -139,10 +164,16 @@ def _seconds(publisher: Publisher, lead: Publisher, notes: list[str]) -> Array:
         return _since(publisher.arrivals, lead.arrivals)
     stamps, leading = _since(publisher.stamps, lead.stamps), _since(lead.stamps, lead.stamps)
     leads_arrivals = _since(lead.arrivals, lead.arrivals)
-    arrivals = _since(publisher.arrivals, lead.arrivals) - float(np.median(leads_arrivals - leading))
+    arrivals, latency = _since(publisher.arrivals, lead.arrivals), leads_arrivals - leading
+    if drifts := np.ptp(latency) > _MOST_DRIFT:
+        order = np.argsort(leads_arrivals, kind="stable")
+        arrivals = arrivals - np.interp(arrivals, leads_arrivals[order], latency[order])
+    else:
+        arrivals = arrivals - float(np.median(latency))
     who = listed(publisher.joints)
     if not publisher.is_stamped:
-        notes.append(f"{len(stamps)} messages for {who} have no usable stamp, so their arrival is used")
+        messages = counted(len(stamps), "message")
+        notes.append(f"times of arrival are used for {messages} of {who} with no usable stamp")
         return arrivals
     skew = float(np.median(arrivals - stamps))
     outside = [np.abs(t - t.clip(leading.min(), leading.max())).mean() for t in (stamps + skew, stamps)]
@@ -152,7 +183,7 @@ def _seconds(publisher: Publisher, lead: Publisher, notes: list[str]) -> Array:
         f"{who} is stamped by another clock, {abs(skew):.4g} s {'behind' if skew > 0 else 'ahead of'} the "
         "other joints', and was aligned with them by the times of arrival"
     )
-    return stamps + skew
+    return arrivals if drifts and np.ptp(arrivals - stamps) > _MOST_DRIFT else stamps + skew
 
 
 def _since(times: Indices, leads: Indices) -> Array:
@@ -169,7 +200,7 @@ def _among(track: Array, main: Array) -> Array:
 
 
 def _contradicts(among: Array, main: Array) -> bool:
-    if not len(among):
+    if not len(among) or len(main) < 2:
         return False
     errors = np.abs(among[:, 1] - np.interp(among[:, 0], main[:, 0], main[:, 1]))
     return bool(np.quantile(errors, 0.75) > _LEAP * np.quantile(np.abs(np.diff(main[:, 1])), 0.9))

@@ -43,7 +43,7 @@ class Adapter:
         self._is_dongle = tty_bitrate == _DONGLE_TTY and "dongle" in self.kinds
         if self._is_dongle:
             return self._take_packets(data)
-        return b"".join(map(self._obey, self._lines.feed(data))) if "slcan" in self.kinds else b""
+        return b"".join(map(self._run_command, self._lines.feed(data))) if "slcan" in self.kinds else b""
 
     def pass_on(self, frame: CanFrame, *, spoilt: bool) -> bytes:
         """What the host gets for a frame from the bus."""
@@ -56,7 +56,7 @@ class Adapter:
         if len(self.queue) < _QUEUE_LENGTH:
             self.queue.append(frame)
 
-    def _obey(self, line: bytes) -> bytes:
+    def _run_command(self, line: bytes) -> bytes:
         line = self._last_line = line or self._last_line
         if frame := slcan.decode(line):
             self._enqueue(frame)

@@ -86,7 +86,7 @@ class EmulatedArm:
     def _run_to(self, time: float) -> None:
         """What the device has written since the last call takes effect the twin's `delay` after that call."""
         drives, delayed = self._rig.drives[:, self._to_plant], self._delayed
-        if self._hand is not None and any(each.has_heard for each in self.emulators.values()):
+        if self._hand is not None and any(each.has_received for each in self.emulators.values()):
             self.plant.hand, self._hand = self._hand, None
         np.minimum(self._ramps, self._rig.acceleration[self._to_plant], out=self.plant.ramp_accelerations)
         if not self._delay:

@@ -60,7 +60,7 @@ class Emulator:
         return self._replies[0][0] if self._replies else inf
 
     @property
-    def has_heard(self) -> bool:
+    def has_received(self) -> bool:
         """Whether the time of the host's first byte has come."""
         return self._time > self._first_byte_at
 

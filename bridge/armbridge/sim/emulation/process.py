@@ -16,11 +16,11 @@ _EXIT_SECONDS = 5.0
 
 
 class EmulatorProcess:
-    """`port` and `ports`, as `PtyServer` has them, are ready at once. This is also the way to its world."""
+    """`port` and `ports`, as `PtyServer` has them, are ready at once. `call` reaches its simulated world."""
 
     def __init__(self, arm: Arm, start: Array, faults: Sequence[str] = ()) -> None:
         self._child = Child(__name__)
-        self._frame_is_owed = False
+        self._frame_is_pending = False
         try:
             self._child.send((arm, start, tuple(faults)))
             if isinstance(answer := self._child.receive(), ArmbridgeError):
@@ -35,8 +35,8 @@ class EmulatorProcess:
 
     def call(self, method: str, *arguments: Any) -> Any:
         self._child.send((method, *arguments))
-        if self._frame_is_owed:
-            self._frame_is_owed = False
+        if self._frame_is_pending:
+            self._frame_is_pending = False
             self._answer(_ANSWER_SECONDS)
         if (answer := self._answer(_ANSWER_SECONDS)) is None:
             raise BusError("the emulator does not answer")
@@ -45,17 +45,17 @@ class EmulatorProcess:
         return answer[0]
 
     def frame(self) -> dict[str, Any] | None:
-        """Asks for one, which a later call finds."""
-        if not self._frame_is_owed:
+        """Does not wait: None until the frame that was asked for has come."""
+        if not self._frame_is_pending:
             self._child.send(("frame",))
         answer = self._answer(0.0)
-        self._frame_is_owed = answer is None
+        self._frame_is_pending = answer is None
         return answer[0] if answer else None
 
-    def _answer(self, patience: float) -> tuple[Any] | None:
+    def _answer(self, timeout: float) -> tuple[Any] | None:
         """None too if the emulator has gone, which its port makes known."""
         try:
-            answer: tuple[Any] | None = self._child.receive(patience)
+            answer: tuple[Any] | None = self._child.receive(timeout)
         except Disconnected:
             return None
         return answer

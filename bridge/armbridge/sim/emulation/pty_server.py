@@ -20,7 +20,7 @@ _TIOCGEXCL = 0x80045440
 _TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("40xI")
 
 
-class _WakingClock:
+class _StallFreeClock:
     """Real time, but for spells in which a busy machine kept this process from running.
 
     Real servos never stall. To make such time up would run the arm on a stale command and expire its
@@ -28,12 +28,12 @@ class _WakingClock:
     """
 
     def __init__(self) -> None:
-        self._looked_at = time.perf_counter()
+        self._read_at = time.perf_counter()
         self._now = 0.0
 
     def now(self) -> float:
-        before, self._looked_at = self._looked_at, time.perf_counter()
-        self._now += min(self._looked_at - before, _LONGEST_STALL)
+        before, self._read_at = self._read_at, time.perf_counter()
+        self._now += min(self._read_at - before, _LONGEST_STALL)
         return self._now
 
 
@@ -50,7 +50,7 @@ class PtyServer:
 
     def serve(self, keep_going: Callable[[float], bool]) -> None:
         """Run until `keep_going(now)`, which is asked every few milliseconds, says no."""
-        terminals, clock = self._terminals, _WakingClock()
+        terminals, clock = self._terminals, _StallFreeClock()
         advanced_at = dict.fromkeys(terminals, clock.now())
         for each, now in advanced_at.items():
             each.emulator.advance(now)
@@ -64,15 +64,15 @@ class PtyServer:
             ready, now = select.select(plugged, (), (), wait)[0], clock.now()
             for each in terminals:
                 if each in ready:
-                    each.take(now)
+                    each.read_requests(now)
                 elif now - advanced_at[each] >= LONGEST_STEP:
                     each.emulator.advance(now)
-                    each.forget_dead_client()
+                    each.clear_stale_lock()
                 else:
                     continue
                 advanced_at[each] = now
             for each in plugged:
-                each.give(clock.now())
+                each.write_replies(clock.now())
 
     def close(self) -> None:
         for each in self._terminals:
@@ -95,11 +95,11 @@ class _Terminal:
     def fileno(self) -> int:
         return self._ours
 
-    def take(self, now: float) -> None:
+    def read_requests(self, now: float) -> None:
         with suppress(BlockingIOError):  # the client may have just discarded it
             self.emulator.send(os.read(self._ours, _CHUNK), self._client_bitrate(), now)
 
-    def give(self, now: float) -> None:
+    def write_replies(self, now: float) -> None:
         if data := self.emulator.receive(now):
             with suppress(BlockingIOError):  # nobody is reading, and a real port overruns too
                 os.write(self._ours, data)
@@ -110,7 +110,7 @@ class _Terminal:
             os.close(self._ours)
             os.close(self._theirs)
 
-    def forget_dead_client(self) -> None:
+    def clear_stale_lock(self) -> None:
         """A real port stops being exclusive when its last user ends, but this one is kept open."""
         import fcntl
         import termios

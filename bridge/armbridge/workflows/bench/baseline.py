@@ -31,7 +31,7 @@ WHOLE_ARM = "all"  # the joint of a check on the payload or the mounting
 
 def bounded_by(logs: Sequence[Path], steps: Sequence[Step], arm: Arm) -> list[Step]:
     """With a bound on each joint's tracking, effort and residual, wherever the file gives none."""
-    scores = [_scores(path, steps, arm) for path in logs]
+    scores = [_step_statistics(path, steps, arm) for path in logs]
     units = np.array([joint.unit for joint in arm.description.independent])
 
     def worst(name: str) -> Array:
@@ -80,7 +80,7 @@ def arm_checks(history: History) -> Iterator[Check]:
     yield from {x.figure: x for x in sorted(others, key=lambda x: x.value / x.tolerance)}.values()
 
 
-def _scores(path: Path, steps: Sequence[Step], arm: Arm) -> list[RunStatistics]:
+def _step_statistics(path: Path, steps: Sequence[Step], arm: Arm) -> list[RunStatistics]:
     """Of each step, as they were worked out while it ran. Raises InputError unless it is of this test."""
     log, monitor = own_log(path, arm), RunMonitor(arm)
     again = "Record one with `run --test FILE --log GOOD.mcap`"
@@ -100,14 +100,14 @@ def _scores(path: Path, steps: Sequence[Step], arm: Arm) -> list[RunStatistics]:
         raise InputError(f"--baseline {path}: has {found}, and the test has {len(steps)}. {again}")
     for step, run in zip(steps, monitor.runs, strict=True):
         if step.seconds is not None:
-            is_other = abs(run.seconds - step.seconds) > _OTHER_LENGTH * step.seconds + _SLACK
+            differs = abs(run.seconds - step.seconds) > _OTHER_LENGTH * step.seconds + _SLACK
         else:
-            is_other = (
+            differs = (
                 step.to is not None
                 and run.last is not None
                 and np.abs(run.last["target_q"][0] - step.to).max() > _SAME_POSE
             )
-        if is_other:
+        if differs:
             raise InputError(
                 f"--baseline {path}: moved otherwise in {step.name!r}, so it is of another test. {again}"
             )

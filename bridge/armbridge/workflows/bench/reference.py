@@ -90,11 +90,15 @@ def kick_test(
 
     bridge.run(observed, motion=kick)
     t, q = np.array([state.t - states[0].t for state in states]), np.array([state.q for state in states])
-    result = KickResult(t, q, np.column_stack([np.interp(t, times, column) for column in predicted.T]))
+    result = KickResult(t, q, _resampled(t, times, predicted))
     if path is not None:
         with drafted(path) as draft:
             draft.write_text(result.as_page(arm), encoding="utf-8")
     return result
+
+
+def _resampled(t: Array, times: Array, poses: Array) -> Array:
+    return np.column_stack([np.interp(t, times, column) for column in poses.T])
 
 
 def _checked(function: Callable[..., ArrayLike], name: str, n: int) -> Callable[..., Array]:
@@ -125,7 +129,7 @@ class KickResult:
     def of(cls, arm: Arm, run: RunStatistics) -> Self:
         t, q = run.opening()
         times, predicted = kick_of(arm, q[0]).predict(arm.model)
-        return cls(t, q, np.column_stack([np.interp(t, times, column) for column in predicted.T]))
+        return cls(t, q, _resampled(t, times, predicted))
 
     @property
     def moved(self) -> Array:

@@ -112,7 +112,7 @@ def _match(
     listed = f"it has {some_of([each.name or str(each.place) for each in state])}"
     for joint in renamed:
         if joint not in matched:
-            raise InputError(f"{path}: {STATE} has no {aliases[joint]!r}; {listed}. Mend {joint}.name")
+            raise InputError(f"{path}: {STATE} has no {aliases[joint]!r}; {listed}. Correct {joint}.name")
     if renamed or 2 * len(matched) > min(len(aliases), len(state)):
         return matched
     joint = next(joint for joint in aliases if joint not in matched)

@@ -34,7 +34,7 @@ def scales_of(evidence: Evidence, notes: list[str]) -> dict[str, Scale]:
     scales = {}
     for track, each in unit_of.items():
         if each != "percent":
-            scales[track] = _plain(evidence, track, each)
+            scales[track] = _fixed_unit(evidence, track, each)
         elif track.is_gripper:
             scales[track] = _opening(evidence, track, spans[track], notes)
         else:
@@ -114,7 +114,7 @@ def _flicker_counts(track: Track, full: int) -> int | None:
     return round(counts) if is_whole and is_likely else None
 
 
-def _plain(evidence: Evidence, track: Track, unit: str) -> Scale:
+def _fixed_unit(evidence: Evidence, track: Track, unit: str) -> Scale:
     try:
         gain = units.factor("position", unit, for_joint(evidence.mapping, track.joint.name))
     except ValueError as error:

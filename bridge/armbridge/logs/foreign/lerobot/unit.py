@@ -33,18 +33,18 @@ def body_unit(evidence: Evidence, notes: list[str]) -> str:
     stated = None if stated in units.LENGTHS else stated
     if not evidence.body:
         return stated or ""
-    unit, reason = _counted(evidence) or (None, "")
+    unit, reason = _unit_from_step(evidence) or (None, "")
     if stated:
         doubt = f", though they look like {_WORDS[unit]}: {reason}" if unit and unit != stated else ""
         notes.append(f"positions are in {_WORDS.get(stated, stated)}, as stated{doubt}")
         return stated
     if not unit:
-        unit, reason = _presumed(evidence)
+        unit, reason = _unit_from_range(evidence)
     notes.append(f"positions are read as {_WORDS[unit]}: {reason}")
     return unit
 
 
-def _counted(evidence: Evidence) -> tuple[str, str] | None:
+def _unit_from_step(evidence: Evidence) -> tuple[str, str] | None:
     """The unit that the size of a count proves, and how."""
     step = evidence.step
     counted = f"their smallest step, {step or 0:.4g}, is one count of a 12-bit encoder"
@@ -67,7 +67,7 @@ def _counted(evidence: Evidence) -> tuple[str, str] | None:
     return None
 
 
-def _presumed(evidence: Evidence) -> tuple[str, str]:
+def _unit_from_range(evidence: Evidence) -> tuple[str, str]:
     """The only unit that is plausible for values of this size, and why."""
     step, reach = evidence.step, max(each.reach for each in evidence.body)
     if evidence.calibration and evidence.calibration.older:
