@@ -477,3 +477,15 @@ def test_the_rebots_dataset_needs_only_its_names():
         np.testing.assert_allclose(np.degrees(values.min(axis=0)), stats[feature]["min"][:6], atol=1e-4)
         np.testing.assert_allclose(np.degrees(values.max(axis=0)), stats[feature]["max"][:6], atol=1e-4)
     assert recording.t[-1] == pytest.approx(870 / 30)
+
+
+def test_a_joints_stated_unit_holds_in_a_dataset_that_we_exported(write, so101):
+    path = write("rad", robot_type="armbridge")
+    recording = read_log(path, so101, mapping=["gripper.position_unit=rad"]).recording
+    np.testing.assert_allclose(recording.q[:, 5], Q[:, 5], atol=1e-6)
+
+
+def test_a_calibration_with_no_motors_is_refused(write, so101, tmp_path):
+    (empty := tmp_path / "empty.json").write_text("{}")
+    with pytest.raises(InputError, match="is not a LeRobot calibration file"):
+        read_log(write(), so101, mapping={"calibration": str(empty)})

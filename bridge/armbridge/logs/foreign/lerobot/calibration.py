@@ -49,7 +49,7 @@ def read_calibration(path: Path) -> Calibration:
     entries = read_json(path)
     if isinstance(entries, dict) and entries.keys() >= {"motor_names", "homing_offset"}:
         return Calibration(path, {}, older=True)
-    if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
+    if not (isinstance(entries, dict) and entries and all(isinstance(x, dict) for x in entries.values())):
         raise InputError(
             f"{path}: is not a LeRobot calibration file, which gives each motor an id, a range_min and a "
             "range_max; make one with `lerobot-calibrate`"

@@ -22,9 +22,11 @@ def scales_of(evidence: Evidence, notes: list[str]) -> dict[str, Scale]:
     """By joint. A gripper whose unit cannot be known is left out."""
     if evidence.robot_type == ROBOT_TYPE and not evidence.mapping.position_unit:
         notes.append("positions are read in the units that armbridge writes, by this arm file's grippers")
-        return {
-            name: Scale(*row)
-            for name, *row in zip(evidence.arm.joint_names, *units_of(evidence.arm), strict=True)
+        rows = zip(evidence.arm.joint_names, *units_of(evidence.arm), strict=True)
+        return {name: Scale(*row) for name, *row in rows} | {
+            track.joint.name: _fixed_unit(evidence, track, stated)
+            for track in evidence.tracks
+            if (stated := evidence.own_unit(track)) and stated != "percent"
         }
     unit = body_unit(evidence, notes)
     hands = [each for each in evidence.tracks if each.slides or each.is_gripper]
