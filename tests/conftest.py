@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -7,6 +8,11 @@ from hypothesis import settings
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Each full collection would otherwise go through every test and library, for a quarter of a second."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

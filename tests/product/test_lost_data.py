@@ -118,3 +118,15 @@ def test_a_kernel_whose_cached_file_is_empty_or_cut_off_is_compiled_again(tmp_pa
             file.write_bytes(file.read_bytes()[:kept])
         assert printed() == "14.0 0\n"
     assert printed() == "14.0 1\n"
+
+
+def test_a_file_that_a_users_controller_leaves_open_is_flushed_at_exit(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        'notes = open("notes.txt", "w")\n'
+        "def hold(state, target):\n"
+        '    notes.write("x")\n'
+        "    return 50 * (target.q - state.q)\n"
+    )
+    words = ["run", "bench4", "--controller", "mine.py:hold", "--seconds", "0.02"]
+    subprocess.run([sys.executable, "-m", "armbridge", *words], cwd=tmp_path, check=True, capture_output=True)
+    assert set((tmp_path / "notes.txt").read_text()) == {"x"}

@@ -1,5 +1,6 @@
 """The `armbridge` command: finds the subcommand, and turns errors into a message and an exit status."""
 
+import gc
 import logging
 import os
 import signal
@@ -191,7 +192,13 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # By default the live view would keep the interpreter from a user's controller for 5 ms at a time.
     sys.setswitchinterval(2e-4)
+    # A full collection takes 0.1 s among so many libraries, and by default several come while they load.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     for number in system.TERMINATING_SIGNALS:
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _exit_on_signal)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # Collecting the libraries at exit takes 0.7 s. A user's module may need it, to flush a file left open.
+    if not any(name.startswith(USER_MODULE) for name in sys.modules):
+        gc.freeze()
+    sys.exit(status)

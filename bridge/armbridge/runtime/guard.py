@@ -222,7 +222,9 @@ def _bounds(arm: Arm, modes: Modes) -> Array:
     bounds[clamps.SPEED], bounds[clamps.EFFORT] = limits.velocity, effort
     bounds[clamps.SPEED_TRIP] = np.inf if "velocity" in settings.off else _SPEED_MARGIN * limits.velocity
     bounds[clamps.EFFORT_STEP] = effort_rates(limits, arm.joints)
-    tracking = [each.tracking or _TRACKING[joint.unit] for each, joint in zip(arm.joints, joints, strict=True)]
+    tracking = [
+        each.tracking or _TRACKING[joint.unit] for each, joint in zip(arm.joints, joints, strict=True)
+    ]
     bounds[clamps.TRACKING] = np.inf if "tracking" in settings.off else tracking
     bounds[clamps.TRACKING, np.isfinite(grips)] = np.inf  # a gripper that is blocked is gripping
     bounds[clamps.OLDEST] = max(settings.sample_age, 3 / arm.rate)

@@ -16,9 +16,8 @@ from armbridge.logs.ticks import COMMAND_ROWS, Event, Phase, Ticks
 from armbridge_controllers.arrays import Array
 from armbridge_controllers.dynamics.rollout import rollout
 from armbridge_controllers.estimation.driving import through_loops
-from armbridge_controllers.estimation.prediction import STEP, check_horizon
 from armbridge_controllers.estimation.recording import DriveCommands
-from armbridge_controllers.estimation.scores import Scores, Tally
+from armbridge_controllers.estimation.scores import STEP, Scores, Tally, check_horizon
 from armbridge_urdf.errors import InputError
 
 # A reading may be a couple of ticks old, and the commands sent since then act on it.

@@ -15,10 +15,7 @@ from armbridge_controllers.dynamics.servo import Servos
 from armbridge_controllers.estimation.conditioning import Conditioned, condition
 from armbridge_controllers.estimation.driving import Driving, Source, driving
 from armbridge_controllers.estimation.recording import Recording
-from armbridge_urdf.errors import InputError
-
-LONGEST_HORIZON = 10.0
-STEP = 1e-3
+from armbridge_controllers.estimation.scores import STEP, check_horizon
 
 _DENSEST_STARTS = 0.02  # s between two predictions
 _MOST_OVERLAPPING_STEPS = 150_000
@@ -47,11 +44,6 @@ class Prediction:
     def error(self) -> Array:
         """Measured less predicted, and NaN where not scored."""
         return np.where(self.scored, self.measured - self.predicted, np.nan)
-
-
-def check_horizon(horizon: float) -> None:
-    if not STEP <= horizon <= LONGEST_HORIZON:
-        raise InputError(f"the horizon is {horizon:g} s; give one from {STEP:g} to {LONGEST_HORIZON:g} s")
 
 
 def predict(

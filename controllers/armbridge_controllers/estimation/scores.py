@@ -5,6 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from armbridge_controllers.arrays import Array
+from armbridge_urdf.errors import InputError
+
+# A position is scored against one that was predicted a horizon before, in steps of this many seconds.
+STEP, LONGEST_HORIZON = 1e-3, 10.0
+
+
+def check_horizon(horizon: float) -> None:
+    if not STEP <= horizon <= LONGEST_HORIZON:
+        raise InputError(f"the horizon is {horizon:g} s; give one from {STEP:g} to {LONGEST_HORIZON:g} s")
 
 
 class Tally:

@@ -31,9 +31,9 @@ from armbridge_controllers.estimation.diagnosis.diagnose import (
 )
 from armbridge_controllers.estimation.diagnosis.finding import Diagnosis
 from armbridge_controllers.estimation.driving import Source, driving
-from armbridge_controllers.estimation.prediction import check_horizon, predict
+from armbridge_controllers.estimation.prediction import predict
 from armbridge_controllers.estimation.recording import Recording
-from armbridge_controllers.estimation.scores import Scores, Tally
+from armbridge_controllers.estimation.scores import Scores, Tally, check_horizon
 from armbridge_controllers.estimation.spikes import without_spikes
 from armbridge_controllers.estimation.unsigned import without_unsigned
 from armbridge_urdf.errors import InputError

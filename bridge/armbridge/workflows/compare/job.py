@@ -21,7 +21,7 @@ from armbridge.workflows.compare.tolerance import Tolerance
 from armbridge.workflows.reports.page import Html
 from armbridge.workflows.results import Block, Result
 from armbridge.workflows.sources import Reading, Source, logs_in
-from armbridge_controllers.estimation.prediction import check_horizon
+from armbridge_controllers.estimation.scores import check_horizon
 from armbridge_controllers.progress import Progress, ShowProgress, unshown
 from armbridge_urdf.errors import InputError
 
