@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +52,10 @@ def python(*words, **options):
     with subprocess.Popen([sys.executable, *words], stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
+        except Exception:  # if it is failing too, let it say why
+            with suppress(subprocess.TimeoutExpired):
+                print("exit status", process.wait(1))
+            raise
         finally:
             process.kill()
 

@@ -39,11 +39,14 @@ def test_a_replay_plays_steps_and_marks_its_fault_and_finding(tmp_path):
                 button.dispatch_event("click")
                 return t
 
-            page.get_by_text("stopping").wait_for()  # it has played to the end
+            def time_shown():
+                clock = page.get_by_role("row", name="Time").get_by_role("cell").last
+                return float(clock.text_content().split()[0])
+
+            page.get_by_role("cell", name="stopping").wait_for()  # it has played to the end
             assert go_to("bump") == pytest.approx(bumped, abs=0.15)
-            clock = page.get_by_role("row", name="Time").get_by_role("cell").last
-            page.get_by_text("running").wait_for()
-            shown = float(clock.text_content().split()[0])
+            page.get_by_role("cell", name="running").wait_for()
+            shown = time_shown()
             assert shown == pytest.approx(bumped, abs=0.15)
             page.get_by_role("button", name="Forward").dispatch_event("click")
             page.get_by_role("cell", name=f"{shown + 0.01:.2f} s").wait_for()
