@@ -20,6 +20,11 @@ _MEASURED, _PREDICTED, _TARGET = (
 )
 _MOST_ROWS = 250
 _HEIGHT = 140
+# The axes of the residual and the error always span zero. uPlot would give a line of zeros one up to 100.
+_DIFFERENCES = 2, 3
+_ABOUT_ZERO: Any = {
+    "range": {"min": {"soft": -0.01, "mode": 1, "pad": 0.1}, "max": {"soft": 0.01, "mode": 1, "pad": 0.1}}
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +42,15 @@ class Plots:
         self.joint: int | None = None
         self._feed, self._plots = feed, list[Any]()
         self._layouts: list[object] = [None] * 5
-        for _ in self._layouts:
+        for number in range(len(self._layouts)):
             plot = server.gui.add_uplot(
                 (np.zeros(1), np.zeros(1)),
                 ({}, {}),
                 # Time counts back from now: viser loses its place on an axis that moves as the lines change.
-                scales={"x": {"time": False, "range": (-KEPT_SECONDS, 0.0)}},
+                scales={
+                    "x": {"time": False, "range": (-KEPT_SECONDS, 0.0)},
+                    "y": _ABOUT_ZERO if number in _DIFFERENCES else {},
+                },
                 axes=({"size": 40}, {"size": 58}),
                 cursor={"sync": {"key": "time"}},
                 height=_HEIGHT,
