@@ -84,6 +84,16 @@ PARAMETERS = {
     "Planner.plan": "self start goal speed straight",
     "Planner.distance": "self q",
 }
+WORLD = {
+    "push": "force seconds link",
+    "set_payload": "mass",
+    "position": "name",
+    "pose": "name",
+    "contacts": "",
+    "camera": "eye target link up width height fov",
+    "body": "name",
+}
+LOG = ("joint_names", "t", "q", "qd", "effort", "target", "command", "signals", "events", "columns")
 ERRORS = ("ArmbridgeError", "InputError", "BusError", "Fault")
 
 
@@ -135,7 +145,11 @@ def test_the_attributes_are_as_promised():
             "close",
         }
         members = {name for name in dir(bridge.world) if not name.startswith("_")}
-        assert members == {"push", "set_payload", "position", "pose", "contacts", "camera", "client", "body"}
+        assert members == {*WORLD, "client"}
+        for name, parameters in WORLD.items():
+            assert list(inspect.signature(getattr(bridge.world, name)).parameters) == parameters.split()
+        bridge.step()
+        assert set(LOG) <= set(dir(bridge.history))
         model = bridge.model
     assert (model.n, list(model.joint_names), model.tool) == (
         4,
