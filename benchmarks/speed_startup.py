@@ -44,7 +44,7 @@ def rows() -> Iterator[Row]:
         from armbridge import Bridge, ComputedTorque
 
         with Bridge("bench4", rate=1000, log=Path(folder, "long.mcap")) as bridge:
-            bridge.run(ComputedTorque(bridge.model), 50, motion="sweep")
+            bridge.run(ComputedTorque(bridge.model), 100, motion="sweep")  # fills the history's 64 MB
             early = _resident_megabytes()
             bridge.run(ComputedTorque(bridge.model), _TICKS / 1000, motion="sweep")
             late = _resident_megabytes()
