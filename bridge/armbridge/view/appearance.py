@@ -122,3 +122,8 @@ def _along(direction: Array, centre: Array) -> Array:
     pose = np.eye(4)
     pose[:3] = np.column_stack([x, np.cross(z, x), z, centre])
     return pose
+
+
+def rgb(colour: tuple[float, ...]) -> tuple[int, int, int]:
+    red, green, blue = (round(255 * min(max(part, 0.0), 1.0)) for part in colour[:3])
+    return red, green, blue

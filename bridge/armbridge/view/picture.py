@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from armbridge.config.arm import Arm
 from armbridge.view import appearance
-from armbridge.view.appearance import Colour
+from armbridge.view.appearance import Colour, rgb
 from armbridge.view.raster import Layer
 from armbridge.view.solids import Surface, surface
 from armbridge.view.stage import Stage
@@ -97,7 +97,7 @@ class Painter:
         self, draw: ImageDraw.ImageDraw, poses: Array, ages: Array, colour: Colour, width: float
     ) -> None:
         """A line that thins out with age, and a dot at its head."""
-        pixels, ink = self._pixels(self._stage.hand(poses)), _rgb(colour)
+        pixels, ink = self._pixels(self._stage.hand(poses)), rgb(colour)
         widths = _SCALE * width * np.minimum(3 * (1 - ages / TRAIL_SECONDS), 1.0)
         for (start, end), thickness in zip(pairwise(pixels), widths[1:].tolist(), strict=True):
             if not isnan(start[0] + end[0]):
@@ -109,14 +109,14 @@ class Painter:
     def _draw_arrow(self, draw: ImageDraw.ImageDraw, arrow: Array) -> None:
         tail, tip = np.array(self._pixels(arrow))
         back = 12 * _SCALE * (tail - tip) / max(float(np.hypot(*(tail - tip))), 1e-9)
-        wing, ink = 0.5 * back[::-1] * (1, -1), _rgb(appearance.FORCE)
+        wing, ink = 0.5 * back[::-1] * (1, -1), rgb(appearance.FORCE)
         draw.line([*tail, *(tip + back)], ink, 4 * _SCALE)
         draw.polygon([*tip, *(tip + back + wing), *(tip + back - wing)], ink)
 
     def _draw_floor(self) -> Image.Image:
         """The floor's grid, fading with distance from the base."""
         stage = self._stage
-        picture = Image.new("RGB", _SIZE, _rgb(appearance.BACKGROUND))
+        picture = Image.new("RGB", _SIZE, rgb(appearance.BACKGROUND))
         draw = ImageDraw.Draw(picture, "RGBA")
         places, _ = stage.grid()
         along, centre = np.linspace(places[0], places[-1], 60), np.append(stage.base[:2], stage.floor)
@@ -128,14 +128,14 @@ class Painter:
                 shown = strengths * ahead[1:] * ahead[:-1]
                 for ends, strength in zip(pairwise(self._pixels(points)), shown, strict=True):
                     if strength:
-                        draw.line(ends, (*_rgb(appearance.GRID), round(255 * strength)), _SCALE)
+                        draw.line(ends, (*rgb(appearance.GRID), round(255 * strength)), _SCALE)
         return picture
 
     def _draw_legend(self, draw: ImageDraw.ImageDraw, t: float) -> None:
         """Last of all, and with a pale edge, so that it can be read against a wall too."""
 
         def write(x: float, y: float, text: str, anchor: str) -> None:
-            ink, pale = _rgb(appearance.INK), _rgb(appearance.BACKGROUND)
+            ink, pale = rgb(appearance.INK), rgb(appearance.BACKGROUND)
             draw.text((x, y), text, ink, self._font, anchor, stroke_width=2 * _SCALE, stroke_fill=pale)
 
         legend = {"measured": appearance.MEASURED}
@@ -145,7 +145,7 @@ class Painter:
             legend["push"] = appearance.FORCE
         x, y, right = 16.0 * _SCALE, _TEXT_INSET * _SCALE, _SIZE[0] - 16 * _SCALE
         for label, colour in legend.items():
-            draw.line([(x, y), (x + 20 * _SCALE, y)], _rgb(colour), 4 * _SCALE)
+            draw.line([(x, y), (x + 20 * _SCALE, y)], rgb(colour), 4 * _SCALE)
             write(x + 28 * _SCALE, y, label, "lm")
             x += 48 * _SCALE + self._font.getlength(label)
         write(right, y, f"{t - self._origin:.1f} s", "rm")
@@ -158,7 +158,3 @@ def _solids(shapes: Iterable[Shape]) -> list[_Solid]:
         for shape in shapes
         if (found := surface(shape))
     ]
-
-
-def _rgb(colour: Colour) -> tuple[int, ...]:
-    return tuple(round(255 * part) for part in colour[:3])

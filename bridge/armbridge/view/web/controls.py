@@ -13,10 +13,10 @@ import numpy as np
 import viser
 
 from armbridge.view import appearance
+from armbridge.view.appearance import rgb
 from armbridge.view.feed import SECONDS_BETWEEN_GOALS, Feed
 from armbridge.view.web.gate import Used
 from armbridge.view.web.page import Mark
-from armbridge.view.web.scene import rgb
 from armbridge.view.web.status import note
 
 Send = Callable[[object], None]

@@ -8,9 +8,9 @@ import numpy as np
 import viser
 
 from armbridge.view import appearance
+from armbridge.view.appearance import rgb
 from armbridge.view.feed import KEPT_SECONDS, Feed
 from armbridge.view.track import HORIZON
-from armbridge.view.web.scene import rgb
 from armbridge_controllers.arrays import Array
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Further joints get them again, dashed.

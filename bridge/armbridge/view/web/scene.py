@@ -8,7 +8,7 @@ import viser
 from scipy.spatial.transform import Rotation
 
 from armbridge.view import appearance
-from armbridge.view.appearance import Colour
+from armbridge.view.appearance import Colour, rgb
 from armbridge.view.feed import Drawing
 from armbridge.view.solids import surface
 from armbridge.view.stage import Stage, arrow_path
@@ -20,11 +20,6 @@ _PLAIN: Colour = (0.8, 0.8, 0.8, 1.0)
 # The predicted arm is a little thinner, so that where the two coincide the measurement shows.
 _GHOST_SCALE = 0.97
 _MOST_SEGMENTS = 200
-
-
-def rgb(colour: tuple[float, ...]) -> tuple[int, int, int]:
-    red, green, blue = (round(255 * min(max(part, 0.0), 1.0)) for part in colour[:3])
-    return red, green, blue
 
 
 class Scene:

@@ -7,10 +7,9 @@ import numpy as np
 
 from armbridge.logs.ticks import Phase
 from armbridge.view import appearance
-from armbridge.view.appearance import Colour
+from armbridge.view.appearance import Colour, rgb
 from armbridge.view.feed import KEPT_SECONDS, Feed
 from armbridge.view.track import HORIZON
-from armbridge.view.web.scene import rgb
 
 _DOING = {
     Phase.WATCH: "only reading",
